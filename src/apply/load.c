@@ -66,7 +66,7 @@ rc_load_begin(RcWriter *writer, RcSubscribedTable *table)
 	writer->copying = true;
 	writer->careful = table->failures > 0;
 	writer->may_defer_indexes =
-		table->large && table->sole_writer && table->scope_column == NULL && !writer->careful &&
+		rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL && !writer->careful &&
 		!table->reconciling;
 	return load;
 }

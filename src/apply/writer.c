@@ -11,7 +11,9 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "replication/message.h"
+#include "storage/ipc.h"
 #include "storage/latch.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -137,6 +139,22 @@ rc_writer_forget_origin(void)
 	replorigin_session_origin = InvalidRepOriginId;
 	replorigin_session_origin_lsn = InvalidXLogRecPtr;
 	replorigin_session_origin_timestamp = 0;
+}
+
+static void
+forget_origin(int code, Datum arg)
+{
+	rc_writer_forget_origin();
+}
+
+/* Call once in a process that will commit under a subscription's origin. */
+void
+rc_writer_init_origin(void)
+{
+	before_shmem_exit(forget_origin, (Datum) 0);
+
+	/* A commit need not wait for the disk, since we acknowledge only what is flushed. */
+	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
 /* A write here that follows a peer's change must get a later time than it has. */

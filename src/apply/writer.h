@@ -196,6 +196,7 @@ extern void rc_writer_close_targets(RcWriter *writer);
 extern void rc_writer_abandon_targets(RcWriter *writer);
 extern void rc_writer_settle(RcWriter *writer);
 extern void rc_writer_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time);
+extern void rc_writer_init_origin(void);
 extern void rc_writer_forget_origin(void);
 extern void rc_writer_await_clock(TimestampTz time);
 extern void rc_writer_require_commit(const RcWriter *writer, const char *reason);

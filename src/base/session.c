@@ -70,6 +70,20 @@ rc_session_init_worker(Oid dboid)
 	override_settings(rc_worker_settings);
 }
 
+/* The same, for a worker that writes a subscription's rows. */
+void
+rc_session_init_replica(Oid dboid)
+{
+	rc_session_init_worker(dboid);
+	SetConfigOption("session_replication_role", "replica", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+void
+rc_session_set_lock_timeout(int timeout_ms)
+{
+	SetConfigOption("lock_timeout", psprintf("%d", timeout_ms), PGC_SUSET, PGC_S_OVERRIDE);
+}
+
 /* Put rc_value_settings in force until rc_session_restore_settings(). */
 int
 rc_session_fix_settings(void)

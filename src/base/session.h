@@ -27,6 +27,8 @@ typedef struct RcRoleScope
 } RcRoleScope;
 
 extern void rc_session_init_worker(Oid dboid);
+extern void rc_session_init_replica(Oid dboid);
+extern void rc_session_set_lock_timeout(int timeout_ms);
 extern int rc_session_fix_settings(void);
 extern void rc_session_restore_settings(int guc_level);
 

@@ -110,7 +110,7 @@ CREATE TABLE repcoord.subscribed_table (
 	published boolean NOT NULL DEFAULT true,
 	signature text NOT NULL,	-- the versions of its rules
 	replicates_deletes boolean NOT NULL,
-	large boolean NOT NULL,
+	size bigint NOT NULL,		-- on the source, when it became due for a copy
 	scope_column text,			-- on a hub, with scope_value: the worker's own rows
 	scope_value text,
 	state text NOT NULL CHECK (state IN ('waiting', 'reconciling', 'ready')),

@@ -25,7 +25,7 @@
 	"SELECT source_id, source_name, target::oid, state = 'ready', state = 'ready' AND behind, signature, " \
 	"state = 'reconciling', " \
 	"sync_lsn, synced_at, scope_column, scope_value, published, failures, retry_at, " \
-	"conflicts_counted, large, replicates_deletes, rejoining, keeps_extra, " \
+	"conflicts_counted, size, replicates_deletes, rejoining, keeps_extra, " \
 	"state <> 'ready' AND repcoord.is_sole_writer(t) " \
 	"FROM repcoord.subscribed_table t WHERE subscription = $1::uuid"
 
@@ -138,7 +138,7 @@ read_table(char **field)
 	table->failures = pg_strtoint32(*field++);
 	table->retry_at = text_to_timestamp(*field++);
 	table->conflicts_counted = pg_strtoint64(*field++);
-	table->large = rc_text_to_bool(*field++);
+	table->size = pg_strtoint64(*field++);
 	table->replicates_deletes = rc_text_to_bool(*field++);
 	table->rejoining = rc_text_to_bool(*field++);
 	table->keeps_extra = rc_text_to_bool(*field++);

@@ -58,12 +58,19 @@ typedef struct RcSubscribedTable
 	int failures;
 	TimestampTz retry_at;
 	int64 conflicts_counted; /* among this many of its rows */
-	bool large;
+	int64 size;				 /* on the source, in bytes */
 	bool replicates_deletes;
 	bool rejoining;	  /* every row that the copy removes or overwrites goes on record */
 	bool keeps_extra; /* rows that the source lacks stay */
 	bool sole_writer; /* nothing else is known to write the rows in scope */
 } RcSubscribedTable;
+
+/* Is it worth loading apart from its indexes, or by a process of its own? */
+static inline bool
+rc_table_is_large(const RcSubscribedTable *table)
+{
+	return table->size > INT64CONST(1024) * 1024;
+}
 
 /* What an ended subscription leaves on its source. */
 typedef struct RcCleanup

@@ -9,7 +9,7 @@ STABLE LANGUAGE sql AS $$
 		'name', c.relname,
 		'hub_id', (SELECT hub_relid::bigint FROM repcoord.fleet_table WHERE relid = tbl),
 		'fleet_kind', (SELECT kind FROM repcoord.fleet_table WHERE relid = tbl),
-		'large', (SELECT sum(pg_relation_size(t)) > 1024 * 1024 FROM repcoord.tree(tbl) t),
+		'size', (SELECT coalesce(sum(pg_relation_size(t)), 0) FROM repcoord.tree(tbl) t),
 		'partitions', (SELECT md5(string_agg(t::oid::text, ',' ORDER BY t::oid))
 					   FROM repcoord.tree(tbl) t WHERE t <> tbl),
 		'columns', (

@@ -150,7 +150,7 @@ run_round(RcRound *round)
 		rc_round_report(round, RC_STREAM_STARTING, NULL);
 
 	SetConfigOption("application_name", round->subscription->name, PGC_USERSET, PGC_S_OVERRIDE);
-	SetConfigOption("lock_timeout", psprintf("%d", rc_lock_timeout), PGC_SUSET, PGC_S_OVERRIDE);
+	rc_session_set_lock_timeout(rc_lock_timeout);
 	if (round->subscription->worker_outdated)
 	{
 		set_up_worker(round->subscription);
@@ -266,12 +266,6 @@ rc_round_fail(RcRound *round, ErrorData *error)
 }
 
 static void
-forget_origin(int code, Datum arg)
-{
-	rc_writer_forget_origin();
-}
-
-static void
 detach(int code, Datum arg)
 {
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
@@ -325,12 +319,8 @@ rc_apply_main(Datum arg)
 
 	memcpy(&id, MyBgworkerEntry->bgw_extra, sizeof(id));
 	attach(DatumGetObjectId(arg), &id);
-	rc_session_init_worker(DatumGetObjectId(arg));
-	before_shmem_exit(forget_origin, (Datum) 0);
-
-	/* A commit need not wait for the disk, since we acknowledge only what is flushed. */
-	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("session_replication_role", "replica", PGC_SUSET, PGC_S_OVERRIDE);
+	rc_session_init_replica(DatumGetObjectId(arg));
+	rc_writer_init_origin();
 	context = AllocSetContextCreate(TopMemoryContext, "repcoord round", ALLOCSET_DEFAULT_SIZES);
 
 	PG_TRY();

@@ -137,9 +137,8 @@ rc_copy_main(Datum arg)
 
 	memcpy(&id, MyBgworkerEntry->bgw_extra, sizeof(id));
 	attach(DatumGetObjectId(arg), &id);
-	rc_session_init_worker(DatumGetObjectId(arg));
-	SetConfigOption("session_replication_role", "replica", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("lock_timeout", psprintf("%d", rc_lock_timeout), PGC_SUSET, PGC_S_OVERRIDE);
+	rc_session_init_replica(DatumGetObjectId(arg));
+	rc_session_set_lock_timeout(rc_lock_timeout);
 	context = AllocSetContextCreate(TopMemoryContext, "repcoord copier", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
 	round = (RcRound){.status = &stream->status, .is_copier = true, .leaves_behind = true};

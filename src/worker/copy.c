@@ -90,20 +90,14 @@ rc_round_rule_is_current(RcRound *round, const RcSubscribedTable *table)
 static bool
 suits_loader(const RcSubscribedTable *table)
 {
-	return rc_max_copy_workers > 1 && table->large && table->sole_writer && table->scope_column == NULL &&
+	return rc_max_copy_workers > 1 && rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL &&
 		   !table->reconciling && table->failures == 0;
 }
 
 static int
-count_ranges(RcRound *round, const RcSubscribedTable *table)
+count_ranges(const RcSubscribedTable *table)
 {
-	const char *size = rc_query_first(rc_remote_query(
-		round->connection,
-		psprintf("SELECT coalesce((SELECT sum(pg_relation_size(relid)) FROM pg_partition_tree('%u')), pg_relation_size('%u'), 0)",
-				 table->source_id, table->source_id),
-		0));
-
-	return size == NULL ? 1 : (int) Min(pg_strtoint64(size) / 1024 / rc_min_copy_range_size, rc_max_copy_workers);
+	return (int) Min(table->size / 1024 / rc_min_copy_range_size, rc_max_copy_workers);
 }
 
 /*
@@ -128,7 +122,7 @@ rc_round_copy_due(RcRound *round)
 			continue;
 		if (!suits_loader(table))
 			rest = lappend(rest, table);
-		else if ((ranges = count_ranges(round, table)) < 2 || !rc_copy_table_in_ranges(round, table, ranges))
+		else if ((ranges = count_ranges(table)) < 2 || !rc_copy_table_in_ranges(round, table, ranges))
 			large = lappend(large, table);
 	}
 

@@ -192,9 +192,8 @@ rc_load_main(Datum arg)
 		.leaves_behind = task.leaves_behind,
 		.copy_slot = task.slot,
 	};
-	rc_session_init_worker(DatumGetObjectId(arg));
-	SetConfigOption("session_replication_role", "replica", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("lock_timeout", psprintf("%d", rc_lock_timeout), PGC_SUSET, PGC_S_OVERRIDE);
+	rc_session_init_replica(DatumGetObjectId(arg));
+	rc_session_set_lock_timeout(rc_lock_timeout);
 	context = AllocSetContextCreate(TopMemoryContext, "repcoord loader", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
 

@@ -276,12 +276,6 @@ apply_transaction(const Shared *shared, shm_mq_handle *queue)
 	rc_applier_commit(applier);
 }
 
-static void
-forget_origin(int code, Datum arg)
-{
-	rc_writer_forget_origin();
-}
-
 void
 rc_parallel_main(Datum arg)
 {
@@ -290,11 +284,9 @@ rc_parallel_main(Datum arg)
 	dsm_handle handle;
 	Shared *shared;
 
-	rc_session_init_worker(DatumGetObjectId(arg));
-	before_shmem_exit(forget_origin, (Datum) 0);
-	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("session_replication_role", "replica", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)), PGC_SUSET, PGC_S_OVERRIDE);
+	rc_session_init_replica(DatumGetObjectId(arg));
+	rc_writer_init_origin();
+	rc_session_set_lock_timeout(Max(DeadlockTimeout / 2, 1));
 	context = AllocSetContextCreate(TopMemoryContext, "repcoord parallel apply", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
 
