@@ -169,6 +169,14 @@ move_row(RcLeaf *leaf, TupleTableSlot *updated, const RcRow *row)
 	return outcome;
 }
 
+/* An insert that takes over the row with its key has met that row already. */
+static RcConflictKind
+kind_for_overwrite(const RcWriter *writer)
+{
+	return writer->attempt.change->type == RC_MSG_INSERT && !writer->leveling ? RC_MULTIPLE_UNIQUE_CONFLICTS
+																			  : RC_UPDATE_EXISTS;
+}
+
 RcOutcome
 rc_write_over_found(RcLeaf *leaf, const RcRow *row)
 {
@@ -196,7 +204,7 @@ rc_write_over_found(RcLeaf *leaf, const RcRow *row)
 		RcCollision collision = rc_conflict_find_collision(leaf, updated, &leaf->found->tts_tid);
 
 		if (collision.rows > 0)
-			return meet_collision(leaf, row, RC_UPDATE_EXISTS, &collision);
+			return meet_collision(leaf, row, kind_for_overwrite(target->writer), &collision);
 	}
 	return rc_store_update(leaf, updated) ? RC_WRITTEN : RC_AGAIN;
 }
