@@ -15,3 +15,5 @@ COMMENT ON ROUTINE repcoord.mirror_metrics IS 'the mirrors'' part of metrics()';
 COMMENT ON VIEW repcoord.mirrors IS 'the state and lag of each mirror';
 COMMENT ON VIEW repcoord.mirror_tables IS 'the state of each mirrored table';
 COMMENT ON VIEW repcoord.mirror_rejects IS 'values that a mirror has written as NULL';
+COMMENT ON VIEW repcoord.iceberg_tables IS 'the mirrors'' tables, as an Iceberg JDBC catalog';
+COMMENT ON VIEW repcoord.iceberg_namespace_properties IS 'the mirrors'' namespaces, as an Iceberg JDBC catalog';
