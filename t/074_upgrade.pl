@@ -12,7 +12,7 @@ my ($old, $new) = upgrade_paths();
 my $hub = new_metering_hub(start_server('hub', install_path => $old), 'hub');
 $hub->sql(
 	q{CREATE TABLE log (n int); SELECT repcoord.distribute('log');
-	CREATE TABLE notes (id int PRIMARY KEY, v text); SELECT repcoord.share('notes');
+	CREATE TABLE notes (id serial PRIMARY KEY, v text DEFAULT 'none' CHECK (v <> '')); SELECT repcoord.share('notes');
 	INSERT INTO notes VALUES (1, 'first')}
 );
 my $worker = $hub->new_worker(start_server('w1', install_path => $old), 'w1');
@@ -79,8 +79,10 @@ $worker = upgraded($worker, $hub);
 set_dsn($hub, 'w1', $worker->dsn);
 is_level('the worker');
 
-$hub->sql('ALTER TABLE usage_events ADD note text');
+$hub->sql('ALTER TABLE usage_events ADD note text; ALTER TABLE notes ADD n int');
 $hub->sync;
+$worker->returns(q{SELECT statements FROM repcoord.ddl_log WHERE table_name = 'public.notes'},
+	'ALTER TABLE public.notes ADD n integer;', 'a migration changes nothing else, though defaults and constraints have new OIDs');
 $worker->accepts(q{UPDATE usage_events SET note = 'n'; SELECT repcoord.reserve_ids('usage_events_id_seq', 2000000000)},
 	'DDL and ID ranges work afterwards');
 $hub->sync->returns(q{SELECT check_name FROM repcoord.health() WHERE check_name <> 'weak_identity'}, '', 'the fleet is healthy');

@@ -120,6 +120,13 @@ BEGIN
 END
 $$;
 
+-- A default's OID outlasts a rename of what it uses, but not pg_upgrade.
+CREATE FUNCTION repcoord.has_new_default(old jsonb, new jsonb) RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
+	SELECT old->'default_id' IS DISTINCT FROM new->'default_id'
+		AND (old->'expression', old->'type_id', jsonb_path_query_array(old, '$.sequences[*].id'))
+			IS DISTINCT FROM (new->'expression', new->'type_id', jsonb_path_query_array(new, '$.sequences[*].id'))
+$$;
+
 -- Without a conversion from the source, the rows are about to be replaced, so any will do.
 CREATE FUNCTION repcoord.follow_types(tbl regclass, old jsonb, new jsonb, conversions jsonb, expendable boolean)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -130,7 +137,7 @@ BEGIN
 		string_agg(start || format(' USING %I::text::%s', n->>'name', n->>'type'), ', ') AS rough,
 		string_agg(start || ' USING NULL', ', ') AS blank,
 		string_agg(format('ALTER %I DROP DEFAULT', n->>'name'), ', ')
-			FILTER (WHERE a.atthasdef AND a.attgenerated = '' AND o->'default_id' IS DISTINCT FROM n->'default_id') AS defaults
+			FILTER (WHERE a.atthasdef AND a.attgenerated = '' AND repcoord.has_new_default(o, n)) AS defaults
 	INTO command
 	FROM repcoord.elements(new->'columns') n
 	JOIN pg_attribute a ON a.attrelid = tbl AND a.attname = n->>'name',
@@ -164,7 +171,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
 	here pg_attribute := (SELECT a FROM pg_attribute a WHERE attrelid = tbl AND attname = new->>'name');
 	alter_column text := format('ALTER %I ', new->>'name');
-	new_default boolean := old->'default_id' IS DISTINCT FROM new->'default_id';
+	new_default boolean := repcoord.has_new_default(old, new);
 BEGIN
 	IF here.attnum IS NULL THEN
 		RETURN;
