@@ -114,8 +114,8 @@ rc_zone_range(const RcZone *zone, const RcField *field)
 	return rc_parquet_range(zone->parquet, zone->group, field);
 }
 
-bool
-rc_zone_may_match(const RcZone *zone, const RcPruner *pruner)
+static bool
+zone_may_match(const RcZone *zone, const RcPruner *pruner)
 {
 	for (; pruner != NULL; pruner = pruner->next)
 	{
@@ -145,7 +145,7 @@ rc_reader_open(const RcStore *store, const RcManifestEntry *entry, const RcField
 	RcFileReader *reader;
 	int64 rows = 0;
 
-	if (!rc_zone_may_match(&zone, pruner))
+	if (!zone_may_match(&zone, pruner))
 		return NULL;
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "repcoord reader", ALLOCSET_DEFAULT_SIZES);
@@ -175,7 +175,7 @@ next_group(RcFileReader *reader)
 	{
 		reader->position = reader->late_position = reader->group_end;
 		reader->group_end += rc_parquet_group_rows(zone->parquet, ++zone->group);
-		if (rc_zone_may_match(zone, reader->pruner))
+		if (zone_may_match(zone, reader->pruner))
 		{
 			reader->groups_read++;
 			return true;

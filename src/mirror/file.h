@@ -40,8 +40,6 @@ struct RcPruner
 	const RcPruner *next; /* another that must agree, or NULL */
 };
 
-extern bool rc_zone_may_match(const RcZone *zone, const RcPruner *pruner);
-
 typedef struct RcFileReader
 {
 	const RcStore *store;

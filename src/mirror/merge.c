@@ -55,8 +55,8 @@ kill_row(RcLakePart *part, int64 position)
 	part->killed++;
 }
 
-void
-rc_part_read_deletes(const RcStore *store, RcLakePart *part)
+static void
+read_deletes(const RcStore *store, RcLakePart *part)
 {
 	RcFileReader *reader;
 
@@ -80,7 +80,7 @@ rc_part_open(const RcStore *store, RcLakePart *part, const RcField *fields, int 
 	RcFileReader *reader = part->all_dead ? NULL : rc_reader_open(store, part->entry, fields, nfields, pruner);
 
 	if (reader != NULL)
-		rc_part_read_deletes(store, part);
+		read_deletes(store, part);
 	return reader;
 }
 

@@ -28,7 +28,6 @@ extern bool rc_merge(const RcMirrorTable *table, List *target, List *log, const 
 
 extern RcFileReader *rc_part_open(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields,
 								  const RcPruner *pruner);
-extern void rc_part_read_deletes(const RcStore *store, RcLakePart *part);
 extern void rc_part_copy_rows(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields,
 							  RcFileWriter *writer);
 

@@ -56,7 +56,6 @@ extern bool rc_round_adopt(RcRound *round);
 /* source.c */
 extern void rc_round_open_connection(RcRound *round);
 extern void rc_round_connect(RcRound *round);
-extern char *rc_round_fetch_manifest(const RcRound *round);
 extern void rc_round_refresh(RcRound *round);
 
 /* copy.c */

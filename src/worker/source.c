@@ -25,6 +25,18 @@
 #include "worker/apply.h"
 #include "worker/process.h"
 
+static char *
+fetch_manifest(const RcRound *round)
+{
+	char *manifest = rc_query_first(rc_remote_query(
+		round->connection,
+		psprintf("SELECT repcoord.manifest(%s)", quote_literal_cstr(round->subscription->sets)), 0));
+
+	if (manifest == NULL)
+		rc_wire_damaged("The manifest is missing.");
+	return manifest;
+}
+
 /* How long the sender of our last round may take to notice that we have gone. */
 #define SLOT_POLL_MS 10
 #define SLOT_POLLS	 200
@@ -47,7 +59,7 @@ lose_place(const RcRound *round, const char *cause)
 	ereport(LOG, errmsg("repcoord subscription \"%s\" starts anew, because %s", subscription->name, cause));
 	rc_transaction_begin();
 	rc_query_rows("SELECT repcoord.restart_subscription($1::uuid, $2::jsonb, $3::jsonb)", subscription->id_text,
-				  round->source, rc_round_fetch_manifest(round));
+				  round->source, fetch_manifest(round));
 	rc_transaction_commit();
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
@@ -248,18 +260,6 @@ follow_collected_tables(RcRound *round)
 	}
 }
 
-char *
-rc_round_fetch_manifest(const RcRound *round)
-{
-	char *manifest = rc_query_first(rc_remote_query(
-		round->connection,
-		psprintf("SELECT repcoord.manifest(%s)", quote_literal_cstr(round->subscription->sets)), 0));
-
-	if (manifest == NULL)
-		rc_wire_damaged("The manifest is missing.");
-	return manifest;
-}
-
 /* Fetch the manifest, under the connection's snapshot if it has one. */
 void
 rc_round_refresh(RcRound *round)
@@ -274,7 +274,7 @@ rc_round_refresh(RcRound *round)
 		round->manifest_lsn = rc_text_to_lsn(rc_query_first(
 			rc_remote_query(round->connection, "SELECT repcoord.await_rules()", 0)));
 	follow_collected_tables(round);
-	manifest = rc_round_fetch_manifest(round);
+	manifest = fetch_manifest(round);
 
 	rc_transaction_begin();
 	waiting_since = rc_subscription_refresh(subscription, manifest, round->position);
