@@ -1,5 +1,8 @@
 -- The functions that are written in C.
 
+-- The library looks for this name: see catalog/standing.c.
+CREATE VIEW repcoord.catalog_version_1 AS SELECT;
+
 CREATE FUNCTION repcoord.normalize_filter(tbl regclass, row_filter text) RETURNS text
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_normalize_filter';
 CREATE FUNCTION repcoord.ensure_identity(tbl regclass) RETURNS void
@@ -78,6 +81,8 @@ CREATE PROCEDURE repcoord.cut_over(subscription text, timeout interval = '10 min
 
 CREATE FUNCTION repcoord.standing() RETURNS text
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_standing';
+CREATE FUNCTION repcoord.require_library() RETURNS void
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_require_library';
 CREATE FUNCTION repcoord.seal() RETURNS uuid
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_seal';
 CREATE FUNCTION repcoord.sealed_at() RETURNS pg_lsn

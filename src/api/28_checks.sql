@@ -56,7 +56,8 @@ END
 $$;
 
 CREATE FUNCTION repcoord.lock_configuration() RETURNS void LANGUAGE sql AS $$
-	LOCK TABLE repcoord.configuration_lock IN EXCLUSIVE MODE
+	SELECT repcoord.require_library();
+	LOCK TABLE repcoord.configuration_lock IN EXCLUSIVE MODE;
 $$;
 
 CREATE FUNCTION repcoord.refuse_for_standing() RETURNS void LANGUAGE plpgsql AS $$

@@ -35,6 +35,12 @@ $$;
 CREATE FUNCTION repcoord.check_standing() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT 'error', 'node_' || standing, name, problem, fix FROM repcoord.local_node, repcoord.hindrance()
 	WHERE standing NOT IN ('sound', 'standby')
+	UNION ALL
+	SELECT 'warning', 'update_available', l.name,
+		format('the extension is at version %s, and the server has the files of %s', installed_version, default_version),
+		'Restart the server if repcoord was installed since its start, and run ALTER EXTENSION repcoord UPDATE.'
+	FROM repcoord.local_node l, pg_available_extensions e
+	WHERE standing = 'sound' AND e.name = 'repcoord' AND installed_version <> default_version
 $$;
 
 CREATE FUNCTION repcoord.check_wal_retention() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$

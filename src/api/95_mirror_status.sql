@@ -13,7 +13,7 @@ CREATE VIEW repcoord.mirror_state AS
 			CASE WHEN problem IS NOT NULL OR s.state <> 'streaming' OR s.behind THEN m.captured_at END), interval '0') AS lag
 	FROM repcoord.mirror m, repcoord.mirror_status(m.id, m.version) s, repcoord.hindrance() node (hindrance, fix),
 		coalesce(repcoord.mirror_problem(m),
-			(SELECT hindrance FROM repcoord.local_node WHERE standing IN ('unconfirmed', 'restored'))) problem;
+			(SELECT hindrance FROM repcoord.local_node WHERE standing IN ('mismatched', 'unconfirmed', 'restored'))) problem;
 
 CREATE VIEW repcoord.mirrors AS
 	SELECT name, state, reason || coalesce('. ' || nullif(pg_catalog.concat_ws(' ', detail, hint), ''), '') AS reason,

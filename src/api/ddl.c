@@ -29,6 +29,8 @@ Datum
 repcoord_write_step(PG_FUNCTION_ARGS)
 {
 	rc_require_not_upgrading();
+	if (!rc_catalog_matches())
+		rc_report_mismatch(ERROR);
 	rc_note_write(&(RcNote){
 		.set_name = text_to_cstring(PG_GETARG_TEXT_PP(0)),
 		.step = text_to_cstring(PG_GETARG_TEXT_PP(1)),

@@ -21,6 +21,7 @@
 #include "catalog/standing.h"
 
 PG_FUNCTION_INFO_V1(repcoord_standing);
+PG_FUNCTION_INFO_V1(repcoord_require_library);
 PG_FUNCTION_INFO_V1(repcoord_seal);
 PG_FUNCTION_INFO_V1(repcoord_sealed_at);
 PG_FUNCTION_INFO_V1(repcoord_timelines);
@@ -31,6 +32,14 @@ Datum
 repcoord_standing(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(rc_standing_name(rc_standing())));
+}
+
+Datum
+repcoord_require_library(PG_FUNCTION_ARGS)
+{
+	if (!rc_catalog_matches())
+		rc_report_mismatch(ERROR);
+	PG_RETURN_VOID();
 }
 
 /* This and the next are null on a standby. */

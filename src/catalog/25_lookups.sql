@@ -18,6 +18,8 @@ CREATE FUNCTION repcoord.hindrance(OUT problem text, OUT fix text) LANGUAGE sql 
 		('frozen', 'node "%s" is being prepared for an upgrade',
 			'Call repcoord.prepare_upgrade() again, or repcoord.finish_upgrade() to give up.'),
 		('upgrading', 'node "%s" is prepared for an upgrade', 'Call repcoord.finish_upgrade().'),
+		('mismatched', 'the extension on node "%s" does not match the loaded library',
+			'Restart the server if repcoord was installed since its start, and run ALTER EXTENSION repcoord UPDATE.'),
 		('unconfirmed', 'this server is a promoted or restored copy of node "%s", whose DSN does not lead here yet',
 			'If it is to replace the original, call repcoord.set_dsn() and repcoord.rejoin(). '
 			'Otherwise call repcoord.drop_node().'),

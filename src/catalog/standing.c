@@ -11,11 +11,14 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "commands/dbcommands.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "base/query.h"
@@ -25,6 +28,9 @@
 #include "catalog/known.h"
 #include "catalog/rule.h"
 #include "catalog/standing.h"
+
+/* A release renames this view when its library and its SQL need each other's changes. */
+#define CATALOG_MARK "catalog_version_1"
 
 /* The columns of repcoord.incarnation. */
 enum
@@ -40,6 +46,24 @@ static TimestampTz restored_at;
 static Oid anchor;
 static uint64 invalidations = 1;
 static uint64 loaded_at;
+
+/* Was the installed extension made for this library? */
+bool
+rc_catalog_matches(void)
+{
+	return OidIsValid(get_relname_relid(CATALOG_MARK, get_namespace_oid("repcoord", true)));
+}
+
+void
+rc_report_mismatch(int elevel)
+{
+	ereport(elevel,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the repcoord extension in database \"%s\" does not match the loaded library",
+				   get_database_name(MyDatabaseId)),
+			errhint("Restart the server if repcoord was installed since its start, "
+					"and run ALTER EXTENSION repcoord UPDATE."));
+}
 
 /* Any new relation may be the first of the extension's. */
 static void
@@ -97,7 +121,7 @@ load(void)
 	else if (has_rows_of_a_node())
 		found = RC_STANDING_RESTORED;
 	rc_access_end(&scan);
-	return found;
+	return found == RC_STANDING_SOUND && !rc_catalog_matches() ? RC_STANDING_MISMATCHED : found;
 }
 
 /* Call in a transaction. */
@@ -144,6 +168,7 @@ rc_standing_name(RcStanding which)
 		[RC_STANDING_SOUND] = "sound",
 		[RC_STANDING_FROZEN] = "frozen",
 		[RC_STANDING_UPGRADING] = "upgrading",
+		[RC_STANDING_MISMATCHED] = "mismatched",
 		[RC_STANDING_UNCONFIRMED] = "unconfirmed",
 		[RC_STANDING_RESTORED] = "restored",
 	};

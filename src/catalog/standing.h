@@ -17,9 +17,13 @@ typedef enum RcStanding
 	RC_STANDING_SOUND,		 /* it is the node, or none */
 	RC_STANDING_FROZEN,		 /* likewise, and is being drained for an upgrade */
 	RC_STANDING_UPGRADING,	 /* it is drained */
+	RC_STANDING_MISMATCHED,	 /* it would be sound, but its tables are not this library's */
 	RC_STANDING_UNCONFIRMED, /* the server was promoted, rewound or copied */
 	RC_STANDING_RESTORED,	 /* its tables came from a dump, a template or an unprepared upgrade */
 } RcStanding;
+
+extern bool rc_catalog_matches(void);
+extern void rc_report_mismatch(int elevel);
 
 extern RcStanding rc_standing(void);
 extern void rc_standing_forget(void);

@@ -4,17 +4,22 @@
  *	  Statements that concern a whole database, or the extension itself.
  *
  * Some statements need a database to have no sessions. Ours should not be what stands
- * in their way, so they are sent away for the statement's length.
+ * in their way, so they are sent away for the statement's length. An update of the
+ * extension sends them away too, since its script could deadlock with them.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_extension.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
@@ -24,7 +29,10 @@
 #include "base/mirror_registry.h"
 #include "base/query.h"
 #include "base/registry.h"
+#include "catalog/known.h"
 #include "catalog/origin.h"
+#include "catalog/rule.h"
+#include "catalog/standing.h"
 #include "ddl/database.h"
 
 /* How long DROP DATABASE waits for the cleanup after drop_node(). */
@@ -46,9 +54,19 @@ find_option(List *options, const char *name)
 	return NULL;
 }
 
+bool
+rc_statement_updates_extension(const Node *statement)
+{
+	return IsA(statement, AlterExtensionStmt) &&
+		   strcmp(((const AlterExtensionStmt *) statement)->extname, "repcoord") == 0 &&
+		   superuser() && rc_catalog_installed();
+}
+
 static const char *
 database_to_vacate(const Node *statement)
 {
+	if (rc_statement_updates_extension(statement))
+		return get_database_name(MyDatabaseId);
 	if (IsA(statement, DropdbStmt))
 		return ((const DropdbStmt *) statement)->dbname;
 	if (IsA(statement, CreatedbStmt))
@@ -121,5 +139,27 @@ void
 rc_extension_before_drop(void)
 {
 	rc_query_rows("SELECT repcoord.warn_of_drop()");
+	rc_database_changed_at_commit();
+}
+
+/* Our workers take this lock too, so none comes back before the commit. Returns whether we match. */
+bool
+rc_extension_before_update(void)
+{
+	LockDatabaseObject(ExtensionRelationId, get_extension_oid("repcoord", false), 0, AccessExclusiveLock);
+	return rc_catalog_matches();
+}
+
+/* An update may pass through versions that do not match, but must not stop a node that works. */
+void
+rc_extension_after_update(bool matched)
+{
+	CommandCounterIncrement();
+	if (matched && !rc_catalog_matches())
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("that version of repcoord needs another library than the one that is loaded"),
+				errhint("Restart the server, and then run the update."));
+	rc_known_invalidate();
 	rc_database_changed_at_commit();
 }

@@ -13,4 +13,8 @@
 extern Oid rc_database_statement_begin(const Node *statement);
 extern void rc_extension_before_drop(void);
 
+extern bool rc_statement_updates_extension(const Node *statement);
+extern bool rc_extension_before_update(void);
+extern void rc_extension_after_update(bool matched);
+
 #endif /* RC_DDL_DATABASE_H */

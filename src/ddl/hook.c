@@ -52,6 +52,15 @@ run(const Utility *utility)
 }
 
 static void
+run_update(const Utility *utility)
+{
+	bool matched = rc_extension_before_update();
+
+	run(utility);
+	rc_extension_after_update(matched);
+}
+
+static void
 release_database(int code, Datum dboid)
 {
 	rc_database_release(DatumGetObjectId(dboid));
@@ -62,7 +71,10 @@ run_holding_database(const Utility *utility, Oid dboid)
 {
 	PG_ENSURE_ERROR_CLEANUP(release_database, ObjectIdGetDatum(dboid));
 	{
-		run(utility);
+		if (rc_statement_updates_extension(utility->plan->utilityStmt))
+			run_update(utility);
+		else
+			run(utility);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(release_database, ObjectIdGetDatum(dboid));
 	rc_database_release(dboid);

@@ -45,6 +45,7 @@ BEGIN
 		WHEN source->>'standing' = 'upgrading' AND (NOT (source->'has_slot')::boolean
 				OR source #>> '{handover,final_lsn}' IS NOT NULL AND source #>> '{handover,start_lsn}' IS NULL)
 			THEN 'is being upgraded'
+		WHEN source->>'standing' = 'mismatched' THEN 'waits for ALTER EXTENSION repcoord UPDATE'
 		WHEN n.role = 'hub' AND source->>'edition' <> n.edition::text
 			THEN 'has been restored, and has yet to set this worker up again' END;
 	IF awaited IS NOT NULL THEN

@@ -40,6 +40,7 @@ typedef struct Declared
 {
 	MemoryContext context;
 	bool installed;
+	bool mismatched;  /* it is of another release, whose tables we leave alone */
 	bool active;	  /* the database is a node, and may work as one */
 	bool unconfirmed; /* it may yet turn out to be the node, as after a promotion */
 	List *subscriptions;
@@ -84,7 +85,10 @@ read_declared(void)
 	/* Origins first: one that we see then has its subscription in sight too. */
 	declared.stray_origins = rc_origins_of_database(MyDatabaseId);
 	declared.installed = rc_catalog_lock();
-	if (declared.installed)
+	declared.mismatched = declared.installed && !rc_catalog_matches();
+	if (declared.mismatched)
+		rc_report_mismatch(WARNING);
+	else if (declared.installed)
 	{
 		rc_standing_forget();
 		declared.active = rc_node_is_active();
@@ -341,6 +345,12 @@ rc_coordinator_main(Datum arg)
 				clean_after_extension(&before, &declared);
 			if (before.context != NULL)
 				MemoryContextDelete(before.context);
+		}
+
+		if (declared.mismatched)
+		{
+			settle(&declared, seen);
+			continue;
 		}
 
 		quiet = stop_unwanted_workers(&declared);
