@@ -3,9 +3,11 @@
  * stream.c
  *	  The streaming part of a round: receiving frames and acknowledging them.
  *
- * The source hears of a position only after it is flushed here. A position that comes
- * with no rows must be stored first, and that writes WAL, which a stream in the other
- * direction then has to pass. So such positions are stored sparingly.
+ * The source hears of a position only after it is flushed here. Unless someone waits for
+ * that, the flush is left to the WAL writer, so that no change queues behind it.
+ *
+ * A position that comes with no rows must be stored first, and that writes WAL, which every
+ * stream in the other direction then has to pass. So such positions are stored sparingly.
  *
  * A standby that is promoted resumes from the position that it has replayed, so the slot
  * must not be past that. Where standbys are marked for failover, they flush first too.
@@ -34,12 +36,13 @@
 
 /*
  * A position without rows is stored soon if it is awaited or frees much WAL. Otherwise
- * it waits, and longer each time: two idle nodes would keep each other going.
+ * it waits, and longer each time: two idle nodes would keep each other going. Each late
+ * interval divides the next.
  */
 #define STORE_SOON_BYTES (16 * 1024)
 #define STORE_SOON_MS	 500
 #define STORE_LATE_MS	 2000
-#define STORE_LATEST_MS	 60000
+#define STORE_LATEST_MS	 64000
 
 /* A failing copy leaves the other tables' stream this long to get on. */
 #define MIN_STREAMING_MS 1000
@@ -49,7 +52,7 @@ typedef struct Stream
 	RcRound *round;
 	RcApplier *applier;
 	XLogRecPtr acknowledged; /* as flushed */
-	XLogRecPtr unsafe;		 /* the next to be, once the standbys have our WAL up to "unsafe_at" */
+	XLogRecPtr unsafe;		 /* the next to be, once our WAL up to "unsafe_at" is safe */
 	XLogRecPtr unsafe_at;
 	XLogRecPtr reported; /* as applied */
 	TimestampTz acknowledged_at;
@@ -110,11 +113,16 @@ publish_start(void *arg, TimestampTz commit_time)
 	LWLockRelease(rc_registry_lock);
 }
 
+static bool
+is_safe(XLogRecPtr lsn)
+{
+	return lsn <= GetFlushRecPtr(NULL) && rc_standbys_have(lsn);
+}
+
 static void
 advance_acknowledged(Stream *stream)
 {
-	XLogFlush(XactLastCommitEnd);
-	if (stream->unsafe > stream->acknowledged && rc_standbys_have(stream->unsafe_at))
+	if (stream->unsafe > stream->acknowledged && is_safe(stream->unsafe_at))
 		stream->acknowledged = stream->unsafe;
 	if (stream->unsafe > stream->acknowledged)
 		return;
@@ -122,7 +130,7 @@ advance_acknowledged(Stream *stream)
 	/* An earlier worker may have stored the position. */
 	stream->unsafe = stream->applier->stored_lsn;
 	stream->unsafe_at = XactLastCommitEnd != InvalidXLogRecPtr ? XactLastCommitEnd : GetFlushRecPtr(NULL);
-	if (rc_standbys_have(stream->unsafe_at))
+	if (is_safe(stream->unsafe_at))
 		stream->acknowledged = stream->unsafe;
 }
 
@@ -142,6 +150,20 @@ acknowledge(Stream *stream, bool ping, TimestampTz now)
 	stream->acknowledged_at = now;
 }
 
+/*
+ * Late stores fall on multiples of their interval. So a hub's idle streams all store at one
+ * moment, and its senders wake once for all of them, and not once for each.
+ */
+static bool
+is_store_due(Stream *stream, bool soon, TimestampTz now)
+{
+	TimestampTz since = stream->idle_since;
+
+	if (soon)
+		return is_due(stream, since, STORE_SOON_MS, now);
+	return is_due(stream, since - since % ((int64) stream->late_ms * 1000), stream->late_ms, now);
+}
+
 static void
 report_progress(Stream *stream, bool at_once, TimestampTz now)
 {
@@ -157,8 +179,7 @@ report_progress(Stream *stream, bool at_once, TimestampTz now)
 
 	if (applier->writer->open || soon)
 		stream->late_ms = STORE_LATE_MS;
-	if (stream->idle_since != 0 &&
-		(at_once || is_due(stream, stream->idle_since, soon ? STORE_SOON_MS : stream->late_ms, now)))
+	if (stream->idle_since != 0 && (at_once || is_store_due(stream, soon, now)))
 	{
 		rc_applier_store_position(applier);
 		stream->idle_since = 0;
@@ -168,6 +189,8 @@ report_progress(Stream *stream, bool at_once, TimestampTz now)
 	if (at_once || ((applier->stored_lsn > stream->acknowledged || applier->applied.lsn > stream->reported) &&
 					is_due(stream, stream->acknowledged_at, ACKNOWLEDGE_INTERVAL_MS, now)))
 	{
+		if (at_once || applier->awaited_lsn > stream->acknowledged)
+			XLogFlush(XactLastCommitEnd);
 		acknowledge(stream, false, now);
 		if (!applier->writer->open)
 			pgstat_report_stat(true);
