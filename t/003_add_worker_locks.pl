@@ -30,12 +30,18 @@ $obstacle->query_safe(
 	SELECT count(*) FROM usage_events e JOIN customers c ON c.id = e.customer_id}
 );
 
+my $senders_of_w1 = q{SELECT pid FROM pg_stat_replication
+	WHERE application_name IN ('hub_to_w1', 'w1_to_hub') ORDER BY 1};
+my $senders = $hub->rows($senders_of_w1);
+like($senders, qr/^\d+, \d+$/, 'the first worker has a stream each way');
+
 my $w2 = $hub->new_worker($server, 'w2');
 $hub->sync;
 record_event($w1, 1);
 record_event($w2, 2);
 $hub->sync;
 $hub->returns($events, '1|1, 2|1', 'a worker joins while a report runs');
+$hub->returns($senders_of_w1, $senders, 'and restarts no stream of another');
 $obstacle->query_safe('COMMIT');
 
 # Attaching a partition with a foreign key has to wait for writers of the table

@@ -122,6 +122,8 @@ BEGIN
 END
 $$;
 
+-- A step has every worker start a new round.  So a statement that changes nothing for them
+-- gets none, such as attaching a new worker's partition.
 CREATE FUNCTION repcoord.record_fleet_step(t repcoord.fleet_table, facts jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -132,6 +134,11 @@ DECLARE
 BEGIN
 	PERFORM repcoord.check_fleet_step(t.relid, step, facts), repcoord.check_old_rows(t.relid)
 	WHERE replicated AND EXISTS (SELECT FROM repcoord.worker);
+	IF facts <> '{}' AND jsonb_strip_nulls(step) #- '{definition,serial}' = (
+			SELECT jsonb_build_object('table', s.step->'table', 'definition', (s.step->'definition') - 'serial')
+			FROM repcoord.fleet_step s WHERE s.relid = t.relid AND s.serial = next_serial - 1) THEN
+		RETURN;
+	END IF;
 	INSERT INTO repcoord.fleet_step VALUES (t.relid, next_serial, jsonb_strip_nulls(step
 		|| jsonb_build_object('id', gen_random_uuid(), 'local', nullif(NOT replicated, false))));
 	PERFORM repcoord.emit_step('repcoord_distributed', '{"refresh": true}') WHERE t.kind = 'collected' AND next_serial > 1;
