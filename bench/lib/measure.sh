@@ -1,10 +1,16 @@
 # shellcheck shell=bash
 # The kinds of measurement.  Each is KIND_prepare and KIND_measure, given a peer and its database.
 
-declare bin work case_seed case_drained
+declare root bin work case_seed case_drained
 
 describe_machine() {
 	echo "$("$1" --version), $(nproc) cores,$(sed -n '/^model name/{s/.*://p;q}' /proc/cpuinfo)"
+}
+
+# room_for_streams NUMBER: prints the settings, which differ between majors.
+room_for_streams() {
+	echo "max_replication_slots = $1"
+	[[ $("$bin/postgres" --describe-config) != *max_active_replication_origins* ]] || echo "max_active_replication_origins = $1"
 }
 
 # No checkpoint or vacuum falls into a run; durability stays at its defaults.
@@ -17,11 +23,10 @@ start_pair() {
 		plugins+=,pglogical_output
 	fi
 	[[ $(server_settings "$bin") != *output_plugin_libraries* ]] || more+=("output_plugin_libraries = '$plugins'")
-	[[ $("$bin/postgres" --describe-config) != *max_active_replication_origins* ]] || more+=('max_active_replication_origins = 60')
 	for node in source target; do
 		start_cluster $node 'shared_buffers = 512MB' 'max_wal_size = 16GB' 'checkpoint_timeout = 1h' \
 			'autovacuum = off' 'wal_retrieve_retry_interval = 200ms' 'client_min_messages = warning' \
-			'max_replication_slots = 60' 'max_worker_processes = 60' "${more[@]}"
+			"$(room_for_streams 60)" 'max_worker_processes = 60' "${more[@]}"
 	done
 	create_database target
 }
@@ -68,6 +73,11 @@ cpu_seconds() {
 		cat /proc/[0-9]*/stat 2>/dev/null | sed 's/ (.*) / - /' |
 			awk -v pid="$postmaster" '$1 == pid || $4 == pid { print $14 + $15 + $16 + $17 }' || true
 	done | awk -v hertz="$(getconf CLK_TCK)" '{ ticks += $1 } END { print ticks / hertz }'
+}
+
+# median_of 'NUMBER...'
+median_of() {
+	awk -f "$root/bench/lib/median.awk" -f <(echo '{ values[1] = $0; print median(1) }') <<<"$1"
 }
 
 minus() {
