@@ -77,7 +77,7 @@ cpu_seconds() {
 
 # median_of 'NUMBER...'
 median_of() {
-	awk -f "$root/bench/lib/median.awk" -f <(echo '{ values[1] = $0; print median(1) }') <<<"$1"
+	awk -f "$root/bench/lib/median.awk" -v list="$1" -f <(echo 'BEGIN { values[1] = list; print median(1) }')
 }
 
 minus() {
