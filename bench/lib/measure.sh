@@ -27,8 +27,13 @@ start_pair() {
 		start_cluster $node 'shared_buffers = 512MB' 'max_wal_size = 16GB' 'checkpoint_timeout = 1h' \
 			'autovacuum = off' 'wal_retrieve_retry_interval = 200ms' 'client_min_messages = warning' \
 			"$(room_for_streams 60)" 'max_worker_processes = 60' "${more[@]}"
+		create_database $node
 	done
-	create_database target
+}
+
+remove_cluster() {
+	as_server_user "$bin/pg_ctl" -D "$work/$1" -m immediate -s stop
+	rm -r "${work:?}/$1"
 }
 
 add_pglogical() {
