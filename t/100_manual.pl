@@ -31,15 +31,14 @@ my @shown = grep { /\S/ } split /\n/, $blocks{output};
 my @errors = grep { /^ERROR/ } @shown;
 is_deeply([ $messages =~ /(ERROR:.*)/g ], \@errors, 'the tutorial fails only where it says so');
 
-# Which range a worker gets depends on who asks first.
-sub comparable
+sub trimmed
 {
 	my ($line) = @_;
-	return $line =~ s/^\s+|\s+$//gr =~ s/\b\d0{8}1\b/first id/r;
+	return $line =~ s/^\s+|\s+$//gr;
 }
 
-my @printed = map { comparable($_) } split /\n/, $output;
-my @missing = map { comparable($_) } grep { !/^ERROR/ } @shown;
+my @printed = map { trimmed($_) } split /\n/, $output;
+my @missing = map { trimmed($_) } grep { !/^ERROR/ } @shown;
 for my $line (@printed)
 {
 	shift @missing if @missing && $line eq $missing[0];
