@@ -1,7 +1,7 @@
-# Installs the same files as tools/extension.mk; tools/check-meson compares.
+# Installs the same files as tools/extension.mk; tools/check-package compares.
 
 project('repcoord', 'c',
-  version: '1.0',
+  version: run_command('sed', '-n', 's/^default_version = .\\(.*\\).$/\\1/p', 'repcoord.control', check: true).stdout().strip(),
   license: 'PostgreSQL',
   meson_version: '>= 0.57',
   default_options: ['buildtype=debugoptimized'],
@@ -19,7 +19,6 @@ endforeach
 mirror = get_option('mirror')
 chosen = mirror ? '' : ' | grep -v -e mirror -e ^src/format/'
 sources = run_command('sh', '-c', 'ls src/*.c src/*/*.c' + chosen, check: true).stdout().split()
-script_parts = run_command('sh', '-c', 'ls src/*/[0-9][0-9]_*.sql' + chosen, check: true).stdout().split()
 
 # The server's headers and macros rely on these semantics.
 c_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fwrapv', '-fexcess-precision=standard')
@@ -47,13 +46,21 @@ shared_module('repcoord', sources,
   install_rpath: pg['libdir'],
 )
 
-custom_target('install-script',
-  output: 'repcoord--@0@.sql'.format(meson.project_version()),
-  command: [find_program('tools/join-sql'), meson.current_source_dir() / 'src', mirror ? 'yes' : 'no'],
-  depend_files: script_parts,
-  capture: true,
-  install: true,
-  install_dir: pg['sharedir'] / 'extension',
-)
+# The install script, and one for each folder of versions/: see docs/releasing.md.
+scripts = {meson.project_version(): 'src'}
+foreach version : run_command('sh', '-c', '[ ! -d versions ] || ls versions', check: true).stdout().split()
+  scripts += {version: 'versions' / version}
+endforeach
+
+foreach version, folder : scripts
+  custom_target('script-' + version,
+    output: 'repcoord--@0@.sql'.format(version),
+    command: [find_program('tools/join-sql'), meson.current_source_dir() / folder, mirror ? 'yes' : 'no'],
+    depend_files: run_command('sh', '-c', 'ls "$0"/*/[0-9][0-9]_*.sql', folder, check: true).stdout().split(),
+    capture: true,
+    install: true,
+    install_dir: pg['sharedir'] / 'extension',
+  )
+endforeach
 
 install_data('repcoord.control', install_dir: pg['sharedir'] / 'extension')
