@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * database.c
- *	  Statements that concern a whole database, or the extension itself.
+ *	  Statements that concern a whole database.
  *
  * Some statements need a database to have no sessions. Ours should not be what stands
  * in their way, so they are sent away for the statement's length. An update of the
@@ -11,15 +11,11 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_database.h"
-#include "catalog/pg_extension.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
@@ -27,13 +23,10 @@
 #include "utils/wait_event.h"
 
 #include "base/mirror_registry.h"
-#include "base/query.h"
 #include "base/registry.h"
-#include "catalog/known.h"
 #include "catalog/origin.h"
-#include "catalog/rule.h"
-#include "catalog/standing.h"
 #include "ddl/database.h"
+#include "ddl/extension.h"
 
 /* How long DROP DATABASE waits for the cleanup after drop_node(). */
 #define SETTLE_POLL_MS 20
@@ -52,14 +45,6 @@ find_option(List *options, const char *name)
 			return defGetString(option);
 	}
 	return NULL;
-}
-
-bool
-rc_statement_updates_extension(const Node *statement)
-{
-	return IsA(statement, AlterExtensionStmt) &&
-		   strcmp(((const AlterExtensionStmt *) statement)->extname, "repcoord") == 0 &&
-		   superuser() && rc_catalog_installed();
 }
 
 static const char *
@@ -132,34 +117,4 @@ rc_database_statement_begin(const Node *statement)
 		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, SETTLE_POLL_MS, PG_WAIT_EXTENSION);
 #endif
 	return dboid;
-}
-
-/* The coordinator cleans up after the commit, from what it remembers. */
-void
-rc_extension_before_drop(void)
-{
-	rc_query_rows("SELECT repcoord.warn_of_drop()");
-	rc_database_changed_at_commit();
-}
-
-/* Our workers take this lock too, so none comes back before the commit. Returns whether we match. */
-bool
-rc_extension_before_update(void)
-{
-	LockDatabaseObject(ExtensionRelationId, get_extension_oid("repcoord", false), 0, AccessExclusiveLock);
-	return rc_catalog_matches();
-}
-
-/* An update may pass through versions that do not match, but must not stop a node that works. */
-void
-rc_extension_after_update(bool matched)
-{
-	CommandCounterIncrement();
-	if (matched && !rc_catalog_matches())
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("that version of repcoord needs another library than the one that is loaded"),
-				errhint("Restart the server, and then run the update."));
-	rc_known_invalidate();
-	rc_database_changed_at_commit();
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * database.h
- *	  Statements that concern a whole database, or the extension itself.
+ *	  Statements that concern a whole database.
  *
  *-------------------------------------------------------------------------
  */
@@ -11,10 +11,5 @@
 #include "nodes/nodes.h"
 
 extern Oid rc_database_statement_begin(const Node *statement);
-extern void rc_extension_before_drop(void);
-
-extern bool rc_statement_updates_extension(const Node *statement);
-extern bool rc_extension_before_update(void);
-extern void rc_extension_after_update(bool matched);
 
 #endif /* RC_DDL_DATABASE_H */

@@ -7,16 +7,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_extension.h"
-#include "commands/extension.h"
-#include "miscadmin.h"
 #include "storage/ipc.h"
 #include "tcop/utility.h"
 
 #include "base/registry.h"
-#include "catalog/rule.h"
 #include "catalog/standing.h"
 #include "ddl/database.h"
+#include "ddl/extension.h"
 #include "ddl/guard.h"
 #include "ddl/hook.h"
 #include "ddl/trust.h"
@@ -114,24 +111,6 @@ run_truncate(const Utility *utility)
 	PG_END_TRY();
 }
 
-/* Does it name the extension, or its schema? */
-static bool
-drops_extension(const Node *statement)
-{
-	const DropStmt *drop = (const DropStmt *) statement;
-	ListCell *cell;
-
-	if (!IsA(statement, DropStmt) ||
-		(drop->removeType != OBJECT_EXTENSION && drop->removeType != OBJECT_SCHEMA))
-		return false;
-	foreach(cell, drop->objects)
-	{
-		if (strcmp(strVal(lfirst(cell)), "repcoord") == 0)
-			return true;
-	}
-	return false;
-}
-
 /* These can evaluate an expression outside the executor, or give a sequence a new file. */
 static bool
 may_draw_ids(const Node *statement)
@@ -162,7 +141,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 
 	if (may_draw_ids(statement) && rc_id_fence_check())
 		error_context_stack = &callback;
-	if (drops_extension(statement) && superuser() && rc_catalog_installed())
+	if (rc_statement_drops_extension(statement))
 		rc_extension_before_drop();
 
 	rc_ids_check_statement(statement);
