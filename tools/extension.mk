@@ -65,6 +65,11 @@ ifdef WERROR
 override CFLAGS += -Werror
 endif
 
+# Such a library loads only into a server that has ASan's runtime preloaded.
+ifdef SANITIZE
+override CFLAGS += -g -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+endif
+
 # A stamp is rewritten only when its text changes.  That way a switch to
 # another server, or a deleted source file, rebuilds what it affects.
 flags.stamp: text := $(VERSION) $(CC) $(CFLAGS) $(CPPFLAGS)

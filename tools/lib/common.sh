@@ -50,5 +50,6 @@ cache=$(cd "$cache" && pwd)
 
 source "$root/tools/lib/packages.sh"
 source "$root/tools/lib/servers.sh"
+source "$root/tools/lib/checks.sh"
 source "$root/tools/lib/sandbox.sh"
 source "$root/tools/lib/clusters.sh"

@@ -87,6 +87,7 @@ private_server() {
 		'"make install" and "make installcheck" need none'
 
 	build "$pg_config" install DESTDIR="$tree"
+	[[ -z ${SANITIZE:-} ]] || sanitize_server "$bin"
 	echo "$bin"
 }
 

@@ -16,7 +16,7 @@ chosen_servers() {
 		return
 	fi
 	for major in ${PG:-$1}; do
-		find_server "$major"
+		if [[ -n ${CASSERT:-} ]]; then asserting_server "$major"; else find_server "$major"; fi
 	done
 }
 
@@ -100,6 +100,7 @@ build() {
 	elif ! have curl-config; then
 		need_packages libcurl4-openssl-dev
 	fi
+	dir+=${SANITIZE:+-sanitized}
 	mkdir -p "$dir"
 	flock "$dir/lock" make -s -k -j"$(nproc)" -C "$dir" -f "$root/Makefile" \
 		PG_CONFIG="$pg_config" MIRROR="${MIRROR:-yes}" "$@" >&2
