@@ -69,7 +69,11 @@ parse_protocol(DefElem *option)
 	int newest_read = pg_strtoint32(defGetString(option));
 
 	if (newest_read < RC_PROTOCOL_OLDEST)
-		invalid_value(option, psprintf("protocol version %d or later", RC_PROTOCOL_OLDEST));
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the source speaks protocol versions %d to %d, and the subscriber none after %d",
+					   RC_PROTOCOL_OLDEST, RC_PROTOCOL_NEWEST, newest_read),
+				errhint("Upgrade repcoord on the subscriber."));
 	return Min(newest_read, RC_PROTOCOL_NEWEST);
 }
 

@@ -3,14 +3,20 @@
  * frame.c
  *	  Frames: runs of whole messages, compressed together.
  *
- * A frame is a codec byte, the size of its messages, and the messages in that
- * codec. No state passes from one frame's compression to the next.
+ * A frame is a codec byte, the size of its messages, the messages in that codec, and
+ * a checksum. No state passes from one frame's compression to the next.
+ *
+ * Most changed bits would leave a well-formed row with another value, and TCP's own
+ * checksum is weak and ends at each proxy.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include <zstd.h>
+
+#include "port/pg_bswap.h"
+#include "port/pg_crc32c.h"
 
 #include "wire/frame.h"
 
@@ -38,6 +44,18 @@ require_memory(void *pointer)
 	if (pointer == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 	return pointer;
+}
+
+/* In network byte order. */
+static pg_crc32c
+checksum_of(const char *data, size_t length)
+{
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, data, length);
+	FIN_CRC32C(crc);
+	return pg_hton32(crc);
 }
 
 void
@@ -73,6 +91,7 @@ rc_frame_flush(RcFrameWriter *writer)
 {
 	StringInfo messages = &writer->messages;
 	StringInfo frame = &writer->frame;
+	pg_crc32c checksum;
 
 	if (messages->len == 0)
 		return;
@@ -86,15 +105,29 @@ rc_frame_flush(RcFrameWriter *writer)
 		frame->data[0] = CODEC_NONE;
 		appendBinaryStringInfoNT(frame, messages->data, messages->len);
 	}
+	checksum = checksum_of(frame->data, frame->len);
+	appendBinaryStringInfoNT(frame, (const char *) &checksum, sizeof(checksum));
 	resetStringInfo(messages);
 	writer->sink(writer->sink_arg, frame->data, frame->len);
+}
+
+/* A reader of what precedes the checksum. */
+static RcReader
+verify_checksum(const char *frame, int length)
+{
+	RcReader in = {frame, frame + Max(length - (int) sizeof(pg_crc32c), 0)};
+	pg_crc32c checksum = checksum_of(in.next, in.end - in.next);
+
+	if (rc_at_end(&in) || memcmp(in.end, &checksum, sizeof(checksum)) != 0)
+		rc_wire_damaged("A frame does not match its checksum.");
+	return in;
 }
 
 /* A reader of the frame's messages, which lie in "frame" or in "scratch". */
 RcReader
 rc_frame_open(const char *frame, int length, StringInfo scratch)
 {
-	RcReader in = {frame, frame + length};
+	RcReader in = verify_checksum(frame, length);
 	uint8 codec = rc_get_byte(&in);
 	size_t size = rc_get_bounded(&in, MAX_FRAME_SIZE);
 	size_t rest = in.end - in.next;
