@@ -49,12 +49,18 @@ read_message(RcReader *in, RcParcel *parcel, RcChunks *chunks)
 {
 	RcMessageType type = rc_get_byte(in);
 
+	/* The change points into its frame, and is laid out as its table says. */
+	if (parcel->change.type != RC_MSG_TRUNCATE)
+		rc_wire_damaged("A parked change is followed by more.");
+
 	if (type == RC_MSG_HELLO)
 		parcel->encoding = rc_read_hello(in);
 	else if (type == RC_MSG_TABLE)
 		parcel->table = rc_read_table(in, parcel->encoding);
 	else if (type == RC_MSG_CHUNK)
 		rc_read_chunk(in, chunks);
+	else if (type != RC_MSG_INSERT && type != RC_MSG_UPDATE && type != RC_MSG_DELETE)
+		rc_wire_damaged("A parked change has an unknown type.");
 	else if (parcel->table != NULL && rc_read_table_id(in) == parcel->table->id)
 	{
 		parcel->change.type = type;
@@ -80,8 +86,9 @@ rc_parcel_unpack(const bytea *bytes)
 		const char *frame = rc_get_bytes(&frames, &length);
 		RcReader in = rc_frame_open(frame, length, &scratch);
 
-		while (!rc_at_end(&in))
+		do
 			read_message(&in, &parcel, &chunks);
+		while (!rc_at_end(&in));
 	}
 	return parcel;
 }

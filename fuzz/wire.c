@@ -1,0 +1,348 @@
+/*-------------------------------------------------------------------------
+ *
+ * wire.c
+ *	  Fuzzes the readers of frames, messages, values and parked changes.
+ *
+ * The first byte says what the rest is. Frames get a right checksum here, so that
+ * damage gets in. What a reader accepts must be written and read back unchanged, and
+ * each value must be one that its type's own input function would take.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "port/pg_bswap.h"
+#include "port/pg_crc32c.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "backend.h"
+#include "wire/parcel.h"
+
+enum
+{
+	AS_MESSAGES,
+	AS_FRAME,
+	AS_PARCEL,
+	INPUT_KINDS,
+};
+
+typedef struct Stream
+{
+	int encoding;
+	RcTable *table;
+	RcChunks chunks;
+	RcBegin begin;
+	bool in_part;
+} Stream;
+
+static void read_frame(Stream *stream, const char *frame, int length);
+
+static void
+check_value(const RcColumn *column, const RcValue *value, int encoding)
+{
+	char *text = rc_value_print(column, value, encoding);
+	Oid input;
+	Oid ioparam;
+
+	if (!pg_verifymbstr(text, (int) strlen(text), true))
+		elog(ERROR, "a value has the wrong encoding");
+	if (column->form == RC_FORM_PRINTED)
+		return;
+	if (column->form == RC_FORM_NUMERIC)
+	{
+		Datum number = rc_value_decode(column, value, encoding);
+
+		DirectFunctionCall1(hash_numeric, number);
+		DirectFunctionCall2(numeric_sub, number, number);
+	}
+
+	getTypeInputInfo(column->type, &input, &ioparam);
+	PG_TRY();
+	{
+		OidInputFunctionCall(input, text, ioparam, -1);
+	}
+	PG_CATCH();
+	{
+		elog(ERROR, "type %u does not take the value \"%.100s\"", column->type, text);
+	}
+	PG_END_TRY();
+}
+
+static void
+check_row(const RcTable *table, const RcValue *values, int encoding)
+{
+	for (int i = 0; values != NULL && i < table->ncolumns; i++)
+	{
+		if (values[i].state == RC_VALUE_PRESENT)
+			check_value(&table->columns[i], &values[i], encoding);
+	}
+}
+
+static void
+check_change(const RcParcel *parcel)
+{
+	bytea *packed;
+	bytea *repacked;
+	RcParcel unpacked;
+
+	if (parcel->change.type == RC_MSG_TRUNCATE)
+		return;
+	check_row(parcel->table, parcel->change.key, parcel->encoding);
+	check_row(parcel->table, parcel->change.row, parcel->encoding);
+
+	packed = rc_parcel_pack(parcel);
+	unpacked = rc_parcel_unpack(packed);
+	repacked = rc_parcel_pack(&unpacked);
+	if (VARSIZE(packed) != VARSIZE(repacked) || memcmp(packed, repacked, VARSIZE(packed)) != 0)
+		elog(ERROR, "a change is not the same once it has been parked");
+}
+
+static void
+read_change(Stream *stream, RcReader *in, RcMessageType type)
+{
+	RcParcel parcel = {.table = stream->table, .encoding = stream->encoding, .change.type = type};
+
+	if (stream->table == NULL)
+		rc_wire_damaged("There is no table.");
+	(void) rc_read_table_id(in);
+	rc_read_change(in, stream->table, &stream->chunks, &parcel.change);
+	check_change(&parcel);
+	rc_chunks_release(&stream->chunks);
+}
+
+static void
+read_part(Stream *stream, RcReader *in)
+{
+	RcPart part = rc_read_part(in);
+
+	if (stream->in_part)
+		rc_wire_damaged("A part holds another.");
+	stream->in_part = true;
+	read_frame(stream, part.frame, part.length);
+	stream->in_part = false;
+}
+
+static void
+read_message(Stream *stream, RcReader *in)
+{
+	RcMessageType type = rc_get_byte(in);
+
+	switch (type)
+	{
+		case RC_MSG_HELLO:
+			stream->encoding = rc_read_hello(in);
+			return;
+		case RC_MSG_BEGIN:
+			rc_read_begin(in, &stream->begin);
+			return;
+		case RC_MSG_COMMIT:
+			(void) rc_read_commit(in, &stream->begin);
+			return;
+		case RC_MSG_TABLE:
+			stream->table = rc_read_table(in, stream->encoding);
+			return;
+		case RC_MSG_CHUNK:
+			rc_read_chunk(in, &stream->chunks);
+			return;
+		case RC_MSG_INSERT:
+		case RC_MSG_UPDATE:
+		case RC_MSG_DELETE:
+			read_change(stream, in, type);
+			return;
+		case RC_MSG_TRUNCATE:
+			(void) rc_read_truncate(in);
+			return;
+		case RC_MSG_POSITION:
+			rc_read_position(in, &(RcPosition){0});
+			return;
+		case RC_MSG_RULES_CHANGED:
+			return;
+		case RC_MSG_GAP:
+			(void) cstring_to_text(rc_read_gap(in, stream->encoding, &(Oid){0}));
+			return;
+		case RC_MSG_SCANNED:
+			(void) rc_read_scanned(in);
+			return;
+		case RC_MSG_VERSION:
+			(void) rc_read_version(in);
+			return;
+		case RC_MSG_DDL:
+			(void) cstring_to_text(rc_read_ddl(&stream->chunks, stream->encoding));
+			rc_chunks_release(&stream->chunks);
+			return;
+		case RC_MSG_PART:
+			read_part(stream, in);
+			return;
+		case RC_MSG_SUBXACT:
+		case RC_MSG_PARTS_COMMIT:
+		case RC_MSG_PARTS_ABORT:
+			(void) rc_read_xid(in);
+			return;
+	}
+	rc_wire_damaged("A message has an unknown type.");
+}
+
+static StringInfo
+with_checksum(const char *data, int length)
+{
+	StringInfo frame = makeStringInfo();
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, data, length);
+	FIN_CRC32C(crc);
+	crc = pg_hton32(crc);
+	appendBinaryStringInfo(frame, data, length);
+	appendBinaryStringInfo(frame, (const char *) &crc, sizeof(crc));
+	return frame;
+}
+
+static void
+read_frame(Stream *stream, const char *data, int length)
+{
+	StringInfo frame = with_checksum(data, length);
+
+	for (RcReader in = rc_frame_open(frame->data, frame->len, makeStringInfo()); !rc_at_end(&in);)
+		read_message(stream, &in);
+}
+
+static void
+read_parcel(RcReader *in)
+{
+	StringInfo frames = makeStringInfo();
+	RcParcel parcel;
+
+	while (!rc_at_end(in))
+	{
+		int length;
+		const char *data = rc_get_bytes(in, &length);
+		StringInfo frame = with_checksum(data, length);
+
+		rc_put_bytes(frames, frame->data, frame->len);
+	}
+	parcel = rc_parcel_unpack(cstring_to_text_with_len(frames->data, frames->len));
+	check_change(&parcel);
+}
+
+void
+fuzz_input(const char *data, int length)
+{
+	RcReader in = {data, data + length};
+	int kind = rc_get_byte(&in) % INPUT_KINDS;
+	Stream stream = {
+		.encoding = PG_UTF8,
+		.chunks.context = AllocSetContextCreate(CurrentMemoryContext, "chunks", ALLOCSET_SMALL_SIZES),
+	};
+
+	if (kind == AS_FRAME)
+		read_frame(&stream, in.next, length - 1);
+	else if (kind == AS_PARCEL)
+		read_parcel(&in);
+	while (kind == AS_MESSAGES && !rc_at_end(&in))
+		read_message(&stream, &in);
+}
+
+static void
+add_seed(int kind, const char *data, int length)
+{
+	StringInfo seed = makeStringInfo();
+
+	rc_put_byte(seed, kind);
+	if (kind == AS_PARCEL)
+		rc_put_uint(seed, length);
+	appendBinaryStringInfo(seed, data, length);
+	fuzz_add_seed(seed->data, seed->len);
+}
+
+static void
+add_frame(void *kind, const char *frame, int length)
+{
+	add_seed(*(int *) kind, frame, length - (int) sizeof(pg_crc32c));
+}
+
+static void
+add_messages(RcFrameWriter *writer, int kind)
+{
+	add_seed(AS_MESSAGES, writer->messages.data, writer->messages.len);
+	writer->sink_arg = &kind;
+	rc_frame_flush(writer);
+}
+
+static void
+add_value_seeds(RcFrameWriter *writer, Oid type, char *text)
+{
+	RcColumn columns[] = {
+		{"id", INT4OID, -1, true, false, RC_FORM_INTEGER},
+		{"v", type, -1, false, false, rc_value_form(type)},
+	};
+	RcTable table = {.id = 1, .nspname = "s", .relname = "t", .ncolumns = 2, .columns = columns};
+	RcValue row[2] = {{.integer = 1}, {.data = text, .length = (int) strlen(text)}};
+	RcChange changes[] = {{RC_MSG_INSERT, NULL, row}, {RC_MSG_UPDATE, row, row}, {RC_MSG_DELETE, row, NULL}};
+	Oid input;
+	Oid ioparam;
+
+	getTypeInputInfo(type, &input, &ioparam);
+	if (columns[1].form != RC_FORM_PRINTED)
+		rc_value_encode(&columns[1], NULL, OidInputFunctionCall(input, text, ioparam, -1), &row[1]);
+	for (size_t i = 0; i < lengthof(changes); i++)
+	{
+		rc_write_hello(writer, RC_PROTOCOL_NEWEST, i == 1 ? PG_LATIN1 : PG_UTF8);
+		rc_write_table(&writer->messages, &table);
+		rc_write_change(writer, &table, &changes[i]);
+		add_messages(writer, i == 0 ? AS_FRAME : AS_PARCEL);
+	}
+}
+
+void
+fuzz_add_seeds(void)
+{
+	static const struct
+	{
+		Oid type;
+		char *text;
+	} values[] = {
+		{BOOLOID, "t"},
+		{INT2OID, "-32768"},
+		{INT8OID, "9223372036854775807"},
+		{FLOAT4OID, "1.5"},
+		{FLOAT8OID, "NaN"},
+		{DATEOID, "4714-11-24 BC"},
+		{TIMEOID, "24:00"},
+		{TIMESTAMPOID, "294276-12-31 23:59:59"},
+		{TIMESTAMPTZOID, "infinity"},
+		{BYTEAOID, "\\x00ff"},
+		{UUIDOID, "00112233-4455-6677-8899-aabbccddeeff"},
+		{TEXTOID, "caf\xc3\xa9"},
+		{NUMERICOID, "-12345.678"},
+		{NUMERICOID, "1e-300"},
+		{NUMERICOID, "Infinity"},
+		{JSONBOID, "{}"},
+	};
+	RcBegin begin = {.commit_lsn = 1000, .relayed = true};
+	RcFrameWriter writer;
+
+	rc_frame_writer_init(&writer, true, add_frame, &(int){AS_FRAME});
+	for (size_t i = 0; i < lengthof(values); i++)
+		add_value_seeds(&writer, values[i].type, values[i].text);
+	add_value_seeds(&writer, TEXTOID, psprintf("%600s", "compressed"));
+	add_value_seeds(&writer, TEXTOID, psprintf("%17000s", "chunked"));
+
+	rc_write_begin(&writer, &begin);
+	rc_write_ddl(&writer, "{}");
+	rc_write_truncate(&writer, list_make2_oid(1, 2));
+	rc_write_gap(&writer, 1, "why");
+	rc_write_rules_changed(&writer);
+	rc_write_subxact(&writer, 7);
+	rc_write_commit(&writer, 48);
+	rc_write_position(&writer, &(RcPosition){.lsn = 2000});
+	rc_write_scanned(&writer, 1, 2);
+	rc_write_version(&writer, &(RcVersion){0});
+	add_messages(&writer, AS_FRAME);
+
+	writer.sink_arg = &(int){AS_FRAME};
+	rc_write_part(&writer, &(RcPart){.xid = 7, .begin = begin, .frame = "\0\2N\7", .length = 4});
+}
