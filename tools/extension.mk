@@ -1,7 +1,11 @@
 # The PGXS half of the Makefile.  meson.build must install the same files.
 
 sources := $(sort $(wildcard $(root)/src/*.c $(root)/src/*/*.c))
-script_parts := $(wildcard $(root)/src/*/[0-9][0-9]_*.sql)
+script_parts := $(wildcard $(addprefix $(root)/,$(addsuffix /*/[0-9][0-9]_*.sql,src versions/*)))
+
+# Beside the install script, each folder of versions/ is a script: see docs/releasing.md.
+version := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(root)/repcoord.control)
+other_versions := $(notdir $(wildcard $(root)/versions/*))
 
 # MIRROR=no leaves out the Iceberg mirror, and libcurl with it.
 MIRROR ?= yes
@@ -17,7 +21,7 @@ endif
 EXTENSION = repcoord
 MODULE_big = repcoord
 OBJS = $(sources:$(root)/%.c=%.o)
-DATA_built = repcoord--1.0.sql
+DATA_built = $(patsubst %,repcoord--%.sql,$(version) $(other_versions))
 EXTRA_CLEAN = $(OBJS:.o=.d) flags.stamp sources.stamp
 
 PG_CPPFLAGS = -I$(root)/src -I$(libpq_srcdir) -idirafter $(root)/tools/include
@@ -85,8 +89,8 @@ $(OBJS): %.o: %.c flags.stamp
 
 $(shlib): sources.stamp
 
-$(DATA_built): $(script_parts) sources.stamp $(root)/tools/join-sql
-	$(root)/tools/join-sql $(root)/src $(MIRROR) >$@
+$(DATA_built): repcoord--%.sql: $(script_parts) sources.stamp $(root)/tools/join-sql
+	$(root)/tools/join-sql $(root)/$(if $(filter $(version),$*),src,versions/$*) $(MIRROR) >$@
 
 installcheck:
 	@PG_CONFIG='$(PG_CONFIG)' $(root)/tools/test --installed

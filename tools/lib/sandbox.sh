@@ -65,14 +65,12 @@ save_logs() {
 	note "the logs are in $saved"
 }
 
-# private_server PG_CONFIG: builds the extension, installs it into a copy of
-# that server, and prints the copy's bin folder.  PostgreSQL finds its files
-# relative to its executable, so a copy with the same layout is a whole server.
-private_server() {
-	local pg_config=$1 tree part dir bin
+# copy_server PG_CONFIG TREE: copies that server, less any repcoord, and prints
+# the copy's bin folder.  PostgreSQL finds its files relative to its executable,
+# so a copy with the same layout is a whole server.
+copy_server() {
+	local pg_config=$1 tree=$2 part dir bin
 
-	tree=$(mktemp -d "$sandbox/server-$(major_of "$pg_config").XXX")
-	chmod 755 "$tree"
 	for part in bindir pkglibdir sharedir; do
 		dir=$("$pg_config" --$part)
 		mkdir -p "$tree${dir%/*}"
@@ -85,7 +83,17 @@ private_server() {
 	lives_in "$bin" "$tree" || repoint_conda_server "$bin" "$tree"
 	lives_in "$bin" "$tree" || die "the server of $pg_config does not work from a copy;" \
 		'"make install" and "make installcheck" need none'
+	echo "$bin"
+}
 
+# private_server PG_CONFIG: builds the extension, installs it into a copy of
+# that server, and prints the copy's bin folder.
+private_server() {
+	local pg_config=$1 tree bin
+
+	tree=$(mktemp -d "$sandbox/server-$(major_of "$pg_config").XXX")
+	chmod 755 "$tree"
+	bin=$(copy_server "$pg_config" "$tree")
 	build "$pg_config" install DESTDIR="$tree"
 	[[ -z ${SANITIZE:-} ]] || sanitize_server "$bin"
 	echo "$bin"
