@@ -50,9 +50,9 @@ SELECT repcoord.parse_mirror_options('s3://bucket', '{"access_key_id": "key"}');
 SELECT repcoord.parse_mirror_options('s3://bucket', '{"access_key_id": "key", "secret_access_key": "secret\n"}');
 
 -- A role that may configure repcoord still may not write to the server's disk.
-CREATE ROLE regress_operator REPLICATION;
-GRANT ALL ON ALL TABLES IN SCHEMA repcoord TO regress_operator;
-GRANT ALL ON ALL ROUTINES IN SCHEMA repcoord TO regress_operator;
+CREATE ROLE regress_operator IN ROLE repcoord_admin;
+GRANT CREATE ON DATABASE :"DBNAME" TO regress_operator;
+ALTER TABLE items OWNER TO regress_operator;
 CREATE SCHEMA taken_live AUTHORIZATION regress_operator;
 SELECT repcoord.create_mirror('taken', :'folder', '{s}');
 SET ROLE regress_operator;

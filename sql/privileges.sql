@@ -25,16 +25,20 @@ SELECT relname FROM pg_class
 WHERE relnamespace = 'repcoord'::regnamespace AND relkind IN ('r', 'v')
 	AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE');
 
--- It may execute only what subscribers call, and those that tell anything need REPLICATION.
-SELECT proname FROM pg_proc
+-- It may execute what applications call, and what subscribers do, all of which refuses it.
+CREATE FUNCTION pg_temp.outcome(f pg_proc) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+	EXECUTE format('SELECT %s(%s)', f.oid::regproc, (
+		SELECT string_agg(format('%L::%s', CASE WHEN t::regtype::text ~ '\[|json' THEN '{}' WHEN t = 'uuid'::regtype THEN md5('')
+			WHEN t = 'text'::regtype THEN '' ELSE '1' END, t::regtype), ', ') FROM unnest(f.proargtypes) t));
+	RETURN 'open';
+EXCEPTION WHEN OTHERS THEN
+	RETURN SQLERRM;
+END
+$$;
+SELECT proname, CASE WHEN proname = 'checked_setval' THEN 'as setval()' ELSE pg_temp.outcome(p) END AS outcome FROM pg_proc p
 WHERE pronamespace = 'repcoord'::regnamespace AND has_function_privilege(oid, 'EXECUTE')
-ORDER BY proname;
-SELECT repcoord.identify_node();
-SELECT repcoord.manifest('{s}');
-SELECT repcoord.definitions('{s}', '{}');
-SELECT repcoord.read_table('items'::regclass, '{sets,s}');
-SELECT repcoord.await_rules();
-SELECT repcoord.mark_position();
+ORDER BY 2, 1;
 
 -- Its own writes and DDL work, under the guard.
 INSERT INTO items VALUES (1, 1);
@@ -51,5 +55,19 @@ SELECT proname FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
 WHERE pronamespace = 'repcoord'::regnamespace AND lanname <> 'c'
 	AND NOT coalesce(proconfig @> '{"search_path=pg_catalog, pg_temp"}', false);
 
+-- An administrator writes none of our tables, and has no public call closed to it but these.
+SELECT relname FROM pg_class
+WHERE relnamespace = 'repcoord'::regnamespace AND relkind = 'r'
+	AND has_table_privilege('repcoord_admin', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE');
+SELECT proname FROM pg_proc
+WHERE pronamespace = 'repcoord'::regnamespace AND obj_description(oid, 'pg_proc') IS NOT NULL
+	AND proname !~ 'mirror' AND NOT has_function_privilege('repcoord_admin', oid, 'EXECUTE')
+ORDER BY proname;
+
+-- No function behind a gate still goes by the name that the gate has taken.
+SELECT proname FROM pg_proc
+WHERE pronamespace = 'repcoord'::regnamespace AND proname ~ '_body$' AND prosrc ~ ('[^.\w]' || left(proname, -5) || '\.\w');
+
+DROP FUNCTION pg_temp.outcome;
 DROP ROLE regress_plain;
 DROP EXTENSION repcoord;

@@ -78,13 +78,31 @@ $other->refuses('SELECT ' . mirror_call('lake', $location, %store), [qr/belongs 
 my %keyless = %store{qw(endpoint region)};
 new_mirror($other, 'lake', location => 's3://lake/other', %keyless)->flush->holds('t', undef, 'keys can come from the server\'s environment');
 $other->sql(
-	'CREATE ROLE operator REPLICATION; GRANT ALL ON ALL TABLES IN SCHEMA repcoord TO operator;
-	GRANT ALL ON ALL ROUTINES IN SCHEMA repcoord TO operator'
+	q{CREATE ROLE operator IN ROLE repcoord_admin; GRANT CREATE ON DATABASE other TO operator;
+	CREATE TABLE secrets AS SELECT 1 AS id}
 );
+$other->refuses('SET ROLE operator; SELECT ' . mirror_call('mine', 's3://lake/mine', sets => ['lake'], %store),
+	[qr/who owns table public.t/], 'an administrator mirrors only its own tables');
+$other->sql('ALTER TABLE t OWNER TO operator');
 $other->refuses('SET ROLE operator; SELECT ' . mirror_call('mine', 's3://lake/mine', sets => ['lake'], %keyless),
 	[qr/no credentials/], 'but not for just any role');
 $other->refuses(qq{SET ROLE operator; SELECT repcoord.alter_mirror('lake', '{"endpoint": "$minio->{endpoint}"}')},
-	[qr/no credentials/], 'nor through another\'s mirror');
+	[qr/who owns mirror "lake"/], 'nor through another\'s mirror');
+
+$other->returns(
+	'SET ROLE operator; SELECT FROM ' . mirror_call('mine', 's3://lake/mine', sets => ['lake'], %store) . q{;
+	ALTER TABLE t ADD n int DEFAULT 2; CALL repcoord.flush_mirror('mine');
+	TABLE mine_live.t; SELECT name FROM repcoord.mirrors; SELECT repcoord.export_query('mine', 'copy', 'TABLE t')},
+	'1|2, mine, 1', 'with keys of its own, it runs a mirror'
+);
+$other->refuses(q{SET ROLE operator; SELECT repcoord.export_query('mine', 'stolen', 'TABLE secrets')},
+	[qr/permission denied for table secrets/], 'and exports with its own rights');
+my $why = q{SELECT reason ~ '%s' FROM repcoord.mirrors WHERE name = 'mine'};
+$other->sql(q{SELECT repcoord.publish('lake', 'secrets')});
+$other->eventually_returns(sprintf($why, 'who owns table public.secrets'), 't', 'another\'s table holds the mirror');
+$other->sql(q{SELECT repcoord.unpublish('lake', 'secrets'); REVOKE repcoord_admin FROM operator});
+$other->eventually_returns(sprintf($why, 'nor a member of repcoord_admin'), 't', 'and so does the loss of the role');
+$other->sql(q{SELECT repcoord.drop_mirror('mine')});
 $other->sql(q{SELECT repcoord.drop_mirror('lake')});
 
 #

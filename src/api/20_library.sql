@@ -27,7 +27,7 @@ CREATE FUNCTION repcoord.await_rules() RETURNS pg_lsn
 CREATE FUNCTION repcoord.read_table(tbl oid, options text[]) RETURNS SETOF bytea
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_read_table';
 
--- An actor of 0 is the caller.  See ddl/trust.c.
+-- An actor of 0 is the principal.  See ddl/trust.c.
 CREATE FUNCTION repcoord.run_ddl(statement text, actor oid = 0) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_run_ddl';
 CREATE FUNCTION repcoord.query_as(query text, actor oid) RETURNS text
@@ -40,7 +40,7 @@ CREATE FUNCTION repcoord.wal_end() RETURNS pg_lsn
 CREATE FUNCTION repcoord.mark_position() RETURNS pg_lsn
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_mark_position';
 
-CREATE FUNCTION repcoord.check_dsn(dsn text) RETURNS void
+CREATE FUNCTION repcoord.check_dsn(dsn text, confined boolean = false) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_check_dsn';
 CREATE FUNCTION repcoord.host_count(dsn text) RETURNS int
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_host_count';
@@ -91,8 +91,6 @@ CREATE FUNCTION repcoord.timelines() RETURNS TABLE (id bigint, began pg_lsn, end
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_timelines';
 CREATE FUNCTION repcoord.refuse_while_upgrading() RETURNS trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_refuse_while_upgrading';
-CREATE FUNCTION repcoord.caller_is_superuser() RETURNS boolean
-	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_caller_is_superuser';
 
 -- The value that nextval() would give next, were there no bounds.
 CREATE FUNCTION repcoord.next_value(seq regclass) RETURNS numeric

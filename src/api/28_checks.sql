@@ -105,6 +105,7 @@ BEGIN
 	IF repcoord.qualified(tbl) IS NULL THEN
 		RAISE undefined_table USING MESSAGE = format('relation with OID %s does not exist', tbl);
 	END IF;
+	PERFORM repcoord.require_relation(tbl);
 
 	FOR member IN SELECT c.* FROM repcoord.tree(tbl) t JOIN pg_class c ON c.oid = t LOOP
 		problem := CASE

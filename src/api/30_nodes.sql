@@ -11,6 +11,13 @@ CREATE FUNCTION repcoord.probe(dsn text, label text) RETURNS jsonb LANGUAGE sql 
 	$probe$)::jsonb
 $$;
 
+-- For statements that hold a DSN, which the peer would log with an error.  A lesser role cannot
+-- prevent that, so the function that it calls starts with check_dsn().
+CREATE FUNCTION repcoord.unlogged(statements text) RETURNS text IMMUTABLE LANGUAGE sql AS $$
+	SELECT $quiet$SELECT set_config('log_min_error_statement', 'panic', false)
+		WHERE current_setting('is_superuser')::boolean; $quiet$ || statements
+$$;
+
 -- For callers that must go on when a peer is down.
 CREATE FUNCTION repcoord.try_remote(dsn text, node text, sql text, standby int = 0,
 	OUT value text, OUT error text)
@@ -30,10 +37,13 @@ SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT name, uuid, repcoord.this_system() FROM repcoord.node WHERE is_local;
 $$;
 
+-- A DSN belongs to its subscription's owner.  The node's own belongs to its fleet's, or to whoever first gives it.
 CREATE FUNCTION repcoord.set_connection(id uuid, dsn text) RETURNS void LANGUAGE sql AS $$
-	INSERT INTO repcoord.connection AS c VALUES (id, dsn)
+	INSERT INTO repcoord.connection AS c VALUES (id, dsn, coalesce(
+		(SELECT owner FROM repcoord.subscription s WHERE s.id = $1 OR in_fleet ORDER BY s.id <> $1 LIMIT 1), repcoord.principal()))
 	ON CONFLICT ON CONSTRAINT connection_pkey DO UPDATE SET dsn = excluded.dsn
-	WHERE c.dsn <> excluded.dsn
+	WHERE c.dsn <> excluded.dsn;
+	SELECT repcoord.confine(c.dsn) FROM repcoord.connection c WHERE c.id = $1 AND NOT repcoord.is_superuser(owner);
 $$;
 
 CREATE FUNCTION repcoord.dsn_of(id uuid, node text) RETURNS text LANGUAGE plpgsql AS $$
@@ -61,6 +71,7 @@ BEGIN
 
 	IF EXISTS (SELECT FROM repcoord.local_node) THEN
 		node := repcoord.require_node();
+		PERFORM repcoord.require_fleet();
 		IF node.name <> name THEN
 			RAISE duplicate_object USING
 				MESSAGE = format('this database is already node "%s"', node.name),
@@ -125,6 +136,7 @@ $$;
 
 -- A stream that has stopped tries again.
 CREATE FUNCTION repcoord.store_dsn(n repcoord.node, dsn text) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.require_fleet() WHERE n.role <> 'peer';
 	SELECT repcoord.set_connection(n.uuid, dsn) WHERE n.is_local;
 	SELECT repcoord.set_connection(id, dsn) FROM repcoord.subscription WHERE source = n.name;
 	UPDATE repcoord.subscription SET resumes = resumes + 1 WHERE source = n.name;
@@ -143,7 +155,7 @@ BEGIN
 	PERFORM repcoord.require_node() WHERE NOT FOUND OR local.standing = 'standby';
 	PERFORM repcoord.lock_configuration();
 
-	SELECT * INTO n FROM repcoord.node x WHERE x.name IN (set_dsn.node, btrim(set_dsn.node)) ORDER BY x.name <> set_dsn.node;
+	SELECT * INTO n FROM repcoord.node x WHERE x.name IN ($1, btrim($1)) ORDER BY x.name <> $1;
 	IF NOT FOUND THEN
 		RAISE undefined_object USING MESSAGE = format('node "%s" is not known here', node),
 			HINT = format('The nodes are: %s.', (SELECT string_agg(name, ', ' ORDER BY name) FROM repcoord.node));
@@ -153,9 +165,8 @@ BEGIN
 
 	-- A worker that waits for rejoin() takes nothing else from its hub, and a dump has left it no DSN.
 	IF local.role = 'hub' AND local.is_active AND n.role = 'worker' THEN
-		PERFORM repcoord.try_remote(dsn, n.name, format(
-			'SET log_min_error_statement = panic; SELECT repcoord.learn_dsns(%L, %L, %L)', n.uuid, dsn,
-			repcoord.dsn_of(local.uuid, local.name)));
+		PERFORM repcoord.try_remote(dsn, n.name, repcoord.unlogged(format(
+			'SELECT repcoord.learn_dsns(%L, %L, %L)', n.uuid, dsn, repcoord.dsn_of(local.uuid, local.name))));
 	ELSIF local.role = 'worker' AND n.is_local THEN
 		problem := repcoord.tell_hub(dsn, false);
 	END IF;
@@ -202,6 +213,7 @@ BEGIN
 	IF NOT FOUND THEN
 		RETURN;
 	END IF;
+	PERFORM repcoord.require_everything();
 	is_copy := node.standing IN ('unconfirmed', 'restored');
 	PERFORM repcoord.refuse_for_standing() WHERE NOT is_copy AND node.standing <> 'sound';
 

@@ -121,6 +121,10 @@ BEGIN
 		RAISE wrong_object_type USING
 			MESSAGE = format('cannot publish system schema "%s"', schema_name),
 			HINT = 'Publish the schemas of your application.';
+	ELSIF NOT repcoord.can_act_as((SELECT nspowner FROM pg_namespace WHERE oid = schema)) THEN
+		RAISE insufficient_privilege USING
+			MESSAGE = format('role %s cannot act as the owner of schema "%s"', repcoord.principal(), schema_name),
+			HINT = 'Publish its tables one by one.';
 	END IF;
 	PERFORM repcoord.make_set(set_name);
 
@@ -170,7 +174,7 @@ LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
 	PERFORM repcoord.begin_configuring(), repcoord.check_set_name(set_name),
-		repcoord.require('tbl', tbl), repcoord.require_sets(ARRAY[set_name]);
+		repcoord.require('tbl', tbl), repcoord.require_relation(tbl), repcoord.require_sets(ARRAY[set_name]);
 
 	DELETE FROM repcoord.rule r WHERE r.relid = tbl AND r.set_name = set_name;
 	IF NOT FOUND THEN

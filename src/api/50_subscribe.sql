@@ -10,7 +10,7 @@ BEGIN
 	END IF;
 
 	INSERT INTO repcoord.subscription VALUES (s.*);
-	PERFORM repcoord.set_connection(s.id, dsn), pg_replication_origin_create(repcoord.origin_name(s.id));
+	PERFORM repcoord.check_source_owners(), repcoord.set_connection(s.id, dsn), pg_replication_origin_create(repcoord.origin_name(s.id));
 
 	-- Ours are a launcher, a coordinator and one for each subscription, and core has a launcher.
 	IF (SELECT count(*) + 3 FROM repcoord.subscription) > current_setting('max_worker_processes')::int THEN
@@ -20,12 +20,11 @@ BEGIN
 END
 $$;
 
--- A subscription with the default arguments, owned by the caller.
+-- A subscription with the default arguments, owned by the principal.
 CREATE FUNCTION repcoord.new_subscription(id uuid, name text, source text, sets text[], in_fleet boolean)
 RETURNS repcoord.subscription LANGUAGE sql AS $$
-	SELECT id, name, source, oid::regrole, sets, true, true, true, 'any', NULL::jsonb, in_fleet,
+	SELECT id, name, source, repcoord.principal(), sets, true, true, true, 'any', NULL::jsonb, in_fleet,
 		true, 0::bigint, repcoord.slot_name(id), NULL::pg_lsn, NULL::pg_lsn, NULL::jsonb, false
-	FROM pg_roles WHERE rolname = current_user
 $$;
 
 -- The source's name, uuid and system.

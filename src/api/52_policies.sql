@@ -83,6 +83,7 @@ DECLARE
 	parent regclass;
 BEGIN
 	PERFORM repcoord.check_table(tbl, 'set a conflict policy on');
+	PERFORM repcoord.require_fleet() FROM repcoord.fleet_table WHERE relid = tbl;
 	SELECT l.relid INTO parent FROM repcoord.lineage(tbl) l
 	WHERE l.relid <> tbl AND l.relid IN (SELECT target FROM repcoord.subscribed_table UNION ALL
 		SELECT relid FROM repcoord.fleet_table UNION ALL SELECT relid FROM repcoord.rule);

@@ -1,10 +1,11 @@
 -- Reading conflicts, settling those that are parked, and purging the rest.
 
-CREATE VIEW repcoord.conflicts AS
+CREATE VIEW repcoord.conflicts WITH (security_barrier) AS
 	SELECT id, detected_at, subscription_name AS subscription,
 		coalesce(repcoord.qualified(target), source_name) AS table_name, kind, resolution, key,
 		local_row, remote_row, local_committed_at, remote_committed_at, error
-	FROM repcoord.conflict;
+	FROM repcoord.conflict
+	WHERE repcoord.can_act_as((SELECT relowner FROM pg_catalog.pg_class c WHERE c.oid = target));
 
 CREATE FUNCTION repcoord.parked_count(subscription uuid) RETURNS bigint LANGUAGE sql AS $$
 	SELECT count(DISTINCT conflict) FROM repcoord.parked_key k WHERE k.subscription = parked_count.subscription
@@ -101,7 +102,9 @@ BEGIN
 			HINT = 'Choose apply_remote, keep_local or retry.';
 	END IF;
 
-	PERFORM repcoord.lock_stream(x.subscription) FROM repcoord.conflict x WHERE x.id = id;
+	PERFORM repcoord.require_relation(x.target), repcoord.require_owner(s.owner, format('subscription "%s"', s.name)),
+		repcoord.lock_stream(x.subscription)
+	FROM repcoord.conflict x LEFT JOIN repcoord.subscription s ON s.id = x.subscription WHERE x.id = id;
 	SELECT * INTO c FROM repcoord.conflict x WHERE x.id = id;
 	IF NOT FOUND THEN
 		RAISE undefined_object USING MESSAGE = format('conflict %s does not exist', id),
@@ -145,7 +148,7 @@ DECLARE
 BEGIN
 	PERFORM repcoord.require('subscription', subscription), repcoord.set_enabled(subscription, true);
 	UPDATE repcoord.subscription s SET skip_lsn = (repcoord.stream_status(s.id)).stuck_lsn
-	WHERE name = skip_transaction.subscription RETURNING skip_lsn INTO stuck;
+	WHERE name = $1 RETURNING skip_lsn INTO stuck;
 	IF stuck IS NULL THEN
 		RAISE object_not_in_prerequisite_state USING
 			MESSAGE = format('subscription "%s" is not stuck on a transaction', subscription),

@@ -4,7 +4,7 @@ CREATE FUNCTION repcoord.check_sequence(seq regclass) RETURNS void LANGUAGE plpg
 DECLARE
 	problem text;
 BEGIN
-	PERFORM repcoord.require('seq', seq);
+	PERFORM repcoord.require('seq', seq), repcoord.require_relation(seq);
 	SELECT CASE WHEN seqincrement < 0 THEN 'descends' WHEN seqcycle THEN 'cycles'
 		WHEN relpersistence <> 'p' THEN 'is unlogged or temporary' END INTO problem
 	FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid WHERE seqrelid = seq;
@@ -62,7 +62,7 @@ DECLARE
 	node repcoord.local_node := repcoord.begin_configuring();
 	old repcoord.managed_sequence := (SELECT m FROM repcoord.managed_sequence m WHERE m.seq = seq);
 BEGIN
-	PERFORM repcoord.begin_as_hub() WHERE node.role = 'worker';
+	PERFORM repcoord.begin_as_hub() WHERE node.role <> 'peer';
 	PERFORM repcoord.check_sequence(seq), repcoord.require('method', method);
 	method := lower(btrim(method));
 
@@ -174,7 +174,7 @@ DECLARE
 BEGIN
 	RETURN coalesce(repcoord.owner_in_ledger(seq, id), (
 		SELECT repcoord.remote_value(repcoord.ledger_dsn(), 'the hub',
-			format('SELECT repcoord.owner_in_ledger(%L, %L)', m.hub_seq, id))
+			format('SELECT repcoord.serve_id_owner(%L, %L)', m.hub_seq, id))
 		FROM repcoord.local_node WHERE role = 'worker'));
 END
 $$;
@@ -185,7 +185,7 @@ CREATE FUNCTION repcoord.id_positions() RETURNS jsonb LANGUAGE sql AS $$
 	FROM repcoord.managed_sequence m JOIN pg_sequence s ON s.seqrelid = m.seq
 $$;
 
-CREATE FUNCTION repcoord.id_positions(node text) RETURNS jsonb LANGUAGE sql AS $$
+CREATE FUNCTION repcoord.id_positions_of(node text) RETURNS jsonb LANGUAGE sql AS $$
 	SELECT repcoord.id_positions() FROM repcoord.local_node WHERE name = node
 	UNION ALL
 	SELECT (repcoord.try_remote(c.dsn, w.name, 'SELECT repcoord.id_positions()')).value::jsonb
@@ -205,7 +205,7 @@ SECURITY DEFINER LANGUAGE sql AS $$
 			'preceded by repcoord.reserve_ids()' END AS advice
 	FROM repcoord.id_range r
 	JOIN repcoord.managed_sequence m USING (seq)
-	JOIN (SELECT node, repcoord.id_positions(node) AS positions FROM repcoord.id_range GROUP BY node) asked USING (node),
+	JOIN (SELECT node, repcoord.id_positions_of(node) AS positions FROM repcoord.id_range GROUP BY node) asked USING (node),
 	LATERAL (SELECT asked.positions->m.hub_seq::text) p (place),
 	LATERAL (SELECT CASE WHEN r.state NOT IN ('current', 'spare') THEN r.state
 		WHEN r.high = (place->>0)::bigint THEN 'current' WHEN r.high < (place->>0)::bigint THEN 'spent'

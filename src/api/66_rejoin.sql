@@ -78,7 +78,7 @@ BEGIN
 	SELECT * INTO node FROM repcoord.local_node;
 	PERFORM repcoord.require_node() WHERE NOT FOUND;
 	PERFORM repcoord.refuse_for_standing() WHERE node.standing IN ('standby', 'frozen', 'upgrading');
-	PERFORM repcoord.check_settings(), repcoord.lock_configuration();
+	PERFORM repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_everything();
 	SELECT * INTO node FROM repcoord.local_node;
 
 	PERFORM repcoord.dsn_of(id, source) FROM repcoord.subscription ORDER BY source;

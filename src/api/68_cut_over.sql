@@ -46,7 +46,7 @@ $$;
 
 -- A sequence that repcoord manages here has ids of its own.
 CREATE FUNCTION repcoord.advance_sequences(s repcoord.subscription) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.advance_sequence(local.seq, p.last, p."limit")
+	SELECT repcoord.require_relation(local.seq, s.owner), repcoord.advance_sequence(local.seq, p.last, p."limit")
 	FROM jsonb_to_recordset(repcoord.remote_value(repcoord.dsn_of(s.id, s.source), format('node "%s"', s.source),
 		format('SELECT repcoord.sequence_positions(%L)', s.sets))::jsonb)
 		p (schema text, name text, "table" oid, "column" name, last numeric, "limit" bigint),
@@ -76,6 +76,7 @@ BEGIN
 		RAISE object_in_use USING MESSAGE = format('subscription "%s" belongs to the fleet', subscription),
 			HINT = 'Call repcoord.remove_worker() on the hub.';
 	END IF;
+	PERFORM repcoord.require_owner(s.owner, format('subscription "%s"', s.name));
 
 	SELECT * INTO state, delay FROM repcoord.await_sources(repcoord.begin_waiting(state), s.id);
 	IF delay IS NOT NULL THEN

@@ -2,9 +2,19 @@
 --
 -- pg_monitor may read these, so each is a view of a security definer.
 
+-- Is the caller of a security definer an administrator of every stream and mirror here?
+CREATE FUNCTION repcoord.caller_sees_errors() RETURNS boolean LANGUAGE sql AS $$
+	SELECT repcoord.owner_problem(caller) IS NULL AND NOT EXISTS (
+		SELECT FROM (SELECT owner::oid FROM repcoord.subscription
+			UNION ALL SELECT owner FROM repcoord.connection JOIN repcoord.cleanup USING (id)
+			UNION ALL SELECT (o #>> '{}')::oid FROM repcoord.with_mirrors('mirror_owners') o) owners
+		WHERE NOT repcoord.can_act_as(owner, caller))
+	FROM repcoord.session_caller() caller
+$$;
+
 -- An error's text can quote a row or name a host.  Those of these kinds do neither.
-CREATE FUNCTION repcoord.redact(message text) RETURNS text SECURITY DEFINER LANGUAGE sql AS $$
-	SELECT CASE WHEN repcoord.caller_is_superuser() THEN message ELSE regexp_replace(regexp_replace(message,
+CREATE FUNCTION repcoord.redact(message text) RETURNS text STRICT SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT CASE WHEN repcoord.caller_sees_errors() THEN message ELSE regexp_replace(regexp_replace(message,
 		'\[(08|28|3D)...\] .*', 'the connection has failed; a superuser can see why'),
 		'\[(?!40|53|57|42[7P]|55P03|55R02)([0-9A-Z]{5})\] .*', 'error \1; a superuser can see its text') END
 $$;
@@ -56,6 +66,12 @@ CREATE VIEW repcoord.local_streams AS
 			(9, true, w.state, w.reason)) cases (rank, applies, state, reason)
 		WHERE applies ORDER BY rank LIMIT 1) verdict;
 
+-- On a worker, for its hub.
+CREATE FUNCTION repcoord.report_stream(subscription uuid) RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT to_jsonb(s) || jsonb_build_object('reason', repcoord.redact(reason), 'last_error', repcoord.redact(last_error))
+	FROM repcoord.local_streams s WHERE id = $1
+$$;
+
 -- A worker's stream from its hub, as a row of local_streams, for the hub to show.
 -- "known_error" spares a second wait for a worker that has just failed to answer.
 CREATE FUNCTION repcoord.worker_stream(worker text, known_error text = NULL) RETURNS jsonb LANGUAGE sql AS $$
@@ -72,7 +88,7 @@ CREATE FUNCTION repcoord.worker_stream(worker text, known_error text = NULL) RET
 	LEFT JOIN repcoord.connection c ON c.id = w.subscription
 	CROSS JOIN LATERAL (SELECT w.pushed_version < greatest(w.rejoin_version, 1)) p (is_pending)
 	CROSS JOIN repcoord.try_remote(CASE WHEN l.is_active AND NOT is_pending AND known_error IS NULL THEN c.dsn END, w.name,
-		format('SELECT to_jsonb(s) FROM repcoord.local_streams s WHERE id = %L', w.worker_subscription)) asked
+		format('SELECT repcoord.report_stream(%L)', w.worker_subscription)) asked
 	CROSS JOIN LATERAL (SELECT asked.value, coalesce(known_error, asked.error)) answer (value, error)
 	WHERE w.name = worker
 $$;

@@ -222,12 +222,17 @@ BEGIN
 END
 $$;
 
+-- On a worker, for its hub.
+CREATE FUNCTION repcoord.report_problems() RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT jsonb_agg(to_jsonb(p) || jsonb_build_object('problem', repcoord.redact(p.problem))) FROM repcoord.node_problems() p
+$$;
+
 CREATE FUNCTION repcoord.worker_problems(worker text, dsn text) RETURNS SETOF repcoord.problem LANGUAGE plpgsql AS $$
 BEGIN
 	RETURN QUERY SELECT severity, check_name, CASE WHEN object = worker OR check_name = 'long_transaction' THEN object
 		ELSE format('%s on %s', object, worker) END, problem, fix
 	FROM jsonb_populate_recordset(NULL::repcoord.problem, repcoord.remote_value(dsn, format('node "%s"', worker),
-		'SELECT jsonb_agg(p) FROM repcoord.node_problems() p', 10000)::jsonb);
+		'SELECT repcoord.report_problems()', 10000)::jsonb);
 EXCEPTION WHEN OTHERS THEN
 	RETURN NEXT ('error'::text, 'worker_unreachable'::text, worker, format('[%s] %s', SQLSTATE, SQLERRM),
 		'Start the worker, or call repcoord.set_dsn() if it has moved.'::text);

@@ -6,10 +6,10 @@
 --   done    the workers that have reached that mark
 --   parked  the number of parked changes of each stream seen
 
-CREATE FUNCTION repcoord.describe_stream(stream jsonb) RETURNS text IMMUTABLE LANGUAGE sql AS $$
+CREATE FUNCTION repcoord.describe_stream(stream jsonb) RETURNS text LANGUAGE sql AS $$
 	SELECT format('stream "%s" is %s%s', stream->>'subscription',
 		CASE WHEN stream->>'state' = 'streaming' THEN 'catching up' ELSE stream->>'state' END,
-		': ' || (stream->>'reason'))
+		': ' || repcoord.redact(stream->>'reason'))
 $$;
 
 -- Null if the stream has reached the mark, or else what it is doing.
@@ -143,7 +143,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.wait_for_sync_step(state jsonb, timeout interval) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.wait_for_sync_step(state jsonb, timeout interval) RETURNS jsonb SECURITY DEFINER LANGUAGE plpgsql AS $$
 DECLARE
 	delay text;
 	leftover record;

@@ -121,14 +121,29 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.check_store_rights(location text, options jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.check_store_rights(owner oid, location text, options jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-	IF NOT pg_has_role('pg_write_server_files', 'USAGE') AND (location LIKE 'file:%' OR options ? 'ca_file') THEN
+	IF NOT pg_has_role(owner, 'pg_write_server_files', 'USAGE') AND (location LIKE 'file:%' OR options ? 'ca_file') THEN
 		RAISE insufficient_privilege USING
 			MESSAGE = format('permission denied to %s',
 				CASE WHEN location LIKE 'file:%' THEN 'mirror to a local folder' ELSE 'set option "ca_file"' END),
 			HINT = 'That needs the privileges of role pg_write_server_files.';
 	END IF;
-	PERFORM repcoord.require_peer();
 END
+$$;
+
+-- Why the mirror must not go on, or null.  Its worker asks at each turn.
+CREATE FUNCTION repcoord.mirror_rights_problem(mirror uuid) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT coalesce(repcoord.owner_problem(m.owner),
+		(SELECT format('its owner %s lacks the privileges of pg_write_server_files', m.owner) FROM repcoord.mirror_key k
+		 WHERE k.mirror = m.id AND (m.location LIKE 'file:%' OR m.options ? 'ca_file' OR k.keys = '{}')
+			AND NOT pg_has_role(m.owner::oid, 'pg_write_server_files', 'USAGE')),
+		(SELECT format('its owner %s cannot act as %s, who owns table %s', m.owner, c.relowner::regrole, r.relid)
+		 FROM repcoord.rule r JOIN pg_class c ON c.oid = r.relid
+		 WHERE r.set_name = ANY (m.sets) AND NOT repcoord.can_act_as(c.relowner, m.owner) LIMIT 1))
+	FROM repcoord.mirror m WHERE m.id = $1 AND NOT repcoord.is_superuser(m.owner)
+$$;
+
+CREATE FUNCTION repcoord.mirror_owners() RETURNS SETOF oid STABLE LANGUAGE sql AS $$
+	SELECT owner FROM repcoord.mirror
 $$;

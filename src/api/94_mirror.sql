@@ -10,6 +10,7 @@ BEGIN
 			HINT = coalesce((SELECT 'The mirrors are: ' || string_agg(x.name, ', ' ORDER BY x.name) || '.' FROM repcoord.mirror x),
 				'repcoord.create_mirror() makes one.');
 	END IF;
+	PERFORM repcoord.require_owner(m.owner, format('mirror "%s"', name));
 	RETURN m;
 END
 $$;
@@ -24,15 +25,12 @@ DECLARE
 	parsed record := repcoord.parse_mirror_options(m.location, wanted);
 	is_new boolean := NOT EXISTS (SELECT FROM repcoord.mirror_key WHERE mirror = m.id);
 BEGIN
-	PERFORM repcoord.check_store_rights(m.location, parsed.options);
+	PERFORM repcoord.check_store_rights(m.owner, m.location, parsed.options);
 	IF EXISTS (SELECT FROM repcoord.mirror_key WHERE mirror = m.id AND keys = parsed.keys AND m.given = parsed.given) THEN
 		RETURN;
 	END IF;
 
-	-- Whoever chooses the endpoint must not get to use the server's own keys there.
-	UPDATE repcoord.mirror SET given = parsed.given, options = parsed.options, version = version + 1,
-		owner = CASE WHEN pg_has_role('pg_write_server_files', 'USAGE') THEN owner ELSE quote_ident(current_user)::regrole END
-	WHERE id = m.id;
+	UPDATE repcoord.mirror SET given = parsed.given, options = parsed.options, version = version + 1 WHERE id = m.id;
 	INSERT INTO repcoord.mirror_key VALUES (m.id, parsed.keys) ON CONFLICT (mirror) DO UPDATE SET keys = excluded.keys;
 	PERFORM repcoord.claim_location(m.id, uuid::text, is_new) FROM repcoord.local_node;
 END
@@ -45,7 +43,7 @@ DECLARE
 	m repcoord.mirror;
 BEGIN
 	PERFORM repcoord.begin_configuring(), repcoord.check_name('mirror', name), repcoord.require('location', location),
-		repcoord.check_live_schema(repcoord.live_schema(name, 'public'), quote_ident(current_user)::regrole);
+		repcoord.check_live_schema(repcoord.live_schema(name, 'public'), repcoord.principal());
 	location := repcoord.parse_location(location);
 	sets := ARRAY(SELECT DISTINCT s FROM unnest(sets) s ORDER BY s);
 	IF cardinality(sets) = 0 OR array_position(sets, NULL) IS NOT NULL OR 'repcoord_collected' = ANY (sets) THEN
@@ -55,6 +53,7 @@ BEGIN
 			HINT = 'Put the tables in a set with repcoord.publish(), and name that.';
 	END IF;
 	PERFORM repcoord.require_sets(sets);
+	PERFORM repcoord.require_relation(relid) FROM repcoord.rule WHERE set_name = ANY (sets);
 
 	SELECT * INTO m FROM repcoord.mirror x WHERE x.name = name;
 	IF NOT FOUND THEN
@@ -64,7 +63,7 @@ BEGIN
 				HINT = 'Free one, or raise max_replication_slots and restart the server.';
 		END IF;
 		INSERT INTO repcoord.mirror (id, name, owner, location, sets, given, options, generation, system, timeline, directory)
-		VALUES (gen_random_uuid(), name, quote_ident(current_user)::regrole, location, sets, '{}', '{}',
+		VALUES (gen_random_uuid(), name, repcoord.principal(), location, sets, '{}', '{}',
 			replace(gen_random_uuid()::text, '-', ''), repcoord.this_system(), repcoord.timeline(), repcoord.directory_hash())
 		RETURNING * INTO m;
 	ELSIF (m.location, m.sets) <> (location, sets) THEN
@@ -72,7 +71,7 @@ BEGIN
 			MESSAGE = format('mirror "%s" already exists, with another location or other sets', name),
 			HINT = 'To add tables, publish them in one of its sets. Otherwise call repcoord.drop_mirror() first.';
 	END IF;
-	PERFORM repcoord.set_mirror_options(m, coalesce(options, '{}'));
+	PERFORM repcoord.set_mirror_options(repcoord.find_mirror(name), coalesce(options, '{}'));
 END
 $$;
 
@@ -184,7 +183,7 @@ BEGIN
 	id := (repcoord.find_mirror(mirror)).id;
 
 	-- This keeps the generation, and does not hold up the worker.
-	PERFORM repcoord.check_store_rights(m.location, '{}') FROM repcoord.mirror m WHERE m.id = id FOR KEY SHARE;
+	PERFORM repcoord.check_store_rights(m.owner, m.location, '{}') FROM repcoord.mirror m WHERE m.id = id FOR KEY SHARE;
 
 	parts := parse_ident(table_name);
 	IF cardinality(parts) > 2 THEN

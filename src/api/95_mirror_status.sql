@@ -2,7 +2,7 @@
 
 -- A server on which no worker runs, such as a copy, must still say why.
 CREATE VIEW repcoord.mirror_state AS
-	SELECT m.id, m.name, m.location, m.sets, m.given, m.options, m.captured_lsn, m.applied_lsn, m.ready_lsn,
+	SELECT m.id, m.name, m.owner, m.location, m.sets, m.given, m.options, m.captured_lsn, m.applied_lsn, m.ready_lsn,
 		'repcoord_mirror_' || m.generation AS slot_name, s.errors,
 		CASE WHEN problem IS NULL THEN s.state ELSE 'stopped' END AS state,
 		coalesce(problem, s.reason) AS reason,
@@ -15,10 +15,12 @@ CREATE VIEW repcoord.mirror_state AS
 		coalesce(repcoord.mirror_problem(m),
 			(SELECT hindrance FROM repcoord.local_node WHERE standing IN ('mismatched', 'unconfirmed', 'restored'))) problem;
 
-CREATE VIEW repcoord.mirrors AS
-	SELECT name, state, reason || coalesce('. ' || nullif(pg_catalog.concat_ws(' ', detail, hint), ''), '') AS reason,
-		captured_lsn, applied_lsn, lag, location, sets, given AS options
-	FROM repcoord.mirror_state;
+CREATE FUNCTION repcoord.mirror_rows() RETURNS TABLE (name text, state text, reason text, captured_lsn pg_lsn,
+	applied_lsn pg_lsn, lag interval, location text, sets text[], options jsonb) LANGUAGE sql AS $$
+	SELECT name, state, reason || coalesce('. ' || nullif(concat_ws(' ', detail, hint), ''), ''),
+		captured_lsn, applied_lsn, lag, location, sets, given
+	FROM repcoord.mirror_state WHERE repcoord.can_act_as(owner)
+$$;
 
 CREATE VIEW repcoord.mirror_tables AS
 	SELECT m.name AS mirror,
@@ -29,9 +31,9 @@ CREATE VIEW repcoord.mirror_tables AS
 	FROM repcoord.mirror_table t JOIN repcoord.mirror m ON m.id = t.mirror
 	WHERE t.state <> 'dropped';
 
-CREATE VIEW repcoord.mirror_rejects AS
+CREATE VIEW repcoord.mirror_rejects WITH (security_barrier) AS
 	SELECT r.id, m.name AS mirror, r.recorded_at, r.table_name, r.column_name, r.key, r.value, r.lsn
-	FROM repcoord.mirror_reject r JOIN repcoord.mirror m ON m.id = r.mirror;
+	FROM repcoord.mirror_reject r JOIN repcoord.mirror m ON m.id = r.mirror WHERE repcoord.can_act_as(m.owner);
 
 CREATE FUNCTION repcoord.clear_mirror_rejects(name text, up_to bigint = NULL) RETURNS void LANGUAGE sql AS $$
 	DELETE FROM repcoord.mirror_reject WHERE mirror = (SELECT id FROM repcoord.find_mirror(name)) AND id <= coalesce(up_to, id);

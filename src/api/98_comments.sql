@@ -4,6 +4,7 @@ COMMENT ON ROUTINE repcoord.create_node IS 'make this database a node';
 COMMENT ON ROUTINE repcoord.set_dsn IS 'change how a node is reached';
 COMMENT ON ROUTINE repcoord.drop_node IS 'end this node''s subscriptions, rules and fleet';
 COMMENT ON ROUTINE repcoord.rejoin IS 'take up work after a restore, or after a stream has lost its place';
+COMMENT ON ROUTINE repcoord.reassign_owned IS 'give one role''s subscriptions, mirrors and DSNs to another';
 COMMENT ON ROUTINE repcoord.prepare_upgrade IS 'bring this node to rest for pg_upgrade';
 COMMENT ON ROUTINE repcoord.finish_upgrade IS 'take up work after pg_upgrade';
 

@@ -24,6 +24,7 @@
 #include "apply/change.h"
 #include "apply/conflict.h"
 #include "apply/feed.h"
+#include "base/principal.h"
 #include "base/query.h"
 #include "catalog/conflict.h"
 #include "catalog/note.h"
@@ -167,6 +168,7 @@ repcoord_write_for_source(PG_FUNCTION_ARGS)
 
 	write_on_behalf_of(PG_GETARG_UUID_P(1), PG_GETARG_UUID_P(1));
 	rc_neutral_xid_add(RelationGetRelid(rel), NULL);
+	rc_principal_require_role(rel->rd_rel->relowner);
 	rc_role_enter(rel->rd_rel->relowner, &scope);
 	result = rc_query_value(text_to_cstring(PG_GETARG_TEXT_PP(2)), text_to_cstring(PG_GETARG_TEXT_PP(3)));
 	rc_role_leave(&scope);

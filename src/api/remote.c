@@ -8,15 +8,19 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_authid.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 
+#include "base/principal.h"
 #include "base/query.h"
+#include "base/session.h"
 #include "base/settings.h"
 #include "catalog/rule.h"
+#include "catalog/subscription.h"
 #include "remote/dsn.h"
 #include "remote/replication.h"
 
@@ -41,9 +45,13 @@ PG_FUNCTION_INFO_V1(repcoord_reserve_slot);
 Datum
 repcoord_check_dsn(PG_FUNCTION_ARGS)
 {
-	if (rc_dsn_check(text_to_cstring(PG_GETARG_TEXT_PP(0))))
+	char *dsn = text_to_cstring(PG_GETARG_TEXT_PP(0));
+
+	if (rc_dsn_check(dsn))
 		(void) set_config_option("log_min_error_statement", "panic", PGC_SUSET, PGC_S_SESSION,
 								 GUC_ACTION_LOCAL, true, 0, false);
+	if (PG_GETARG_BOOL(1) || rc_principal_is_lesser())
+		rc_dsn_check_confined(dsn);
 	PG_RETURN_VOID();
 }
 
@@ -56,7 +64,18 @@ repcoord_host_count(PG_FUNCTION_ARGS)
 Datum
 repcoord_survey(PG_FUNCTION_ARGS)
 {
-	rc_remote_survey(rc_text_array_to_list(PG_GETARG_DATUM(0)), Max(Min(rc_connect_timeout, PG_GETARG_INT32(1)), 1));
+	List *dsns = rc_text_array_to_list(PG_GETARG_DATUM(0));
+	List *peers = NIL;
+	ListCell *dsn;
+
+	foreach(dsn, dsns)
+	{
+		RcConnectOptions *options = palloc(sizeof(RcConnectOptions));
+
+		*options = (RcConnectOptions){.dsn = lfirst(dsn), .application_name = "repcoord", .confined = rc_dsn_is_confined(lfirst(dsn))};
+		peers = lappend(peers, options);
+	}
+	rc_remote_survey(peers, Max(Min(rc_connect_timeout, PG_GETARG_INT32(1)), 1));
 	PG_RETURN_VOID();
 }
 
@@ -64,11 +83,13 @@ repcoord_survey(PG_FUNCTION_ARGS)
 static RcConnectOptions
 options_from_arguments(FunctionCallInfo fcinfo)
 {
+	char *dsn = text_to_cstring(PG_GETARG_TEXT_PP(0));
+
 	return (RcConnectOptions){
-		.dsn = text_to_cstring(PG_GETARG_TEXT_PP(0)),
+		.dsn = dsn,
 		.label = text_to_cstring(PG_GETARG_TEXT_PP(1)),
 		.application_name = "repcoord",
-		.require_password = !superuser(),
+		.confined = rc_dsn_is_confined(dsn),
 		.forward_notices = true,
 		.timeout_ms = rc_connect_timeout,
 	};
@@ -96,6 +117,20 @@ repcoord_remote_value(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(value));
 }
 
+/* At the commit we are back in the caller's role, which has no rights on our tables. */
+static bool
+slot_is_in_use(const char *slot)
+{
+	RcRoleScope scope;
+	bool found;
+
+	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
+	(void) rc_session_fix_settings();
+	found = rc_query_rows("SELECT FROM repcoord.subscription WHERE slot_name = $1", slot) != NIL;
+	rc_role_leave(&scope);
+	return found;
+}
+
 static void
 keep_reserved_slots(XactEvent event, void *arg)
 {
@@ -111,9 +146,7 @@ keep_reserved_slots(XactEvent event, void *arg)
 		const Reservation *reservation = lfirst(cell);
 
 		/* A savepoint may have taken the subscription back. */
-		if (rc_query_rows("SELECT FROM repcoord.subscription "
-						  "WHERE slot_name OPERATOR(pg_catalog.=) $1",
-						  reservation->slot) != NIL)
+		if (slot_is_in_use(reservation->slot))
 			rc_remote_query(reservation->connection,
 							psprintf("SELECT pg_copy_logical_replication_slot('%s', '%s', false); "
 									 "SELECT pg_drop_replication_slot('%s')",

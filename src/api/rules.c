@@ -22,6 +22,8 @@
 #include "utils/snapmgr.h"
 
 #include "api/wal.h"
+#include "base/principal.h"
+#include "base/session.h"
 #include "catalog/projection.h"
 #include "catalog/types.h"
 #include "ddl/identity.h"
@@ -48,8 +50,13 @@ repcoord_normalize_filter(PG_FUNCTION_ARGS)
 {
 	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
 	char *given = text_to_cstring(PG_GETARG_TEXT_PP(1));
-	char *stored = rc_filter_print(rel, rc_filter_parse(rel, given));
+	RcRoleScope scope;
+	char *stored;
 
+	/* A constant can run a domain's checks before the filter is refused for it. */
+	rc_role_enter(rc_principal(), &scope);
+	stored = rc_filter_print(rel, rc_filter_parse(rel, given));
+	rc_role_leave(&scope);
 	table_close(rel, NoLock);
 	PG_RETURN_TEXT_P(cstring_to_text(stored));
 }

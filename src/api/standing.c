@@ -26,7 +26,6 @@ PG_FUNCTION_INFO_V1(repcoord_seal);
 PG_FUNCTION_INFO_V1(repcoord_sealed_at);
 PG_FUNCTION_INFO_V1(repcoord_timelines);
 PG_FUNCTION_INFO_V1(repcoord_refuse_while_upgrading);
-PG_FUNCTION_INFO_V1(repcoord_caller_is_superuser);
 
 Datum
 repcoord_standing(PG_FUNCTION_ARGS)
@@ -95,11 +94,4 @@ repcoord_refuse_while_upgrading(PG_FUNCTION_ARGS)
 {
 	rc_require_not_upgrading();
 	return PointerGetDatum(NULL);
-}
-
-/* Asked from inside a security definer. */
-Datum
-repcoord_caller_is_superuser(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_BOOL(superuser_arg(GetOuterUserId()));
 }

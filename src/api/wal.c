@@ -16,20 +16,27 @@
 
 #include "api/wal.h"
 #include "base/compat.h"
+#include "base/principal.h"
 #include "catalog/origin.h"
 
 PG_FUNCTION_INFO_V1(repcoord_require_peer);
 PG_FUNCTION_INFO_V1(repcoord_wal_end);
 PG_FUNCTION_INFO_V1(repcoord_mark_position);
 
-/* The functions that subscribers call are for those who could read the WAL anyway. */
+/* The functions that subscribers call are for administrators, and those who could read the WAL anyway. */
 void
 rc_require_peer(void)
 {
-	if (!superuser_arg(GetOuterUserId()) && !has_rolreplication(GetOuterUserId()))
+	Oid caller = rc_session_caller();
+
+	if (!OidIsValid(caller))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("role \"%s\" may not replicate", GetUserNameFromId(GetOuterUserId(), false)),
+				errmsg("cannot replicate within a security-restricted operation"));
+	if (!rc_role_is_admin(caller) && !has_rolreplication(caller))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("role \"%s\" may not replicate", GetUserNameFromId(caller, false)),
 				errhint("Connect as a role that has the REPLICATION attribute."));
 }
 

@@ -14,6 +14,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -200,6 +201,8 @@ rc_json_resolve(RcTarget *target, RcConflictKind kind, Jsonb *local, RcRow **kep
 	rc_writer_act_for(target->writer, target->rel);
 	fmgr_info(DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(signature))),
 			  &resolver);
+	if (!rc_can_execute(GetUserId(), resolver.fn_oid))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(resolver.fn_oid));
 	if (get_func_rettype(resolver.fn_oid) != JSONBOID || resolver.fn_retset)
 		ereport(ERROR, errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
 				errmsg("resolver %s must return jsonb", signature));

@@ -104,6 +104,7 @@ open_leaf(RcTarget *target, Oid relid)
 	leaf->target = target;
 	leaf->rel = table_open(relid, RowExclusiveLock);
 	require_plain_table(leaf->rel);
+	rc_target_check_security(leaf->rel);
 	leaf->storage = target->writer->staging ? rc_stage_open(leaf->rel) : leaf->rel;
 	rc_writer_act_for(target->writer, leaf->rel);
 

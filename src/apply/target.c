@@ -40,6 +40,19 @@ rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock)
 	return rel;
 }
 
+/* We apply no policies, so none may bind the role that we act as. */
+void
+rc_target_check_security(Relation rel)
+{
+	if (check_enable_rls(RelationGetRelid(rel), rel->rd_rel->relowner, true) == RLS_ENABLED)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot replicate into table \"%s\", which forces row-level security on "
+					   "its owner",
+					   RelationGetRelationName(rel)),
+				errhint("Use NO FORCE ROW LEVEL SECURITY, or give the owner BYPASSRLS."));
+}
+
 static void
 map_column(RcTarget *target, const RcColumn *column, RcColumnMap *map)
 {
@@ -211,13 +224,7 @@ rc_target_open(RcWriter *writer, RcFeed *feed)
 	table = target->table;
 
 	rc_writer_act_for(writer, rel);
-	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, true) == RLS_ENABLED)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot replicate into table \"%s\", which forces row-level security on "
-					   "its owner",
-					   RelationGetRelationName(rel)),
-				errhint("Use NO FORCE ROW LEVEL SECURITY, or give the owner BYPASSRLS."));
+	rc_target_check_security(rel);
 
 	for (int i = 0; i < table->ncolumns; i++)
 		map_column(target, &table->columns[i], &target->columns[i]);

@@ -209,6 +209,7 @@ rc_writer_switch_role(RcWriter *writer, Relation rel)
 	Oid owner = rel->rd_rel->relowner;
 
 	rc_writer_drop_role(writer);
+	rc_subscription_check_owner(writer->subscription);
 	if (!rc_can_set_role(writer->subscription->owner, owner))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

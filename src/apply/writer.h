@@ -214,6 +214,7 @@ rc_writer_act_for(RcWriter *writer, Relation rel)
 
 /* target.c */
 extern Relation rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock);
+extern void rc_target_check_security(Relation rel);
 extern RcTarget *rc_target_open(RcWriter *writer, RcFeed *feed);
 extern void rc_target_close(RcTarget *target);
 extern RcRow *rc_row_create(int ncolumns);

@@ -14,6 +14,7 @@
 #include "access/genam.h"
 #include "access/tableam.h"
 #include "catalog/index.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_publication.h"
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
@@ -218,6 +219,16 @@ rc_can_set_role(Oid member, Oid role)
 	return member_can_set_role(member, role);
 #else
 	return is_member_of_role(member, role);
+#endif
+}
+
+static inline bool
+rc_can_execute(Oid role, Oid function)
+{
+#if PG_VERSION_NUM >= 160000
+	return object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE) == ACLCHECK_OK;
+#else
+	return pg_proc_aclcheck(function, role, ACL_EXECUTE) == ACLCHECK_OK;
 #endif
 }
 

@@ -47,8 +47,16 @@ CREATE TABLE repcoord.handover (
 -- DSNs stand apart, so that no view or message of another table shows one.
 CREATE TABLE repcoord.connection (
 	id uuid PRIMARY KEY,		-- of the local node, a subscription or a cleanup
-	dsn text NOT NULL
+	dsn text NOT NULL,
+	owner regrole NOT NULL
 );
+
+-- Each DSN that a lesser role has ever owned.  A call may still hold one that has since been replaced.
+CREATE TABLE repcoord.confined_dsn (digest text PRIMARY KEY);
+
+-- pg_read_all_data is bound by row security, but could read the statistics and the TOAST table.
+ALTER TABLE repcoord.connection ENABLE ROW LEVEL SECURITY, ALTER dsn SET STATISTICS 0, ALTER dsn SET STORAGE MAIN;
+ALTER TABLE repcoord.confined_dsn ENABLE ROW LEVEL SECURITY, ALTER digest SET STATISTICS 0;
 
 -- Configuring calls take turns on this table's lock.  It has no rows.
 CREATE TABLE repcoord.configuration_lock ();

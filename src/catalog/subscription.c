@@ -13,13 +13,15 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/principal.h"
 #include "base/query.h"
 #include "catalog/subscription.h"
+#include "policy/errors.h"
 
 #define SELECT_SUBSCRIPTIONS \
-	"SELECT id, name, owner::oid, enabled, ddl, resumes, source, source_uuid, source_seal, dsn, " \
+	"SELECT id, name, s.owner::oid, enabled, ddl, resumes, source, source_uuid, source_seal, dsn, " \
 	"slot_name, start_lsn, skip_lsn, sets, options, may_rejoin, worker_outdated " \
-	"FROM repcoord.subscription_detail JOIN repcoord.connection USING (id)"
+	"FROM repcoord.subscription_detail s JOIN repcoord.connection USING (id)"
 
 #define SELECT_TABLES \
 	"SELECT source_id, source_name, target::oid, state = 'ready', state = 'ready' AND behind, signature, " \
@@ -107,6 +109,30 @@ rc_subscription_load(const pg_uuid_t *id)
 	if (rc_catalog_lock())
 		rows = rc_query_rows(SELECT_SUBSCRIPTIONS " WHERE id = $1::uuid", rc_uuid_to_text(id));
 	return rows != NIL ? read_subscription(linitial(rows)) : NULL;
+}
+
+/* Roles change without a word to us, so this precedes whatever is done on the owner's behalf. */
+void
+rc_subscription_check_owner(const RcSubscription *subscription)
+{
+	const char *problem = rc_owner_problem(subscription->owner);
+
+	if (problem != NULL)
+		ereport(ERROR,
+				errcode(RC_ERRCODE_STOP),
+				errmsg_internal("%s", problem),
+				errhint("Grant it " RC_ADMIN_ROLE " and call repcoord.resume(), or call repcoord.reassign_owned()."));
+}
+
+/* Load it in a process that from here on works for its owner. */
+RcSubscription *
+rc_subscription_serve(const pg_uuid_t *id)
+{
+	RcSubscription *subscription = rc_subscription_load(id);
+
+	if (subscription != NULL)
+		(void) rc_principal_set(subscription->owner);
+	return subscription;
 }
 
 /* Bring its tables into line with a manifest. Returns where one that must wait was published. */
@@ -231,14 +257,20 @@ rc_table_set_gap(const RcSubscription *subscription, RcSubscribedTable *table)
 	table->ready = false;
 }
 
+bool
+rc_dsn_is_confined(const char *dsn)
+{
+	return rc_text_to_bool(rc_query_value("SELECT repcoord.is_confined($1)", dsn));
+}
+
 /* Both the cleanups that are due and those that live subscriptions would need. */
 List *
 rc_cleanups_load(void)
 {
 	List *cleanups = NIL;
 	ListCell *cell;
-	List *rows = rc_query_rows("SELECT id, due, retry_at, failures, node, dsn, remote_slot, "
-							   "leave_command, local_slot FROM repcoord.cleanup_plan "
+	List *rows = rc_query_rows("SELECT id, due, retry_at, failures, node, dsn, repcoord.is_confined(dsn), "
+							   "remote_slot, leave_command, local_slot FROM repcoord.cleanup_plan "
 							   "LEFT JOIN repcoord.connection USING (id)");
 
 	foreach(cell, rows)
@@ -252,6 +284,7 @@ rc_cleanups_load(void)
 		cleanup->failures = pg_strtoint32(*field++);
 		cleanup->node = *field++;
 		cleanup->dsn = *field++;
+		cleanup->confined = rc_text_to_bool(*field++);
 		cleanup->remote_slot = *field++;
 		cleanup->leave_command = *field++;
 		cleanup->local_slot = *field;

@@ -81,6 +81,7 @@ typedef struct RcCleanup
 	int failures;
 	char *node;
 	char *dsn; /* NULL if there is only a local slot */
+	bool confined;
 	char *remote_slot;
 	char *leave_command; /* takes a removed worker out of the fleet */
 	char *local_slot;
@@ -92,6 +93,8 @@ extern bool rc_node_is_active(void);
 
 extern List *rc_subscriptions_load(void);
 extern RcSubscription *rc_subscription_load(const pg_uuid_t *id);
+extern RcSubscription *rc_subscription_serve(const pg_uuid_t *id);
+extern void rc_subscription_check_owner(const RcSubscription *subscription);
 extern XLogRecPtr rc_subscription_refresh(const RcSubscription *subscription, const char *manifest,
 										  XLogRecPtr applied);
 
@@ -106,6 +109,7 @@ extern void rc_table_set_failed(const RcSubscription *subscription,
 								const RcSubscribedTable *table, const char *error, int delay_ms);
 extern void rc_table_set_gap(const RcSubscription *subscription, RcSubscribedTable *table);
 
+extern bool rc_dsn_is_confined(const char *dsn);
 extern List *rc_cleanups_load(void);
 extern void rc_cleanup_finish(const RcCleanup *cleanup, const char *error, int delay_ms);
 

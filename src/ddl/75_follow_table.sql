@@ -346,5 +346,5 @@ RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.follow_partitions(tbl, old, new, s, expendable);
 	SELECT repcoord.follow_comments(tbl, old, new);
 	SELECT repcoord.give_owner('TABLE ' || tbl, new->>'owner', s.owner)
-	WHERE old->'owner' <> new->'owner' AND EXISTS (SELECT FROM pg_roles WHERE rolname = new->>'owner');
+	WHERE old->'owner' <> new->'owner' AND EXISTS (SELECT FROM pg_roles WHERE rolname = new->>'owner' AND repcoord.can_act_as(oid));
 $$;

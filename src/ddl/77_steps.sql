@@ -1,7 +1,8 @@
 -- The target's half of DDL replay: taking steps, and the log of them.
 
-CREATE VIEW repcoord.ddl_log AS
-	SELECT id, logged_at, subscription, table_name, state, statements, error FROM repcoord.ddl_entry;
+CREATE VIEW repcoord.ddl_log WITH (security_barrier) AS
+	SELECT id, logged_at, subscription, table_name, state, statements, error FROM repcoord.ddl_entry e
+	WHERE repcoord.can_act_as((SELECT owner FROM repcoord.subscription WHERE name = e.subscription));
 
 -- A worker's rows say which of the hub's definitions they were written under.
 CREATE FUNCTION repcoord.set_followed(tbl regclass, s repcoord.subscription, definition jsonb) RETURNS void
@@ -184,8 +185,6 @@ DECLARE
 	reconcile boolean := step ? 'rewritten' AND (step ? 'reconcile' OR ours_only OR NOT acts);
 	superseded boolean;
 BEGIN
-	PERFORM repcoord.require_superuser_owner(s) WHERE acts;
-
 	-- A table in two of our sets has each step twice, and USING must not be applied again.
 	IF EXISTS (SELECT FROM repcoord.ddl_entry e
 			   WHERE e.subscription = s.name AND e.step = (step->>'id')::uuid AND state = 'applied') THEN

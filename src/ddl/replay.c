@@ -67,6 +67,7 @@ rc_replay_step(const RcSubscription *subscription, const char *step, XLogRecPtr 
 {
 	bool refresh;
 
+	rc_subscription_check_owner(subscription);
 	begin_step(step);
 	refresh = rc_text_to_bool(run_as_one("SELECT repcoord.take_step($1::uuid, $2::jsonb, $3::pg_lsn)",
 										 subscription->id_text, step,
@@ -83,6 +84,7 @@ rc_replay_for_copy(const RcSubscription *subscription, const char *definitions, 
 
 	if (step == NULL)
 		return;
+	rc_subscription_check_owner(subscription);
 	begin_step(step);
 	run_as_one("SELECT repcoord.follow_for_copy($1::uuid, $2::jsonb, $3)", subscription->id_text, definitions, part);
 	end_step(subscription);

@@ -5,7 +5,7 @@
  *
  * A table's checks, index predicates and generated columns can call any function, and
  * the server folds such calls as whoever alters or reads the table, even an empty one.
- * So we act as the table's owner where we can. Where it takes a superuser, a function
+ * So we act as the table's owner where we can. Where it takes the principal, a function
  * that belongs to someone less is not called.
  *
  *-------------------------------------------------------------------------
@@ -13,28 +13,41 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
+#include "base/compat.h"
+#include "base/principal.h"
 #include "base/query.h"
 #include "base/session.h"
 #include "ddl/trust.h"
 
 static bool wary;
 
-/* Returns the statement's first value. With no role, it runs as the caller. */
+/* A lesser principal, while it stands in for an object's owner. */
+static Oid stand_in;
+
+/* Returns the statement's first value. With no role, it runs as the principal. */
 char *
 rc_trust_run(const char *sql, Oid role)
 {
 	bool was_wary = wary;
+	Oid outer_stand_in = stand_in;
+	bool stands_in = !OidIsValid(role) && rc_principal_is_lesser();
+	volatile Oid actor = stands_in ? rc_principal() : role;
 	char *volatile value = NULL;
 	RcRoleScope scope;
 
-	if (OidIsValid(role))
-		rc_role_enter(role, &scope);
+	if (OidIsValid(actor))
+	{
+		rc_principal_require_role(actor);
+		rc_role_enter(actor, &scope);
+	}
 	wary = true;
+	stand_in = stands_in ? actor : InvalidOid;
 	PG_TRY();
 	{
 		value = rc_query_value(sql);
@@ -42,9 +55,10 @@ rc_trust_run(const char *sql, Oid role)
 	PG_FINALLY();
 	{
 		wary = was_wary;
+		stand_in = outer_stand_in;
 	}
 	PG_END_TRY();
-	if (OidIsValid(role))
+	if (OidIsValid(actor))
 		rc_role_leave(&scope);
 	return value;
 }
@@ -62,15 +76,29 @@ function_owner(Oid function)
 	return owner;
 }
 
+/*
+ * Our own code has no reason to call a user's function at all. For a lesser principal we
+ * see to that, as a second line of defence.
+ */
+static bool
+must_be_wary(void)
+{
+	if (wary)
+		return superuser() || GetUserId() == stand_in;
+	return rc_principal_is_lesser() && !InSecurityRestrictedOperation();
+}
+
 /* The executor is about to prepare a call. */
 void
 rc_trust_check_call(Oid function)
 {
-	if (wary && superuser() && !superuser_arg(function_owner(function)))
+	if (function >= FirstNormalObjectId && must_be_wary() && !rc_can_set_role(function_owner(function), GetUserId()))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("repcoord will not call function %s as a superuser, since its owner is not one",
-					   format_procedure(function)),
+				superuser() ? errmsg("repcoord will not call function %s as a superuser, since its owner is not one",
+									 format_procedure(function))
+							: errmsg("repcoord will not call function %s as role \"%s\", since its owner has fewer rights",
+									 format_procedure(function), GetUserNameFromId(GetUserId(), false)),
 				errhint("Give the table's owner USAGE and CREATE on its schema, or give the function "
 						"to a superuser."));
 }

@@ -10,6 +10,7 @@ CREATE FUNCTION repcoord.begin_as_hub() RETURNS repcoord.local_node LANGUAGE plp
 DECLARE
 	node repcoord.local_node := repcoord.begin_configuring();
 BEGIN
+	PERFORM repcoord.require_fleet();
 	IF node.role = 'worker' THEN
 		RAISE object_not_in_prerequisite_state USING
 			MESSAGE = format('node "%s" is a worker, not a hub', node.name),
@@ -141,7 +142,7 @@ $$;
 -- The table's sequences keep their ranges, since the workers' rows keep their ids.
 CREATE FUNCTION repcoord.unmanage(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-	PERFORM repcoord.require('tbl', tbl), repcoord.begin_as_hub();
+	PERFORM repcoord.require('tbl', tbl), repcoord.begin_as_hub(), repcoord.require_relation(tbl);
 	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_distributed';
 	PERFORM repcoord.replace_policies(tbl, '{}') FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared';
 	DELETE FROM repcoord.fleet_table WHERE relid = tbl;

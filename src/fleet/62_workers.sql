@@ -38,17 +38,40 @@ CREATE FUNCTION repcoord.fleet_document(worker text) RETURNS jsonb STABLE LANGUA
 	WHERE w.name = worker
 $$;
 
+-- A worker that refused the document outright would log it, DSNs and all.
+CREATE FUNCTION repcoord.check_worker_role(worker text, dsn text, timeout_ms int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	lack jsonb := repcoord.remote_value(dsn, format('node "%s"', worker), $ask$
+		SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'repcoord')
+				THEN jsonb_build_array(rolname, 'cannot create the extension', 'CREATE EXTENSION repcoord')
+			WHEN NOT pg_has_role('repcoord_admin', 'USAGE')
+				THEN jsonb_build_array(rolname, 'is not a member of repcoord_admin', format('GRANT repcoord_admin TO %I', rolname))
+			WHEN NOT rolreplication
+				THEN jsonb_build_array(rolname, 'may not replicate', format('ALTER ROLE %I REPLICATION', rolname)) END
+		FROM pg_roles WHERE rolname = current_user AND NOT rolsuper
+	$ask$, timeout_ms);
+BEGIN
+	IF lack IS NOT NULL THEN
+		RAISE insufficient_privilege USING
+			MESSAGE = format('on node "%s", role "%s" %s', worker, lack->>0, lack->>1),
+			HINT = format('Have a superuser run %s in that database.', lack->>2);
+	END IF;
+END
+$$;
+
 -- A worker's tables may be in use, and nobody should queue behind us there for long.
 CREATE FUNCTION repcoord.send_fleet_document(worker text, for_real boolean, lock_wait text = '1s',
 	timeout_ms int = 0)
 RETURNS jsonb LANGUAGE sql AS $$
-	SELECT repcoord.remote_value(c.dsn, format('node "%s"', worker), format(
-		'SET log_min_error_statement = panic; SET lock_timeout = %L; BEGIN; '
+	SELECT repcoord.check_worker_role(worker, c.dsn, timeout_ms)
+	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker;
+	SELECT repcoord.remote_value(c.dsn, format('node "%s"', worker), repcoord.unlogged(format(
+		'SET lock_timeout = %L; BEGIN; '
 		'SET client_min_messages = warning; CREATE EXTENSION IF NOT EXISTS repcoord; '
 		'SET client_min_messages = %s; SELECT repcoord.join_fleet(%L, %L); %s',
 		lock_wait, CASE WHEN for_real THEN 'warning' ELSE 'notice' END,
 		repcoord.fleet_document(worker), NOT for_real,
-		CASE WHEN for_real THEN 'COMMIT' ELSE 'ROLLBACK' END), timeout_ms)::jsonb
+		CASE WHEN for_real THEN 'COMMIT' ELSE 'ROLLBACK' END)), timeout_ms)::jsonb
 	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker
 $$;
 
@@ -100,7 +123,7 @@ CREATE FUNCTION repcoord.check_worker_shares(subscription uuid) RETURNS void LAN
 	WHERE w.subscription = check_worker_shares.subscription AND w.pushed_version BETWEEN 1 AND l.fleet_version - 1
 $$;
 
--- A worker has been restored, or has moved.  Only a superuser may say where to.
+-- A worker has been restored, or has moved.  Only the owner of its link may say where to.
 CREATE FUNCTION repcoord.worker_returns(node uuid, dsn text, rejoin boolean) RETURNS void
 SECURITY DEFINER LANGUAGE plpgsql SET lock_timeout = '1500ms' AS $$
 DECLARE
@@ -112,7 +135,8 @@ BEGIN
 		RAISE undefined_object USING MESSAGE = 'this node is not a worker of the hub',
 			HINT = 'Call repcoord.drop_node() on it, and repcoord.add_worker() on the hub.';
 	ELSIF dsn <> (SELECT c.dsn FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = n.name) THEN
-		IF NOT repcoord.caller_is_superuser() THEN
+		IF NOT repcoord.can_act_as((SELECT s.owner FROM repcoord.worker w JOIN repcoord.subscription s ON s.id = w.subscription
+				WHERE w.name = n.name), repcoord.session_caller()) THEN
 			RAISE insufficient_privilege USING MESSAGE = format('the hub has another DSN for node "%s"', n.name),
 				HINT = 'Call repcoord.set_dsn() on the hub.';
 		END IF;
@@ -175,10 +199,12 @@ BEGIN
 		RETURN known;
 	END IF;
 
+	PERFORM repcoord.check_worker_role(name, dsn, 0);
+
 	-- A database that is a node already keeps its identity.
 	IF (reached->'installed')::boolean THEN
 		uuid := coalesce(repcoord.remote_value(dsn, format('node "%s"', name),
-			'SELECT uuid FROM repcoord.local_node WHERE is_active')::uuid, uuid);
+			$ask$SELECT d->>'uuid' FROM repcoord.describe_source(NULL) d WHERE d->>'standing' IN ('sound', 'frozen')$ask$)::uuid, uuid);
 	END IF;
 
 	-- An id is not given twice unasked, as the hub keeps a removed worker's rows.

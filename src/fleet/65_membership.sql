@@ -137,7 +137,8 @@ $$;
 CREATE FUNCTION repcoord.leave_fleet(subscription uuid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.lock_configuration();
-	IF EXISTS (SELECT FROM repcoord.subscription WHERE id = leave_fleet.subscription AND in_fleet) THEN
+	IF EXISTS (SELECT FROM repcoord.subscription WHERE id = $1 AND in_fleet) THEN
+		PERFORM repcoord.require_fleet();
 		PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table;
 		PERFORM repcoord.end_subscription(subscription);
 		DELETE FROM repcoord.replication_set WHERE name = 'repcoord_collected';
@@ -179,7 +180,7 @@ BEGIN
 			HINT = 'Use another database, or call repcoord.drop_node() in this one first.';
 	END IF;
 
-	PERFORM repcoord.seal_node();
+	PERFORM repcoord.require_everything(), repcoord.seal_node();
 	DELETE FROM repcoord.node WHERE is_local;
 	INSERT INTO repcoord.node (name, uuid, node_id, role, is_local, system)
 	VALUES (wanted->>'name', (wanted->>'uuid')::uuid, (wanted->>'node_id')::int, 'worker', true,
@@ -223,6 +224,7 @@ $$;
 
 -- What a hub tells a worker that waits for rejoin().
 CREATE FUNCTION repcoord.learn_dsns(node uuid, own_dsn text, hub_dsn text) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.check_dsn(own_dsn), repcoord.check_dsn(hub_dsn), repcoord.require_fleet();
 	SELECT repcoord.set_connection(l.uuid, own_dsn), repcoord.set_connection(s.id, hub_dsn)
 	FROM repcoord.local_node l, repcoord.subscription s
 	WHERE l.uuid = node AND l.standing IN ('unconfirmed', 'restored') AND s.in_fleet
@@ -243,14 +245,15 @@ DECLARE
 	own_subscription uuid := document->>'subscription';
 	entries jsonb;
 BEGIN
-	PERFORM repcoord.check_settings(), repcoord.lock_configuration();
+	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
+		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
 	IF trial AND repcoord.probe(hub->>'dsn', format('hub "%s"', hub->>'name'))->>'system' <> hub->>'system' THEN
 		RAISE invalid_parameter_value USING
 			MESSAGE = format('from here, the DSN of hub "%s" reaches another database', hub->>'name'),
 			HINT = 'Call repcoord.create_node() on the hub again, with a DSN that its workers can use.';
 	END IF;
 
-	IF NOT EXISTS (SELECT FROM repcoord.subscription WHERE id = own_subscription) THEN
+	IF NOT EXISTS (SELECT FROM repcoord.subscription WHERE id = own_subscription AND in_fleet) THEN
 		PERFORM repcoord.become_worker(document);
 	END IF;
 	PERFORM repcoord.require_node(), repcoord.set_connection(own_subscription, hub->>'dsn'),

@@ -22,9 +22,9 @@ RETURNS TABLE (relid regclass, name name, max_value bigint) STABLE LANGUAGE sql 
 $$;
 
 -- The highest id between the bounds that the sequence's columns hold.  Row security
--- that binds a table's owner would hide some, so then we read as ourselves.
+-- that binds a table's owner would hide some, so then we read as the principal, or fail.
 CREATE FUNCTION repcoord.highest_stored(seq regclass, low numeric, high numeric) RETURNS bigint
-LANGUAGE sql AS $$
+LANGUAGE sql SET row_security = off AS $$
 	SELECT max(repcoord.query_as(
 		format('SELECT ceil(max(%1$I)::numeric) FROM %2$s WHERE %1$I BETWEEN %3$s AND %4$s', name, relid, low, high),
 		CASE WHEN c.relrowsecurity AND c.relforcerowsecurity THEN 0 ELSE repcoord.actor(relid) END)::bigint)
@@ -169,9 +169,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.owner_in_ledger(seq oid, id bigint) RETURNS text STABLE SECURITY DEFINER LANGUAGE sql AS $$
+CREATE FUNCTION repcoord.owner_in_ledger(seq oid, id bigint) RETURNS text STABLE LANGUAGE sql AS $$
 	SELECT node FROM repcoord.id_range r WHERE r.seq = owner_in_ledger.seq AND id BETWEEN low AND high
 	UNION ALL
 	SELECT s.node FROM repcoord.managed_sequence m JOIN repcoord.id_stripe s USING (seq)
 	WHERE m.seq = owner_in_ledger.seq AND id >= m.next_id AND (id - m.next_id) % (m.step * m.max_nodes) = s.stripe * m.step
+$$;
+
+CREATE FUNCTION repcoord.serve_id_owner(seq oid, id bigint) RETURNS text SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT repcoord.require_peer();
+	SELECT repcoord.owner_in_ledger(seq, id);
 $$;

@@ -23,8 +23,8 @@ $$;
 
 -- On a worker: the hub has given some of these ids to another node.
 CREATE FUNCTION repcoord.abandon_ranges(hub_seq oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.give_up_ranges(seq), repcoord.lock_sequence(seq), repcoord.exhaust_sequence(seq)
-	FROM repcoord.managed_sequence m WHERE m.hub_seq = abandon_ranges.hub_seq
+	SELECT repcoord.require_relation(seq), repcoord.give_up_ranges(seq), repcoord.lock_sequence(seq), repcoord.exhaust_sequence(seq)
+	FROM repcoord.managed_sequence m WHERE m.hub_seq = $1
 $$;
 
 -- Enter what a worker holds and the ledger lacks.  Returns the sequences in which that has been given again.

@@ -27,6 +27,7 @@ CREATE TABLE repcoord.mirror_key (
 	mirror uuid PRIMARY KEY,
 	keys jsonb NOT NULL
 );
+ALTER TABLE repcoord.mirror_key ENABLE ROW LEVEL SECURITY, ALTER keys SET STATISTICS 0, ALTER keys SET STORAGE MAIN;
 
 -- mirror/mirror.h describes the columns that the worker holds.
 CREATE TABLE repcoord.mirror_table (
@@ -149,7 +150,9 @@ CREATE TABLE repcoord.mirror_reject (
 
 CREATE TRIGGER changed AFTER INSERT OR UPDATE OF version OR DELETE ON repcoord.mirror
 	FOR EACH ROW EXECUTE FUNCTION repcoord.state_changed();
-ALTER TABLE repcoord.mirror ENABLE ALWAYS TRIGGER changed;
+CREATE TRIGGER owned AFTER INSERT OR UPDATE OF version, owner OR DELETE ON repcoord.mirror
+	FOR EACH ROW EXECUTE FUNCTION repcoord.guard_owned_row('mirror "%s"');
+ALTER TABLE repcoord.mirror ENABLE ALWAYS TRIGGER changed, ENABLE ALWAYS TRIGGER owned;
 
 CREATE FUNCTION repcoord.timeline() RETURNS bigint
 	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_timeline';

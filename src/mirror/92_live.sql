@@ -38,6 +38,10 @@ BEGIN
 		RAISE duplicate_schema USING
 			MESSAGE = format('schema "%s", which is needed for live views, belongs to another role', schema),
 			HINT = 'Rename that schema, or give the mirror another name.';
+	ELSIF to_regnamespace(quote_ident(schema)) IS NULL AND NOT has_database_privilege(owner, current_database(), 'CREATE') THEN
+		RAISE insufficient_privilege USING
+			MESSAGE = format('permission denied to create schema "%s", for live views', schema),
+			HINT = format('Grant %s CREATE on the database, or make the schema for it.', owner::regrole);
 	END IF;
 END
 $$;
@@ -51,9 +55,11 @@ CREATE FUNCTION repcoord.spare_name() RETURNS text LANGUAGE sql AS $$
 	SELECT 'repcoord_' || replace(gen_random_uuid()::text, '-', '')
 $$;
 
--- Names can be swapped, so those that change are first moved out of the way.
+-- Names can be swapped, so those that change are first moved out of the way.  The view's
+-- owner does all this, as it may have added checks, or tables that inherit.
 CREATE FUNCTION repcoord.set_live_columns(live regclass, tbl uuid) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+	owner oid := (SELECT relowner FROM pg_class WHERE oid = live);
 	c record;
 	renames text[] := '{}';
 	spare text;
@@ -65,20 +71,20 @@ BEGIN
 			ORDER BY w.attnum NULLS FIRST LOOP
 		spare := repcoord.spare_name();
 		IF c.name IS NULL THEN
-			EXECUTE format('ALTER FOREIGN TABLE %s DROP COLUMN %I', live, c.attname);
+			PERFORM repcoord.run_ddl(format('ALTER FOREIGN TABLE %s DROP COLUMN %I', live, c.attname), owner);
 		ELSIF c.attname IS NULL THEN
 			renames := renames || format('ADD COLUMN %I %s OPTIONS (attnum %L)', c.name, c.type, c.attnum);
 		ELSIF c.type <> c.old_type THEN
-			EXECUTE format('ALTER FOREIGN TABLE %s ALTER COLUMN %I TYPE %s', live, c.attname, c.type);
+			PERFORM repcoord.run_ddl(format('ALTER FOREIGN TABLE %s ALTER COLUMN %I TYPE %s', live, c.attname, c.type), owner);
 		END IF;
 		IF c.attname <> c.name THEN
-			EXECUTE format('ALTER FOREIGN TABLE %s RENAME COLUMN %I TO %I', live, c.attname, spare);
+			PERFORM repcoord.run_ddl(format('ALTER FOREIGN TABLE %s RENAME COLUMN %I TO %I', live, c.attname, spare), owner);
 			renames := renames || format('RENAME COLUMN %I TO %I', spare, c.name);
 		END IF;
 	END LOOP;
 
 	FOREACH command IN ARRAY renames LOOP
-		EXECUTE format('ALTER FOREIGN TABLE %s %s', live, command);
+		PERFORM repcoord.run_ddl(format('ALTER FOREIGN TABLE %s %s', live, command), owner);
 	END LOOP;
 END
 $$;

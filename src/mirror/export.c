@@ -3,8 +3,8 @@
  * export.c
  *	  Writing a query's result as an Iceberg table.
  *
- * This runs in the caller's transaction. The query sees the caller's settings, while
- * its values are printed, and our tables written, under the fixed ones.
+ * This runs in the caller's transaction. The query has the caller's rights and settings,
+ * while its values are printed, and our tables written, under the fixed ones.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,6 +15,7 @@
 #include "utils/uuid.h"
 
 #include "base/compat.h"
+#include "base/principal.h"
 #include "base/query.h"
 #include "base/session.h"
 #include "mirror/claim.h"
@@ -92,10 +93,14 @@ rc_export(RcMirror *mirror, char *schema, char *name, const char *query)
 	RcLake *lake;
 	Portal portal;
 	int guc_level;
+	bool is_lesser = rc_principal_is_lesser();
+	RcRoleScope scope;
 
 	mirror->token = rc_export_token();
 	rc_lake_create(mirror, &table.target, "exports", name);
 
+	if (is_lesser)
+		rc_role_enter(rc_principal(), &scope);
 	SPI_connect();
 	portal = open_query(query);
 	MemoryContextSwitchTo(mirror->context);
@@ -110,6 +115,8 @@ rc_export(RcMirror *mirror, char *schema, char *name, const char *query)
 	write_rows(&table, portal, writer);
 	SPI_cursor_close(portal);
 	SPI_finish();
+	if (is_lesser)
+		rc_role_leave(&scope);
 	MemoryContextSwitchTo(mirror->context);
 
 	guc_level = rc_session_fix_settings();

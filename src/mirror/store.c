@@ -25,11 +25,14 @@ void
 rc_store_init(RcStore *store, bool use_environment)
 {
 	store->methods = strncmp(store->location, "s3://", 5) == 0 ? &rc_s3_methods : &rc_local_methods;
-	store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL_S3");
-	store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL");
-	store->region = from_environment(store->region, "AWS_REGION");
-	store->region = from_environment(store->region, "AWS_DEFAULT_REGION");
-	store->ca_file = from_environment(store->ca_file, "AWS_CA_BUNDLE");
+	if (use_environment)
+	{
+		store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL_S3");
+		store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL");
+		store->region = from_environment(store->region, "AWS_REGION");
+		store->region = from_environment(store->region, "AWS_DEFAULT_REGION");
+		store->ca_file = from_environment(store->ca_file, "AWS_CA_BUNDLE");
+	}
 	if (store->region == NULL)
 		store->region = "us-east-1";
 

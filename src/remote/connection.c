@@ -32,6 +32,9 @@
 
 #define NO_DEADLINE 0
 
+/* For libpq, which takes a missing file to mean that there is no client certificate. */
+#define NO_FILE "/dev/null/none"
+
 /* A survey tries the next host when this long has passed, or the earlier ones have answered. */
 #define SURVEY_PACE_MS 20
 
@@ -224,10 +227,12 @@ start_connecting(RcConnection *connection, const RcConnectOptions *options, cons
 	const char *const keywords[] = {"keepalives_idle", "keepalives_interval",
 									"keepalives_count", "fallback_application_name",
 									"dbname", "replication", "client_encoding",
-									"host", "hostaddr", "port", "target_session_attrs", NULL};
+									"host", "hostaddr", "port", "target_session_attrs",
+									"sslcert", "gssencmode", NULL};
 	const char *const values[] = {"30", "10", "3", options->application_name, options->dsn,
 								  options->replication ? "database" : "false", GetDatabaseEncodingName(),
-								  host->name, host->address, host->port, role, NULL};
+								  host->name, host->address, host->port, role,
+								  options->confined ? NO_FILE : NULL, options->confined ? "disable" : NULL, NULL};
 
 	rc_remote_close(connection);
 	ReserveExternalFD();
@@ -361,14 +366,14 @@ advance_attempts(List *attempts, TimestampTz until)
 }
 
 /*
- * Wait for the hosts of all these DSNs side by side. Until the next survey or statement,
+ * Wait for the hosts of all these RcConnectOptions side by side. Until the next survey or statement,
  * a connection to one that stayed silent fails at once.
  */
 void
-rc_remote_survey(List *dsns, int timeout_ms)
+rc_remote_survey(List *peers, int timeout_ms)
 {
 	List *attempts = NIL;
-	ListCell *dsn;
+	ListCell *peer;
 
 	if (survey_context == NULL)
 		survey_context = AllocSetContextCreate(TopMemoryContext, "repcoord survey", ALLOCSET_SMALL_SIZES);
@@ -376,9 +381,9 @@ rc_remote_survey(List *dsns, int timeout_ms)
 	MemoryContextReset(survey_context);
 	surveyed_in = GetCurrentStatementStartTimestamp();
 
-	foreach(dsn, dsns)
+	foreach(peer, peers)
 	{
-		RcConnectOptions options = {.dsn = lfirst(dsn), .application_name = "repcoord"};
+		RcConnectOptions options = *(RcConnectOptions *) lfirst(peer);
 		ListCell *host;
 
 		foreach(host, rc_dsn_hosts(options.dsn))
@@ -398,17 +403,17 @@ rc_remote_connect(const RcConnectOptions *options)
 {
 	RcConnection *connection = new_connection(options->label);
 
-	if (rc_dsn_check(options->dsn) || !options->require_password)
-		connect_to_node(connection, options);
+	if (options->confined)
+		rc_dsn_check_confined(options->dsn);
+	connect_to_node(connection, options);
 
 	/* Otherwise any role could borrow the server's own credentials. */
-	if (options->require_password &&
-		(connection->pg == NULL || !PQconnectionUsedPassword(connection->pg)))
+	if (options->confined && !PQconnectionUsedPassword(connection->pg))
 		ereport(ERROR,
 				errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
 				errmsg("a password is required to connect to %s", connection->label),
-				errdetail("Only superusers may connect without one."),
-				errhint("Put a password in the DSN, and have that server ask for it."));
+				errdetail("That server has not asked for one, and only a superuser's DSN may do without."),
+				errhint("Give the role a method such as scram-sha-256 in that server's pg_hba.conf."));
 
 	configure_session(connection, options->timeout_ms);
 	return connection;

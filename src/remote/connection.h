@@ -18,7 +18,7 @@ typedef struct RcConnectOptions
 	const char *label; /* names the peer in messages, as in: node "hub" */
 	const char *application_name;
 	bool replication;
-	bool require_password;
+	bool confined; /* see rc_dsn_check_confined() */
 	bool forward_notices;
 	int timeout_ms; /* for connecting, to each host */
 	int standby;	/* reach the host with this number, from 1, if it is a standby */
@@ -27,7 +27,7 @@ typedef struct RcConnectOptions
 /* A connection closes with the memory context in which it was opened. */
 extern RcConnection *rc_remote_connect(const RcConnectOptions *options);
 extern void rc_remote_close(RcConnection *connection);
-extern void rc_remote_survey(List *dsns, int timeout_ms);
+extern void rc_remote_survey(List *peers, int timeout_ms);
 
 /* The last rows that the statements returned, as rc_query_rows() gives them. */
 extern List *rc_remote_query(RcConnection *connection, const char *sql, int timeout_ms);

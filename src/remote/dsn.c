@@ -43,6 +43,58 @@ rc_dsn_check(const char *dsn)
 	return has_password;
 }
 
+static bool
+is_harmless(const char *keyword)
+{
+	static const char *const keywords[] = {
+		"application_name", "channel_binding", "client_encoding", "connect_timeout", "dbname",
+		"fallback_application_name", "host", "hostaddr", "keepalives", "keepalives_count", "keepalives_idle",
+		"keepalives_interval", "load_balance_hosts", "password", "port", "require_auth", "requirepeer",
+		"ssl_max_protocol_version", "ssl_min_protocol_version", "sslcrl", "sslcrldir", "sslmode",
+		"sslnegotiation", "sslrootcert", "sslsni", "target_session_attrs", "tcp_user_timeout", "user"};
+
+	for (size_t i = 0; i < lengthof(keywords); i++)
+	{
+		if (strcmp(keyword, keywords[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A confined DSN is one that a lesser role may have chosen. It must bring its own password,
+ * and name no file or service from which the server's credentials could come.
+ */
+void
+rc_dsn_check_confined(const char *dsn)
+{
+	PQconninfoOption *options = parse(dsn);
+	char *refused = NULL;
+	bool has_password = false;
+
+	for (const PQconninfoOption *option = options; option->keyword != NULL; option++)
+	{
+		if (option->val != NULL && !is_harmless(option->keyword))
+			refused = pstrdup(option->keyword);
+		if (option->val != NULL && option->val[0] != '\0' && strcmp(option->keyword, "password") == 0)
+			has_password = true;
+	}
+	PQconninfoFree(options);
+
+	if (refused != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("only a superuser's DSN may have the option \"%s\"", refused),
+				errhint("Leave it out, and log in with a password."),
+				errhidestmt(true));
+	if (!has_password)
+		ereport(ERROR,
+				errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+				errmsg("only a superuser's DSN may do without a password"),
+				errhint("Put a password in the DSN, and have that server ask for it."),
+				errhidestmt(true));
+}
+
 static List *
 split_option(const PQconninfoOption *option, const char *keyword)
 {

@@ -19,6 +19,7 @@ typedef struct RcHost
 } RcHost;
 
 extern bool rc_dsn_check(const char *dsn);
+extern void rc_dsn_check_confined(const char *dsn);
 extern List *rc_dsn_hosts(const char *dsn);
 
 #endif /* RC_REMOTE_DSN_H */

@@ -38,7 +38,7 @@ rc_slot_inspect(RcConnection *connection, const char *slot)
 	char **field = single_row(rc_remote_query(
 		connection,
 		psprintf("SELECT slot_name IS NOT NULL, wal_status = 'lost', active_pid, "
-				 "confirmed_flush_lsn, repcoord.wal_end(), "
+				 "confirmed_flush_lsn, repcoord.serve_wal_end(), "
 				 "CASE WHEN NOT pg_is_in_recovery() THEN to_jsonb(s)->>'failover' END "
 				 "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s "
 				 "ON slot_name = %s AND database = current_database()",

@@ -77,6 +77,7 @@ $$;
 -- Has the table lost the storage or the column names that it had at the transaction's snapshot?
 CREATE FUNCTION repcoord.storage_changed(tbl oid) RETURNS boolean
 STABLE SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT repcoord.require_peer();
 	SELECT EXISTS (
 		SELECT FROM repcoord.tree(tbl) t JOIN pg_class c ON c.oid = t
 		WHERE c.relkind = 'r'

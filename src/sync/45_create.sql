@@ -21,11 +21,11 @@ CREATE FUNCTION repcoord.elements(list jsonb) RETURNS SETOF jsonb IMMUTABLE LANG
 	SELECT jsonb_array_elements(list) WHERE jsonb_typeof(list) = 'array'
 $$;
 
--- "object" is as in ALTER ... OWNER TO.
+-- "object" is as in ALTER ... OWNER TO.  The fallback stands in for a role that is missing or out of reach.
 CREATE FUNCTION repcoord.give_owner(object text, source_owner text, fallback regrole) RETURNS void
 LANGUAGE sql AS $$
 	SELECT repcoord.run_ddl(format('ALTER %s OWNER TO %s', object,
-		coalesce((SELECT oid::regrole FROM pg_roles WHERE rolname = source_owner), fallback)))
+		coalesce((SELECT oid::regrole FROM pg_roles WHERE rolname = source_owner AND repcoord.can_act_as(oid)), fallback)))
 $$;
 
 CREATE FUNCTION repcoord.give_grants(object text, grants jsonb, column_name text = NULL)
@@ -235,7 +235,8 @@ BEGIN
 		END IF;
 
 		-- The owner may call functions that a superuser will not.
-		actor := (SELECT oid FROM pg_roles WHERE rolname = definition->>'owner' AND has_schema_privilege(oid, schema, 'CREATE'));
+		actor := (SELECT oid FROM pg_roles WHERE rolname = definition->>'owner' AND repcoord.can_act_as(oid)
+			AND has_schema_privilege(oid, schema, 'CREATE'));
 		IF NOT repcoord.try_ddl(statements[1], 'the generation expressions of ' || target, coalesce(actor, 0)) THEN
 			PERFORM repcoord.run_ddl(statements[2]);
 		END IF;

@@ -66,7 +66,7 @@ BEGIN
 	SELECT ARRAY[nspname, relname] INTO name
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = known;
 	name := coalesce(name, repcoord.mapped_name(name_map, entry->>'schema', entry->>'name'));
-	PERFORM repcoord.check_target_schema(name[1]);
+	PERFORM repcoord.check_target_schema(name[1]), repcoord.require_relation(to_regclass(format('%I.%I', name[1], name[2])));
 	RETURN entry || jsonb_build_object('target_schema', name[1], 'target_name', name[2],
 		'target', to_regclass(format('%I.%I', name[1], name[2]))::oid::bigint);
 END
@@ -240,16 +240,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.require_superuser_owner(s repcoord.subscription) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-	IF NOT EXISTS (SELECT FROM pg_roles WHERE oid = s.owner AND rolsuper) THEN
-		RAISE insufficient_privilege USING
-			MESSAGE = format('subscription "%s" cannot create or alter tables, as its owner is not a superuser', s.name),
-			HINT = 'Make the change by hand.';
-	END IF;
-END
-$$;
-
 -- Bring a subscription's tables into line with its source's manifest.
 --
 -- The manifest is of now, while the stream may have earlier DDL still to replay.  So a table
@@ -288,7 +278,6 @@ BEGIN
 	END IF;
 
 	IF wanted <> '{}' THEN
-		PERFORM repcoord.require_superuser_owner(s);
 		SELECT repcoord.remote_value(c.dsn, format('node "%s"', s.source),
 			format('SELECT repcoord.definitions(%L, %L)', s.sets, wanted)) INTO definitions
 		FROM repcoord.connection c WHERE c.id = s.id;

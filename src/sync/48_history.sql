@@ -21,6 +21,11 @@ CREATE FUNCTION repcoord.describe_source(slot text) RETURNS jsonb SECURITY DEFIN
 	FROM repcoord.local_node;
 $$;
 
+CREATE FUNCTION repcoord.serve_wal_end() RETURNS pg_lsn SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT repcoord.require_peer();
+	SELECT repcoord.wal_end();
+$$;
+
 CREATE FUNCTION repcoord.history_of(source jsonb) RETURNS jsonb IMMUTABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('system', source->'system', 'edition', source->'edition', 'seal', source->'seal',
 		'timeline', (source #> '{timelines,0}') - 'ended')

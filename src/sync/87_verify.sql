@@ -160,6 +160,8 @@ $$;
 CREATE FUNCTION repcoord.feeds_of(tbl regclass) RETURNS SETOF repcoord.subscribed_table LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.require('tbl', tbl), repcoord.require_node(), repcoord.lock_stream(NULL);
+	PERFORM repcoord.require_owner(s.owner, format('subscription "%s"', s.name)), repcoord.require_relation(tbl, s.owner)
+	FROM repcoord.subscribed_table t JOIN repcoord.subscription s ON s.id = t.subscription WHERE t.target = tbl AND t.published;
 	RETURN QUERY SELECT * FROM repcoord.subscribed_table WHERE target = tbl AND published ORDER BY subscription;
 	IF NOT FOUND THEN
 		RAISE object_not_in_prerequisite_state USING

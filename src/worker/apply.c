@@ -79,7 +79,7 @@ load_subscription(void)
 	changes_seen = pg_atomic_read_u64(&database->changes);
 	if (own_transaction)
 		rc_transaction_begin();
-	subscription = rc_subscription_load(&stream->id);
+	subscription = rc_subscription_serve(&stream->id);
 	if (own_transaction)
 		rc_transaction_commit();
 
@@ -151,6 +151,9 @@ run_round(RcRound *round)
 
 	SetConfigOption("application_name", round->subscription->name, PGC_USERSET, PGC_S_OVERRIDE);
 	rc_session_set_lock_timeout(rc_lock_timeout);
+	rc_transaction_begin();
+	rc_subscription_check_owner(round->subscription);
+	rc_transaction_commit();
 	if (round->subscription->worker_outdated)
 	{
 		set_up_worker(round->subscription);

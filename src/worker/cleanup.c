@@ -42,6 +42,7 @@ clean_remotely(const RcCleanup *cleanup)
 {
 	RcConnectOptions options = {
 		.dsn = cleanup->dsn,
+		.confined = cleanup->confined,
 		.application_name = "repcoord cleanup",
 		.timeout_ms = Min(rc_connect_timeout, CONNECT_TIMEOUT_MS),
 	};

@@ -98,7 +98,7 @@ static void
 load_state(RcRound *round)
 {
 	rc_transaction_begin();
-	round->subscription = rc_subscription_load(&stream->id);
+	round->subscription = rc_subscription_serve(&stream->id);
 	if (round->subscription == NULL || !round->subscription->enabled)
 		proc_exit(0);
 	round->origin = replorigin_by_name(rc_origin_name(&stream->id), false);

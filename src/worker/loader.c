@@ -153,7 +153,7 @@ run(RcRound *round, const Task *task)
 	RcSubscribedTable *table = NULL;
 
 	rc_transaction_begin();
-	round->subscription = rc_subscription_load(&task->subscription);
+	round->subscription = rc_subscription_serve(&task->subscription);
 	if (round->subscription != NULL)
 		table = rc_table_load(round->subscription, task->table);
 	if (table == NULL || table->ready)

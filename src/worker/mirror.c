@@ -119,6 +119,22 @@ attach(const pg_uuid_t *id)
 	on_shmem_exit(detach, (Datum) 0);
 }
 
+/* Roles and owners change without a word to us. */
+static void
+check_rights(const RcMirror *mirror)
+{
+	char *problem;
+
+	(void) rc_catalog_enter();
+	problem = rc_query_value("SELECT repcoord.mirror_rights_problem($1::uuid)", mirror->id);
+	rc_transaction_commit();
+	if (problem != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg_internal("%s", problem),
+				errhint("Grant what it lacks, or call repcoord.reassign_owned()."));
+}
+
 static RcMirror *
 load(const pg_uuid_t *id)
 {
@@ -233,6 +249,7 @@ run(const pg_uuid_t *id)
 	RcMirror *mirror = load(id);
 	Schedule schedule = {.flushed = mirror->applied_lsn};
 
+	check_rights(mirror);
 	rc_run_begin(mirror);
 	rc_mirror_open_slot(mirror);
 
@@ -244,6 +261,7 @@ run(const pg_uuid_t *id)
 		rc_process_reload();
 		MemoryContextSwitchTo(mirror->batch);
 		MemoryContextReset(mirror->batch);
+		check_rights(mirror);
 	}
 }
 

@@ -228,7 +228,7 @@ create_applier(const Shared *shared)
 	List *tables;
 
 	rc_transaction_begin();
-	subscription = rc_subscription_load(&shared->subscription);
+	subscription = rc_subscription_serve(&shared->subscription);
 	if (subscription == NULL)
 		proc_exit(0);
 	tables = rc_tables_load(subscription);

@@ -198,7 +198,7 @@ rc_round_open_connection(RcRound *round)
 	};
 
 	rc_transaction_begin();
-	options.require_password = !superuser_arg(subscription->owner);
+	options.confined = rc_dsn_is_confined(subscription->dsn);
 	round->options = rc_query_value("SELECT $1::text[] || ARRAY['protocol', $2, 'compression', $3]",
 									subscription->options, CppAsString2(RC_PROTOCOL_NEWEST),
 									rc_compression ? "zstd" : "none");
