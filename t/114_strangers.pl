@@ -18,7 +18,7 @@ $_->sql(
 	sprintf q{GRANT CREATE ON SCHEMA public TO stranger;
 	ALTER DATABASE %s SET search_path = public, pg_catalog;
 	%s
-	CREATE FUNCTION public.shadow() RETURNS text LANGUAGE plpgsql AS $$BEGIN RAISE LOG 'shadow' ' called'; RETURN ''; END$$;
+	CREATE FUNCTION public.shadow() RETURNS text LANGUAGE plpgsql AS $$BEGIN RAISE LOG 'shadow called'; RETURN ''; END$$;
 	CREATE FUNCTION public.lower(varchar) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT public.shadow()';
 	CREATE FUNCTION public.lower(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT public.shadow()';
 	CREATE FUNCTION public.same(varchar, varchar) RETURNS boolean IMMUTABLE LANGUAGE sql AS 'SELECT public.shadow() IS NULL';
