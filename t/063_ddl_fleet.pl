@@ -103,7 +103,7 @@ scenario 'refusals' => sub {
 
 	for my $table (qw(events notes))
 	{
-		$hub->refuses("ALTER TABLE $table $_", [qr/HINT/], "the hub refuses $table $_")
+		$hub->refuses("ALTER TABLE $table $_", [ /^ADD/ ? qr/HINT: +Take three steps/ : qr/HINT/ ], "the hub refuses $table $_")
 		  for 'ADD at timestamptz DEFAULT now()', 'ADD luck float8 DEFAULT random()',
 		  'ADD token uuid DEFAULT gen_random_uuid()', 'ADD number serial',
 		  'ALTER v TYPE float8 USING random()', 'ALTER v TYPE bigint USING v + id';

@@ -66,6 +66,19 @@ is_deeply([ grep { $manual !~ /(?:`|^|### |CALL |repcoord\.)$_\b/m } @public ],
 is_deeply([ sort grep { ($commented{$_} // 't') ne 't' } keys %named ],
 	[], 'and the manual names no call without one');
 is_deeply(
+	[   grep { $manual !~ /\b@{[ (split m{ })[1] ]}\b/ } split /\n/,
+		$hub->sql(
+			q{SELECT proname || ' ' || unnest(proargnames) FROM pg_proc
+			WHERE pronamespace = 'repcoord'::regnamespace AND obj_description(oid, 'pg_proc') IS NOT NULL
+			UNION ALL
+			SELECT relname || ' ' || attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+			WHERE relnamespace = 'repcoord'::regnamespace AND obj_description(c.oid, 'pg_class') IS NOT NULL
+				AND relname !~ '^iceberg'}
+		)
+	],
+	[], 'each argument and column is named, except those that Iceberg defines'
+);
+is_deeply(
 	[ sort(slurp_file('docs/reference.md') =~ /^\| `(repcoord\.\w+)` \|/mg) ],
 	[ split /, /, $hub->rows(q{SELECT name FROM pg_settings WHERE name ~ '^repcoord\.' ORDER BY 1}) ],
 	'the reference lists each setting'

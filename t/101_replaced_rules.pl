@@ -64,10 +64,11 @@ $one->accepts("TRUNCATE ${_}_collect", "${_}_collect: a worker may purge") for q
 $one->refuses("TRUNCATE ${_}_share", [qr/shared/], "${_}_share: a worker may not") for qw(distribute collect);
 $hub->sync->returns('SELECT sum(parked) FROM repcoord.status', '0', 'nothing is parked');
 
-# A worker's row that has not arrived when the hub takes the table over
+# A worker's row that has not arrived when the hub takes the table over, or gives it up
 $hub->sql(q{SELECT repcoord.pause('a_to_hub')});
 $hub->wait_until(q{state = 'paused' FROM repcoord.status WHERE subscription = 'a_to_hub'});
-each_table($one, q{INSERT INTO @ (v) VALUES ('late')}, '^distribute_');
+each_table($one, q{INSERT INTO @ (v) VALUES ('late')}, '^distribute_|^share_collect');
+$hub->sql(q{SELECT repcoord.unmanage('share_collect')});
 each_table($hub, q{SELECT repcoord.distribute('@')}, '^distribute_');
 $hub->sql('SELECT repcoord.resume()');
 $hub->sync;
@@ -76,6 +77,7 @@ for my $table (qw(distribute_collect distribute_share))
 	$hub->returns("SELECT count(*) FROM $table WHERE v = 'late'", '1', "$table: a row in flight is not lost");
 	$_->same_rows($hub, $table, 'and is on ' . $_->name) for $one, $two;
 }
+$hub->returns(q{SELECT count(*) FROM share_collect WHERE v = 'late'}, '1', 'nor is one when the table leaves the fleet');
 
 # The same direction, with other arguments
 $one->refuses('DELETE FROM routed_all', [qr/read-only/], 'a partition is read-only too');
