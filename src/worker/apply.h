@@ -46,9 +46,11 @@ typedef struct RcRound
 /* apply.c */
 extern void rc_round_report(RcRound *round, RcStreamState state, const char *reason);
 extern RcWriter *rc_round_create_writer(RcRound *round);
-RC_NORETURN extern void rc_round_fail(RcRound *round, ErrorData *error);
 extern bool rc_round_may_be_outdated(void);
 extern bool rc_round_is_outdated(RcRound *round);
+
+/* failure.c */
+RC_NORETURN extern void rc_round_fail(RcRound *round, ErrorData *error);
 
 /* adopt.c */
 extern bool rc_round_adopt(RcRound *round);
