@@ -58,10 +58,11 @@ rc_query_run(const char **arguments, int count)
 	status = SPI_execute_with_args(arguments[0], count - 1, types, values, nulls, false, 0);
 	if (status < 0)
 		elog(ERROR, "could not run \"%s\": %s", arguments[0], SPI_result_code_string(status));
-	PopActiveSnapshot();
 
+	/* A value that is stored out of line is fetched only now, and needs the snapshot. */
 	MemoryContextSwitchTo(caller);
 	rows = copy_rows(SPI_tuptable);
+	PopActiveSnapshot();
 	SPI_finish();
 	MemoryContextSwitchTo(caller);
 	return rows;
