@@ -123,8 +123,9 @@ DECLARE
 	restless bigint := 0;
 BEGIN
 	FOR ask IN SELECT request || b || '{"want": "keys"}' FROM repcoord.suspect_buckets(t, request) b LOOP
-		source := repcoord.source_digest(t, ask);
+		-- Ours first.  A row that the source gains in between, and then loses, would look extra twice.
 		local := repcoord.local_digest(t, ask);
+		source := repcoord.source_digest(t, ask);
 		suspects := ARRAY(SELECT m.id FROM repcoord.mismatches(source, local) m WHERE request->'problems' ? m.problem);
 
 		FOR look IN 1..5 LOOP
