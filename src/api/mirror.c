@@ -102,6 +102,8 @@ repcoord_mirror_status(PG_FUNCTION_ARGS)
 	entry = rc_mirror_entry(PG_GETARG_UUID_P(0), false);
 	if (entry != NULL && entry->version == PG_GETARG_INT64(1))
 		status = *entry;
+	if (entry == NULL && rc_mirror_registry_is_full())
+		rc_mirror_entry_set(&status, RC_STREAM_RETRYING, RC_NO_WORKER_SLOT);
 	status.errors = entry != NULL ? entry->errors : 0;
 	LWLockRelease(rc_registry_lock);
 

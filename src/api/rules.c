@@ -55,7 +55,7 @@ repcoord_normalize_filter(PG_FUNCTION_ARGS)
 
 	/* A constant can run a domain's checks before the filter is refused for it. */
 	rc_role_enter(rc_principal(), &scope);
-	stored = rc_filter_print(rel, rc_filter_parse(rel, given));
+	stored = rc_filter_print(rel, rc_filter_parse_new(rel, given));
 	rc_role_leave(&scope);
 	table_close(rel, NoLock);
 	PG_RETURN_TEXT_P(cstring_to_text(stored));

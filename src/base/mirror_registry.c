@@ -52,6 +52,17 @@ is_free(const RcMirrorEntry *entry)
 	return entry->pid == 0 && (database == NULL || !database->wanted);
 }
 
+bool
+rc_mirror_registry_is_full(void)
+{
+	for (int i = 0; i < rc_mirror_entry_count(); i++)
+	{
+		if (is_free(&rc_mirror_entries[i]))
+			return false;
+	}
+	return true;
+}
+
 /* Look among the current database's mirrors. */
 RcMirrorEntry *
 rc_mirror_entry(const pg_uuid_t *id, bool create)

@@ -42,6 +42,7 @@ extern Size rc_mirror_registry_size(void);
 extern void rc_mirror_registry_attach(void);
 
 /* The caller holds the lock. */
+extern bool rc_mirror_registry_is_full(void);
 extern RcMirrorEntry *rc_mirror_entry(const pg_uuid_t *id, bool create);
 extern void rc_mirror_entry_set(RcMirrorEntry *entry, RcStreamState state, const char *reason);
 

@@ -33,6 +33,9 @@
 #include "base/session.h"
 #include "catalog/filter.h"
 
+/* A filter that only just fits one process's stack may not fit a sender's. */
+#define MAX_FILTER_DEPTH 200
+
 #define FILTER_HINT \
 	"A row filter may use the table's columns, constants, and immutable built-in functions " \
 	"and operators."
@@ -200,6 +203,34 @@ explain_parse_error(void *text)
 		geterrcode() == ERRCODE_UNDEFINED_TABLE)
 		errhint(FILTER_HINT " It cannot use a subquery or anything user-defined.");
 	errcontext("parsing a row filter");
+}
+
+static bool
+is_too_deep(Node *node, void *depth)
+{
+	int below;
+
+	if (node == NULL)
+		return false;
+	below = *(int *) depth + !IsA(node, List);
+	return below > MAX_FILTER_DEPTH || raw_expression_tree_walker(node, is_too_deep, &below);
+}
+
+/* As rc_filter_parse(), for a filter that a user gives. Its stored form has more casts. */
+Expr *
+rc_filter_parse_new(Relation rel, const char *text)
+{
+	ErrorContextCallback callback = {error_context_stack, explain_parse_error, unconstify(char *, text)};
+
+	error_context_stack = &callback;
+	if (is_too_deep(parse_one_expression(rel, text), &(int){0}))
+		ereport(ERROR,
+				errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("row filter for table \"%s\" is nested more than %d levels deep",
+					   RelationGetRelationName(rel), MAX_FILTER_DEPTH),
+				errhint("Use IN, or a chain of AND or of OR, each of which counts as one level."));
+	error_context_stack = callback.previous;
+	return rc_filter_parse(rel, text);
 }
 
 /* Parse and check a filter under the settings now in force. */

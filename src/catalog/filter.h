@@ -27,6 +27,7 @@ typedef enum RcVerdict
 } RcVerdict;
 
 extern Expr *rc_filter_parse(Relation rel, const char *text);
+extern Expr *rc_filter_parse_new(Relation rel, const char *text);
 extern Expr *rc_filter_parse_renamed(Relation rel, const char *text, const char *old_name,
 									 const char *new_name);
 extern char *rc_filter_print(Relation rel, Expr *filter);

@@ -92,7 +92,7 @@ publish_position(Stream *stream)
 	if (applier->needs_refresh)
 		status->state = RC_STREAM_STARTING;
 	else if (status->state != RC_STREAM_STREAMING &&
-			 (status->failures == 0 || applier->applied.lsn > status->careful_lsn))
+			 (status->failures == 0 || applier->applied.caught_up || applier->applied.lsn > status->careful_lsn))
 	{
 		status->state = RC_STREAM_STREAMING;
 		status->reason[0] = '\0';
