@@ -130,7 +130,7 @@ CREATE FUNCTION repcoord.check_identities() RETURNS SETOF repcoord.problem LANGU
 			ELSE format('the replica identity does not serve the rule in set "%s"', r.set_name) END,
 		CASE WHEN serves THEN 'Give it a primary key.' ELSE format('Run ALTER TABLE %s REPLICA IDENTITY FULL.', leaf.oid::regclass) END
 	FROM repcoord.rule r CROSS JOIN repcoord.tree(r.relid) member JOIN pg_class leaf ON leaf.oid = member,
-		repcoord.identity_serves(leaf.oid, ARRAY[r.set_name]) serves
+		repcoord.identity_serves(CASE leaf.relkind WHEN 'r' THEN member END, ARRAY[r.set_name]) serves
 	WHERE leaf.relkind = 'r' AND r.operations && '{update,delete}'
 		AND (NOT serves OR NOT EXISTS (SELECT FROM pg_index WHERE indrelid = leaf.oid AND indisunique))
 $$;
@@ -145,17 +145,21 @@ $$;
 
 -- The manifest is of now, so a stream that is merely behind may have the DDL still to come.
 CREATE FUNCTION repcoord.check_schemas() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	-- Left to itself, the planner may fetch the manifest once for each table.
+	WITH answer AS MATERIALIZED (
+		SELECT s.id, s.name_map, asked.value::jsonb AS manifest
+		FROM repcoord.local_streams l JOIN repcoord.subscription s USING (id) JOIN repcoord.connection c USING (id),
+			repcoord.try_remote(CASE WHEN l.caught_up OR l.state = 'retrying' AND l.reason NOT LIKE '[08%' THEN c.dsn END,
+				s.source, format('SELECT repcoord.manifest(%L)', s.sets)) asked)
 	SELECT 'error', 'schema_drift', coalesce(table_name, subscription), 'a change of the schema has failed: ' || error,
 		format('Mend the cause, or call repcoord.skip_ddl(%s).', id)
 	FROM repcoord.ddl_entry WHERE state = 'failed'
 	UNION ALL
 	SELECT 'warning', 'schema_drift', coalesce(repcoord.qualified(t.target), t.source_name), p.problem, p.fix
-	FROM repcoord.local_streams l JOIN repcoord.subscription s USING (id) JOIN repcoord.connection c USING (id)
-	CROSS JOIN repcoord.try_remote(CASE WHEN l.caught_up OR l.state = 'retrying' AND l.reason NOT LIKE '[08%' THEN c.dsn END,
-		s.source, format('SELECT repcoord.manifest(%L)', s.sets)) answer
-	CROSS JOIN repcoord.elements(answer.value::jsonb) e
-	JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid AND t.state = 'ready',
-		repcoord.target_problem(repcoord.place_entry(e, t.target, s.name_map)) p
+	FROM answer, repcoord.elements(answer.manifest) e,
+		LATERAL (SELECT * FROM repcoord.subscribed_table
+			WHERE subscription = answer.id AND source_id = (e->>'id')::oid AND state = 'ready' OFFSET 0) t,
+		repcoord.target_problem(repcoord.place_entry(e, t.target, answer.name_map)) p
 	WHERE p.problem IS NOT NULL
 $$;
 
@@ -197,7 +201,7 @@ CREATE FUNCTION repcoord.check_copies() RETURNS SETOF repcoord.problem LANGUAGE 
 		repcoord.try_remote(CASE WHEN l.state IN ('starting', 'copying') THEN c.dsn END, s.source,
 			'SELECT jsonb_agg(p) FROM repcoord.copy_blockers() p') answer,
 		jsonb_populate_recordset(NULL::repcoord.problem, answer.value::jsonb) p
-	WHERE p.object = s.name
+	WHERE p.object = s.name::name
 $$;
 
 CREATE FUNCTION repcoord.check_mirrors() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$

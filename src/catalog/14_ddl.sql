@@ -36,6 +36,7 @@ CREATE TABLE repcoord.followed_object (
 	name text NOT NULL,
 	PRIMARY KEY (source, source_id)
 );
+CREATE INDEX ON repcoord.followed_object (source, kind) WHERE kind IN ('DROPPED TYPE', 'FOREIGN KEY');
 
 CREATE TABLE repcoord.ddl_entry (
 	id bigserial PRIMARY KEY,

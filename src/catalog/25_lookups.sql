@@ -39,20 +39,31 @@ CREATE FUNCTION repcoord.qualified(relid oid) RETURNS text STRICT STABLE LANGUAG
 	SELECT oid::regclass::text FROM pg_class WHERE oid = relid
 $$;
 
--- A table and its partitions at every level.
-CREATE FUNCTION repcoord.tree(tbl regclass) RETURNS SETOF regclass STABLE LANGUAGE sql AS $$
-	WITH RECURSIVE tree(relid) AS (
-		SELECT tbl::oid
-		UNION ALL
-		SELECT i.inhrelid FROM tree t
-		JOIN pg_inherits i ON i.inhparent = t.relid
-		JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition)
-	SELECT relid::regclass FROM tree
+-- A table and its partitions, level by level.  This runs for every table, and neither it nor a
+-- query that joins it may scan a whole catalog.  Hence ROWS, and a lookup for each child.
+CREATE FUNCTION repcoord.tree(tbl regclass) RETURNS SETOF regclass ROWS 1 STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	parents oid[] := ARRAY[tbl];
+	child record;
+BEGIN
+	RETURN NEXT tbl;
+	WHILE parents <> '{}' LOOP
+		FOR child IN SELECT inhrelid, (SELECT relkind FROM pg_class WHERE oid = inhrelid AND relispartition) AS kind
+				FROM pg_inherits WHERE inhparent = parents[1] LOOP
+			CONTINUE WHEN child.kind IS NULL;
+			RETURN NEXT child.inhrelid;
+			IF child.kind IN ('p', 'I') THEN
+				parents := parents || child.inhrelid;
+			END IF;
+		END LOOP;
+		parents := parents[2:];
+	END LOOP;
+END
 $$;
 
 -- A table and the tables that it is a partition of, with their distance from it.
 CREATE FUNCTION repcoord.lineage(tbl regclass) RETURNS TABLE (relid regclass, height bigint)
-STABLE LANGUAGE sql AS $$
+ROWS 1 STABLE LANGUAGE sql AS $$
 	SELECT tbl, 1 UNION SELECT * FROM pg_partition_ancestors(tbl) WITH ORDINALITY
 $$;
 

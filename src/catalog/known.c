@@ -6,6 +6,9 @@
  * Most DDL concerns no replicated object, and should not pay for an index scan of each of
  * our tables. So a backend remembers what they mention. A trigger on each invalidates that.
  *
+ * Publishing or creating thousands of tables invalidates it once for each. So until
+ * enough questions have come to pay for reading it all again, the answer is "maybe".
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -25,12 +28,22 @@ const char *const rc_relation_tables[] = {
 	"rule", "fleet_table", "fleet_history", "conflict_policy", "managed_sequence",
 	"created_table", "followed_table", NULL};
 
-static MemoryContext context;
+/* About as many rows can be read in the time of one index scan. */
+#define ROWS_PER_QUESTION 16
+
+typedef struct Memo
+{
+	void (*load)(void);
+	MemoryContext context;
+	uint64 loaded_at;
+} Memo;
+
 static HTAB *relations;
+static long relation_count;
+static long unanswered; /* questions since "relations" was last read */
 static List *schemas;
 static Oid anchor; /* the relation whose invalidation is ours */
 static uint64 invalidations = 1;
-static uint64 loaded_at;
 
 static void
 invalidate(Datum arg, Oid relid)
@@ -40,13 +53,11 @@ invalidate(Datum arg, Oid relid)
 }
 
 static void
-load(void)
+load_relations(void)
 {
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Oid), .hcxt = context};
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Oid), .hcxt = CurrentMemoryContext};
 	RcTableScan scan;
 
-	MemoryContextReset(context);
 	relations = hash_create("repcoord relations", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	for (const char *const *table = rc_relation_tables; *table != NULL; table++)
 	{
@@ -54,45 +65,71 @@ load(void)
 			hash_search(relations, &(Oid){DatumGetObjectId(rc_access_get(&scan, 0, NULL))}, HASH_ENTER, NULL);
 		rc_access_end(&scan);
 	}
+	relation_count = hash_get_num_entries(relations);
+	unanswered = 0;
+}
+
+static void
+load_schemas(void)
+{
+	RcTableScan scan;
 
 	schemas = NIL;
 	for (scan = rc_access_begin("published_schema", NULL, 0, NULL); rc_access_next(&scan);)
 		schemas = lappend(schemas, TextDatumGetCString(rc_access_get(&scan, 0, NULL)));
 	rc_access_end(&scan);
-	MemoryContextSwitchTo(caller);
+}
+
+static bool
+is_current(const Memo *memo)
+{
+	AcceptInvalidationMessages();
+	return memo->loaded_at == invalidations;
 }
 
 static void
-refresh(void)
+refresh(Memo *memo)
 {
-	if (context == NULL)
-	{
-		context = AllocSetContextCreate(TopMemoryContext, "repcoord known objects", ALLOCSET_SMALL_SIZES);
-		CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
-	}
+	if (memo->context == NULL)
+		memo->context = AllocSetContextCreate(TopMemoryContext, "repcoord known objects", ALLOCSET_SMALL_SIZES);
 
-	AcceptInvalidationMessages();
-	while (loaded_at != invalidations)
+	while (memo->loaded_at != invalidations)
 	{
 		uint64 seen = invalidations;
+		Oid relid = rc_catalog_relid(RC_ANCHOR_TABLE);
+		MemoryContext caller = MemoryContextSwitchTo(memo->context);
 
-		anchor = rc_catalog_relid(RC_ANCHOR_TABLE);
-		load();
-		loaded_at = seen;
+		if (!OidIsValid(anchor))
+			CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+		anchor = relid;
+		MemoryContextReset(memo->context);
+		memo->load();
+		memo->loaded_at = seen;
+		MemoryContextSwitchTo(caller);
 	}
 }
 
 bool
 rc_relation_may_be_known(Oid relid)
 {
-	refresh();
+	static Memo memo = {load_relations};
+
+	if (!is_current(&memo))
+	{
+		if (++unanswered < relation_count / ROWS_PER_QUESTION)
+			return true;
+		refresh(&memo);
+	}
 	return hash_search(relations, &relid, HASH_FIND, NULL) != NULL;
 }
 
 bool
 rc_schema_may_be_published(Oid schema)
 {
-	refresh();
+	static Memo memo = {load_schemas};
+
+	if (!is_current(&memo))
+		refresh(&memo);
 	return schemas != NIL && rc_name_listed(schemas, get_namespace_name(schema));
 }
 

@@ -39,7 +39,9 @@ $$;
 -- The source has dropped these by cascade, and their own steps may come later.
 CREATE FUNCTION repcoord.drop_keys_to(tbl regclass, index oid) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.alter_table(conrelid, format('DROP CONSTRAINT %I', conname)) FROM pg_constraint
-	WHERE confrelid = tbl AND conindid = coalesce(index, conindid) AND conparentid = 0
+	WHERE oid = ANY (ARRAY(SELECT objid FROM pg_depend
+			WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, tbl, 'pg_constraint'::regclass)))
+		AND confrelid = tbl AND conindid = coalesce(index, conindid) AND conparentid = 0
 		AND conrelid IN (SELECT relid FROM repcoord.followed_table)
 $$;
 
@@ -312,10 +314,10 @@ BEGIN
 	END IF;
 
 	FOR p IN SELECT c.oid::regclass AS relid, o, n
-			FROM repcoord.elements(old->'tree') o CROSS JOIN repcoord.by_id(new->'tree', o->'id') n
+			FROM repcoord.elements(old->'tree') o LEFT JOIN repcoord.elements(new->'tree') n ON n->'id' = o->'id'
 			JOIN pg_class c ON c.oid = to_regclass(format('%I.%I',
 				VARIADIC repcoord.mapped_name(s.name_map, o->>'schema', o->>'name')))
-			WHERE c.oid <> tbl AND c.oid IN (SELECT repcoord.tree(tbl)) AND o IS DISTINCT FROM n LOOP
+			WHERE c.oid <> tbl AND tbl IN (SELECT relid FROM repcoord.lineage(c.oid)) AND o IS DISTINCT FROM n LOOP
 		CONTINUE WHEN repcoord.qualified(p.relid) IS NULL;
 		IF p.n IS NULL AND expendable THEN
 			PERFORM repcoord.run_ddl(format('DROP TABLE %s', p.relid));

@@ -7,7 +7,8 @@ CREATE VIEW repcoord.ddl_log WITH (security_barrier) AS
 -- A worker's rows say which of the hub's definitions they were written under.
 CREATE FUNCTION repcoord.set_followed(tbl regclass, s repcoord.subscription, definition jsonb) RETURNS void
 LANGUAGE sql AS $$
-	DELETE FROM repcoord.followed_table WHERE source = s.source AND (relid = tbl OR source_id = (set_followed.definition->>'id')::oid);
+	DELETE FROM repcoord.followed_table WHERE source = s.source AND relid = tbl;
+	DELETE FROM repcoord.followed_table WHERE source = s.source AND source_id = (set_followed.definition->>'id')::oid;
 	INSERT INTO repcoord.followed_table VALUES (tbl, s.source, (definition->>'id')::oid, definition);
 	SELECT repcoord.remember_objects(s.source, definition, s.name_map);
 	UPDATE repcoord.rule SET serial = (definition->'serial')::bigint
@@ -38,7 +39,7 @@ LANGUAGE sql AS $$
 			quote_ident(step #>> '{moved,schema}') || '.' || quote_ident(step #>> '{moved,name}'), step->>'name'),
 		state, statements, error
 	WHERE statements <> '' OR error IS NOT NULL
-		OR EXISTS (SELECT FROM repcoord.ddl_entry x WHERE x.step = (log_step.step->>'id')::uuid)
+		OR EXISTS (SELECT FROM repcoord.ddl_entry x WHERE (x.subscription, x.step) = (log_step.subscription, (log_step.step->>'id')::uuid))
 	ON CONFLICT ON CONSTRAINT ddl_entry_subscription_step_key DO UPDATE
 	SET state = excluded.state, statements = excluded.statements, error = excluded.error
 	WHERE e.state = 'failed' AND (e.state, e.error) IS DISTINCT FROM (excluded.state, excluded.error)

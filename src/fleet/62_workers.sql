@@ -16,7 +16,8 @@ CREATE FUNCTION repcoord.fleet_definition(t repcoord.fleet_table) RETURNS jsonb 
 	FROM repcoord.table_definition(t.relid, '{repcoord_distributed}') definition
 $$;
 
-CREATE FUNCTION repcoord.fleet_document(worker text) RETURNS jsonb STABLE LANGUAGE sql AS $$
+-- For a trial, it may describe just one of the fleet's tables.
+CREATE FUNCTION repcoord.fleet_document(worker text, tbl regclass = NULL) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object(
 		'hub', (SELECT jsonb_build_object('name', name, 'uuid', uuid, 'system', system, 'edition', edition, 'dsn', dsn)
 				FROM repcoord.node JOIN repcoord.connection ON id = uuid WHERE is_local),
@@ -25,13 +26,14 @@ CREATE FUNCTION repcoord.fleet_document(worker text) RETURNS jsonb STABLE LANGUA
 		'hub_slot', repcoord.slot_name(w.subscription),
 		'rejoin', w.rejoin_version > w.pushed_version,
 		'members', (SELECT jsonb_agg(worker_subscription) FROM repcoord.worker),
+		'table_ids', (SELECT jsonb_agg(hub_relid::bigint) FROM repcoord.fleet_table),
 		'tables', (SELECT coalesce(jsonb_agg(repcoord.table_entry(f.relid, '{repcoord_distributed}')
 			|| jsonb_build_object('kind', f.kind, 'node_column', f.node_column, 'operations', f.operations,
 				'policies', (SELECT jsonb_agg(to_jsonb(p) - 'relid') FROM repcoord.conflict_policy p WHERE p.relid = f.relid))
-			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f),
+			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
 		'definitions', (SELECT coalesce(jsonb_object_agg(f.hub_relid::text, repcoord.fleet_definition(f)), '{}')
-						FROM repcoord.fleet_table f),
-		'sequences', repcoord.sequence_documents(worker))
+						FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
+		'sequences', repcoord.sequence_documents(worker, tbl))
 	FROM repcoord.worker w
 	JOIN repcoord.node n USING (name)
 	JOIN repcoord.connection c ON c.id = w.subscription
@@ -61,7 +63,7 @@ $$;
 
 -- A worker's tables may be in use, and nobody should queue behind us there for long.
 CREATE FUNCTION repcoord.send_fleet_document(worker text, for_real boolean, lock_wait text = '1s',
-	timeout_ms int = 0)
+	timeout_ms int = 0, tbl regclass = NULL)
 RETURNS jsonb LANGUAGE sql AS $$
 	SELECT repcoord.check_worker_role(worker, c.dsn, timeout_ms)
 	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker;
@@ -70,7 +72,7 @@ RETURNS jsonb LANGUAGE sql AS $$
 		'SET client_min_messages = warning; CREATE EXTENSION IF NOT EXISTS repcoord; '
 		'SET client_min_messages = %s; SELECT repcoord.join_fleet(%L, %L); %s',
 		lock_wait, CASE WHEN for_real THEN 'warning' ELSE 'notice' END,
-		repcoord.fleet_document(worker), NOT for_real,
+		repcoord.fleet_document(worker, tbl), NOT for_real,
 		CASE WHEN for_real THEN 'COMMIT' ELSE 'ROLLBACK' END)), timeout_ms)::jsonb
 	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker
 $$;
@@ -78,10 +80,10 @@ $$;
 -- A table that the workers cannot take would hold up all of their streams, so a change
 -- of the fleet is tried first.  The caller holds locks, so one worker stands for all,
 -- and one that is away or busy is no reason to refuse.
-CREATE FUNCTION repcoord.try_fleet_change(since bigint) RETURNS void
+CREATE FUNCTION repcoord.try_fleet_change(since bigint, tbl regclass = NULL) RETURNS void
 LANGUAGE plpgsql SET client_min_messages = warning AS $$
 BEGIN
-	PERFORM repcoord.send_fleet_document(name, false, timeout_ms => 5000) FROM (
+	PERFORM repcoord.send_fleet_document(name, false, timeout_ms => 5000, tbl => tbl) FROM (
 		SELECT w.name FROM repcoord.worker w, repcoord.local_node l, repcoord.stream_status(w.subscription) s
 		WHERE l.fleet_version <> since AND w.pushed_version > 0 AND s.state NOT IN ('retrying', 'stopped')
 		ORDER BY w.name LIMIT 1) healthy;

@@ -264,7 +264,7 @@ BEGIN
 	UPDATE repcoord.node SET slot_name = document->>'hub_slot' WHERE role = 'hub' AND slot_name IS DISTINCT FROM document->>'hub_slot';
 
 	PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table
-	WHERE hub_relid NOT IN (SELECT (e->>'id')::oid FROM repcoord.elements(document->'tables') e);
+	WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id);
 
 	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, f.relid, NULL)), '[]') INTO entries
 	FROM repcoord.elements(document->'tables') e
@@ -283,6 +283,7 @@ BEGIN
 
 	INSERT INTO repcoord.fleet_history
 	SELECT relid, own_subscription, hub->>'system', hub_relid, kind FROM repcoord.fleet_table
+	WHERE hub_relid IN (SELECT (e->>'id')::oid FROM repcoord.elements(entries) e)
 	ON CONFLICT ON CONSTRAINT fleet_history_pkey
 		DO UPDATE SET hub_relid = excluded.hub_relid, kind = excluded.kind;
 

@@ -27,6 +27,21 @@ $$;
 
 -- A partition's rule counts towards the topmost table that has one.  lineage() would not
 -- do here, as it sees partitions that were attached after our snapshot.
+CREATE FUNCTION repcoord.published_root(tbl oid, sets text[]) RETURNS regclass STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	root regclass;
+BEGIN
+	WHILE tbl IS NOT NULL LOOP
+		IF EXISTS (SELECT FROM repcoord.rule WHERE relid = tbl::regclass AND set_name = ANY (sets)) THEN
+			root := tbl;
+		END IF;
+		tbl := (SELECT inhparent FROM pg_inherits WHERE inhrelid = tbl AND NOT inhdetachpending
+			AND (SELECT relispartition FROM pg_class WHERE oid = tbl));
+	END LOOP;
+	RETURN root;
+END
+$$;
+
 CREATE FUNCTION repcoord.published_tables(sets text[])
 RETURNS TABLE (relid regclass, signature text, deletes boolean, since pg_lsn, one_column_list boolean)
 STABLE LANGUAGE sql AS $$
@@ -34,15 +49,7 @@ STABLE LANGUAGE sql AS $$
 		bool_and('delete' = ANY (r.operations)), min(r.since) FILTER (WHERE r.relid = root.relid),
 		count(DISTINCT ARRAY(SELECT unnest(repcoord.published_columns(r.relid, ARRAY[r.set_name]))
 							 ORDER BY 1)) = 1
-	FROM repcoord.rule r, LATERAL (
-		WITH RECURSIVE line (relid, height) AS (
-			SELECT r.relid::oid, 1
-			UNION ALL
-			SELECT inhparent, height + 1 FROM line JOIN pg_inherits ON inhrelid = line.relid AND NOT inhdetachpending
-			JOIN pg_class c ON c.oid = inhrelid AND c.relispartition)
-		SELECT above.relid FROM line
-		JOIN repcoord.rule above ON above.relid = line.relid::regclass AND above.set_name = ANY (sets)
-		ORDER BY height DESC LIMIT 1) root
+	FROM repcoord.rule r, repcoord.published_root(r.relid, sets) root (relid)
 	WHERE r.set_name = ANY (sets) AND repcoord.qualified(r.relid) IS NOT NULL
 	GROUP BY root.relid
 $$;

@@ -255,6 +255,7 @@ $$;
 CREATE FUNCTION repcoord.definitions(sets text[], tables oid[]) RETURNS jsonb
 STABLE SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
-	SELECT coalesce(jsonb_object_agg(relid::oid::text, repcoord.table_definition(relid, sets)), '{}')
-	FROM repcoord.published_tables(sets) WHERE relid::oid IN (SELECT unnest(tables));
+	SELECT coalesce(jsonb_object_agg(relid::text, repcoord.table_definition(relid, sets)), '{}')
+	FROM unnest(tables) relid
+	WHERE repcoord.published_root(relid, sets) = relid AND repcoord.qualified(relid) IS NOT NULL;
 $$;

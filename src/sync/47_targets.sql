@@ -46,6 +46,7 @@ BEGIN
 				MESSAGE = format('name_map cannot map "%s" to %s', pair.key, pair.value),
 				HINT = 'Map a schema to a schema, or a table to a table.';
 		END IF;
+		PERFORM repcoord.check_name('schema or table', part) FROM unnest(pair.parts) part;
 		IF NOT EXISTS (SELECT FROM repcoord.elements(manifest) e
 				WHERE repcoord.key_names(pair.key, ARRAY[e->>'schema'])
 					OR repcoord.key_names(pair.key, ARRAY[e->>'schema', e->>'name'])) THEN
@@ -131,8 +132,8 @@ $$;
 -- Is the target missing, or ours and short of the source's partitions or columns?
 -- One that follows the source's DDL gets those by itself.
 CREATE FUNCTION repcoord.needs_definition(entry jsonb) RETURNS boolean STABLE LANGUAGE sql AS $$
-	SELECT entry->>'target' IS NULL OR EXISTS (SELECT FROM repcoord.created_table
-		WHERE relid = (entry->>'target')::oid AND relid NOT IN (SELECT relid FROM repcoord.followed_table)
+	SELECT entry->>'target' IS NULL OR EXISTS (SELECT FROM repcoord.created_table c
+		WHERE relid = (entry->>'target')::oid AND NOT EXISTS (SELECT FROM repcoord.followed_table WHERE relid = c.relid)
 			AND (partitions IS DISTINCT FROM entry->>'partitions' OR entry ? 'rule_changed'))
 $$;
 
