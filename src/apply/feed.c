@@ -53,6 +53,16 @@ rc_feed_target(RcWriter *writer, RcFeed *feed)
 	return feed->target;
 }
 
+static void
+put_value(StringInfo bytes, const RcColumn *column, const RcValue *value)
+{
+	rc_put_uint(bytes, value->state);
+	if (value->state == RC_VALUE_PRESENT && column->form == RC_FORM_INTEGER)
+		rc_put_int(bytes, value->integer);
+	else if (value->state == RC_VALUE_PRESENT)
+		rc_put_bytes(bytes, value->data, value->length);
+}
+
 /* The key is taken as it was sent, which needs no target and cannot fail. */
 static pg_uuid_t
 key_digest(const RcTable *table, const RcValue *values, const RcValue *fallback)
@@ -64,13 +74,8 @@ key_digest(const RcTable *table, const RcValue *values, const RcValue *fallback)
 	{
 		const RcValue *value = values[i].state == RC_VALUE_UNCHANGED ? &fallback[i] : &values[i];
 
-		if (!table->columns[i].is_key)
-			continue;
-		rc_put_uint(&bytes, value->state);
-		if (value->state == RC_VALUE_PRESENT && table->columns[i].form == RC_FORM_INTEGER)
-			rc_put_int(&bytes, value->integer);
-		else if (value->state == RC_VALUE_PRESENT)
-			rc_put_bytes(&bytes, value->data, value->length);
+		if (table->columns[i].is_key)
+			put_value(&bytes, &table->columns[i], value);
 	}
 	return rc_digest(&bytes);
 }
@@ -107,6 +112,42 @@ find_blocker(RcWriter *writer, RcFeed *feed, const RcChange *change, RcConflictK
 	for (int i = touched_keys(feed->table, change, keys); i > 0 && id == 0; i--)
 		id = rc_parked_find(writer->subscription, feed->subscribed, &keys[i - 1], kind);
 	return id;
+}
+
+static pg_uuid_t
+row_digest(const RcTable *table, const RcValue *values)
+{
+	StringInfoData bytes;
+
+	initStringInfo(&bytes);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		rc_put_bytes(&bytes, table->columns[i].name, strlen(table->columns[i].name));
+		rc_put_uint(&bytes, table->columns[i].type);
+		put_value(&bytes, &table->columns[i], &values[i]);
+	}
+	return rc_digest(&bytes);
+}
+
+/* Does the last change that is parked for a copied row's key write that very row? */
+static bool
+is_parked_already(RcWriter *writer, RcFeed *feed, const RcValue *row)
+{
+	pg_uuid_t key = key_digest(feed->table, row, row);
+	int64 on_key = rc_parked_find_last(writer->subscription, feed->subscribed, &key);
+	int64 truncate = rc_parked_find_last(writer->subscription, feed->subscribed, &whole_table);
+	bytea *bytes = rc_parked_change(Max(on_key, truncate));
+	RcParcel last;
+	pg_uuid_t digests[2];
+
+	if (bytes == NULL)
+		return false;
+	last = rc_parcel_unpack(bytes);
+	if (last.change.row == NULL)
+		return false;
+	digests[0] = row_digest(last.table, last.change.row);
+	digests[1] = row_digest(feed->table, row);
+	return rc_uuid_equal(&digests[0], &digests[1]);
 }
 
 /* Our count can only be too high, as others may have settled some meanwhile. */
@@ -320,7 +361,9 @@ rc_feed_change(RcWriter *writer, RcFeed *feed, const RcChange *change, const RcV
 	*attempt = (RcAttempt){.change = change, .version = *version};
 	if (unlikely(blocker != 0))
 	{
-		park(writer, feed, kind, psprintf("it waits behind conflict " INT64_FORMAT, blocker));
+		/* Without a key, equal rows are different rows. */
+		if (!writer->copying || feed->table->keyless || !is_parked_already(writer, feed, change->row))
+			park(writer, feed, kind, psprintf("it waits behind conflict " INT64_FORMAT, blocker));
 		return;
 	}
 

@@ -21,7 +21,8 @@
 #include "catalog/conflict.h"
 #include "catalog/rule.h"
 
-#define CONFLICT_NATTS 17
+#define CONFLICT_NATTS	17
+#define CONFLICT_CHANGE (CONFLICT_NATTS - 1)
 
 /* The columns of repcoord.parked_key. */
 enum
@@ -133,15 +134,20 @@ rc_parked_add_key(const RcSubscription *subscription, const RcSubscribedTable *t
 	rc_access_insert("parked_key", PARKED_NATTS, values, nulls, true);
 }
 
+static RcTableScan
+scan_key(const RcSubscription *subscription, const RcSubscribedTable *table, const pg_uuid_t *key)
+{
+	return rc_access_begin("parked_key", NULL, 3,
+						   (Datum[]){PointerGetDatum(&subscription->id), ObjectIdGetDatum(table->source_id),
+									 PointerGetDatum(key)});
+}
+
 /* The first parked change that touches a key, or 0. */
 int64
 rc_parked_find(const RcSubscription *subscription, const RcSubscribedTable *table,
 			   const pg_uuid_t *key, RcConflictKind *kind)
 {
-	RcTableScan scan = rc_access_begin("parked_key", NULL, 3,
-									   (Datum[]){PointerGetDatum(&subscription->id),
-												 ObjectIdGetDatum(table->source_id),
-												 PointerGetDatum(key)});
+	RcTableScan scan = scan_key(subscription, table, key);
 	int64 id = 0;
 
 	if (rc_access_next(&scan))
@@ -153,6 +159,32 @@ rc_parked_find(const RcSubscription *subscription, const RcSubscribedTable *tabl
 	}
 	rc_access_end(&scan);
 	return id;
+}
+
+/* The last parked change that touches a key, or 0. */
+int64
+rc_parked_find_last(const RcSubscription *subscription, const RcSubscribedTable *table, const pg_uuid_t *key)
+{
+	RcTableScan scan = scan_key(subscription, table, key);
+	int64 id = 0;
+
+	while (rc_access_next(&scan))
+		id = Max(id, DatumGetInt64(rc_access_get(&scan, PARKED_CONFLICT, NULL)));
+	rc_access_end(&scan);
+	return id;
+}
+
+/* A parked change's parcel, or NULL if its record is gone. */
+bytea *
+rc_parked_change(int64 id)
+{
+	RcTableScan scan = rc_access_begin("conflict", NULL, 1, (Datum[]){Int64GetDatum(id)});
+	bytea *parcel = NULL;
+
+	if (rc_access_next(&scan))
+		parcel = DatumGetByteaPCopy(rc_access_get(&scan, CONFLICT_CHANGE, NULL));
+	rc_access_end(&scan);
+	return parcel;
 }
 
 /* The source has truncated the table, and with it the rows of these changes. */

@@ -37,6 +37,9 @@ extern void rc_parked_add_key(const RcSubscription *subscription, const RcSubscr
 							  const pg_uuid_t *key, int64 id, RcConflictKind kind);
 extern int64 rc_parked_find(const RcSubscription *subscription, const RcSubscribedTable *table,
 							const pg_uuid_t *key, RcConflictKind *kind);
+extern int64 rc_parked_find_last(const RcSubscription *subscription, const RcSubscribedTable *table,
+								 const pg_uuid_t *key);
+extern bytea *rc_parked_change(int64 id);
 extern void rc_parked_supersede(const RcSubscription *subscription, const RcSubscribedTable *table);
 
 #endif /* RC_CATALOG_CONFLICT_H */
