@@ -47,7 +47,8 @@ BEGIN
 		RAISE feature_not_supported USING
 			MESSAGE = format('cannot rewrite table %s, whose conflict policy compares the times of its rows', tbl::regclass),
 			DETAIL = 'Every row would look newer than the changes that are on their way.',
-			HINT = 'Stop the writers, wait for sync, and give the table the policy "park" for the time of the rewrite.';
+			HINT = 'Take three steps for a new column: add it with no default, set its default, and fill it with UPDATE. '
+				'For another change, stop the writers, wait for sync, and give the table the policy "park" meanwhile.';
 	END IF;
 	INSERT INTO repcoord.neutral_xid
 	SELECT relid, xid FROM repcoord.lineage(tbl) WHERE relid IN (SELECT target FROM repcoord.subscribed_table);
