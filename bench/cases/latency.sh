@@ -1,7 +1,9 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # bench/run gives and takes the variables
 # Milliseconds from a commit on the source to the one that makes its row visible on the target.
 
-case_rows=$(scaled 3000)
+# Most of the time is the source's flush, which has slow spells.  So the turns are many and short.
+case_runs=9
+case_rows=$(scaled 1000)
 case_title="Commit to visible, for $case_rows transactions at 200 a second"
 case_kind=live
 case_schema=$event_table

@@ -113,6 +113,14 @@ backlog_prepare() {
 	sql_in target "$2" VACUUM
 }
 
+# warm_up DATABASE: otherwise the databases that were filled last would still be in
+# memory, and the peer that reads the WAL first would fetch it for the others.
+warm_up() {
+	cat "$work"/source/pg_wal/0* >/dev/null
+	sql_in target "$1" "CREATE EXTENSION pg_prewarm;
+		SELECT sum(pg_prewarm(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')" >/dev/null
+}
+
 # The clock starts when the peer's walsender does, which leaves out how long each takes
 # to notice that it may reconnect.
 backlog_measure() {
@@ -120,6 +128,7 @@ backlog_measure() {
 
 	[[ $(sql_in target "$2" "$case_drained") == f ]] || die "$1 applied the backlog while it was held"
 	await_senders 0
+	warm_up "$2"
 	cpu=$(cpu_seconds source target)
 	"$1_release" "$2" >/dev/null
 	finished=$(wait_in target "$2" "$case_drained")
