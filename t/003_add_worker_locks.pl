@@ -6,13 +6,14 @@
 use strict;
 use warnings FATAL => 'all';
 
-use RepcoordTest qw(start_server new_database new_metering_hub);
+use RepcoordTest qw(start_server new_database new_node new_metering_hub);
 use Test::More;
 
 my $server = start_server('fleet');
 my $hub = new_metering_hub($server, 'hub');
 my $w1 = $hub->new_worker($server, 'w1');
-$hub->sync;
+$hub->sync->sql(q{SELECT repcoord.publish('events', 'usage_events')});
+my $archive = new_node($server, 'archive')->subscribe($hub, 'events')->sync;
 
 sub record_event
 {
@@ -42,6 +43,7 @@ record_event($w2, 2);
 $hub->sync;
 $hub->returns($events, '1|1, 2|1', 'a worker joins while a report runs');
 $hub->returns($senders_of_w1, $senders, 'and restarts no stream of another');
+$archive->sync->returns($events, '1|1, 2|1', 'a subscriber of the hub gets the new partition');
 $obstacle->query_safe('COMMIT');
 
 # Attaching a partition with a foreign key has to wait for writers of the table

@@ -229,13 +229,16 @@ CREATE FUNCTION repcoord.unsent_parts(tbl oid, attnums int[]) RETURNS jsonb STAB
 			AND classid NOT IN ('pg_attrdef'::regclass, 'pg_rewrite'::regclass)) parts (part)
 $$;
 
+-- A subscriber passes over a step whose serial it has.  So there is a serial only where each
+-- change brings a new one: in the fleet's own set, while workers write the table.
 CREATE FUNCTION repcoord.table_definition(tbl regclass, sets text[]) RETURNS jsonb
 STABLE LANGUAGE sql
 SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC'
 SET extra_float_digits = 3 SET lc_monetary = 'C'
 AS $$
 	SELECT jsonb_strip_nulls(repcoord.relation_basics(tbl) || jsonb_build_object(
-		'serial', (SELECT max(serial) FROM repcoord.fleet_step WHERE relid = tbl),
+		'serial', (SELECT max(serial) FROM repcoord.fleet_step JOIN repcoord.fleet_table USING (relid)
+				   WHERE relid = tbl AND kind <> 'distributed' AND sets = '{repcoord_distributed}'),
 		'types', (SELECT jsonb_agg(t) FROM (
 			SELECT repcoord.type_definitions(atttypid) FROM pg_attribute
 			WHERE attrelid = tbl AND attnum = ANY (attnums)) types (t)),
