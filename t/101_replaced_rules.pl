@@ -64,9 +64,9 @@ $one->accepts("TRUNCATE ${_}_collect", "${_}_collect: a worker may purge") for q
 $one->refuses("TRUNCATE ${_}_share", [qr/shared/], "${_}_share: a worker may not") for qw(distribute collect);
 $hub->sync->returns('SELECT sum(parked) FROM repcoord.status', '0', 'nothing is parked');
 
-each_table($hub, 'ALTER TABLE @ ADD n int DEFAULT 7', '_distribute$');
+each_table($hub, 'ALTER TABLE @ ADD n int DEFAULT 7', '.');
 $hub->sync;
-$one->same_rows($hub, "${_}_distribute", "${_}_distribute: a migration is followed") for qw(collect share);
+$one->accepts("SELECT n FROM $_", "$_: a migration is followed") for @tables;
 
 # A worker's row that has not arrived when the hub takes the table over, or gives it up
 $hub->sql(q{SELECT repcoord.pause('a_to_hub')});

@@ -19,7 +19,7 @@ BEGIN
 	IF (SELECT role FROM repcoord.local_node) = 'hub' THEN
 		DELETE FROM repcoord.fleet_table;
 		INSERT INTO repcoord.fleet_table SELECT relid, relid, kind, node_column, operations FROM unnest(tables);
-		PERFORM repcoord.record_fleet_step(f, '{}') FROM repcoord.fleet_table f WHERE kind <> 'distributed';
+		PERFORM repcoord.record_fleet_step(f, '{}', '0/0') FROM repcoord.fleet_table f WHERE kind <> 'distributed';
 		DELETE FROM repcoord.fleet_step s WHERE serial < (SELECT max(serial) FROM repcoord.fleet_step WHERE relid = s.relid);
 	END IF;
 END

@@ -13,6 +13,7 @@ CREATE TABLE repcoord.fleet_step (
 	serial bigint,
 	step jsonb NOT NULL,
 	recorded bigserial,
+	turned_at pg_lsn,			-- about where the table became collected or shared, on that step only
 	PRIMARY KEY (relid, serial)
 );
 

@@ -17,7 +17,7 @@
 --   entry         the manifest's entry for a table that is new, and has no rows yet
 --   dropped       in place of a table: the OIDs of dropped types, sequences and schemas
 --   moved, former in place of a table: its new and old names, for a subscriber that passes over its steps
---   refresh       in place of a table: a hub has steps for its workers to fetch
+--   refresh       in place of a table: the table and serial of a step that a hub has for its workers to fetch
 
 CREATE FUNCTION repcoord.emit_step(set_name text, step jsonb) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.write_step(set_name, jsonb_strip_nulls(jsonb_build_object('id', gen_random_uuid(),
@@ -124,7 +124,7 @@ $$;
 
 -- A step has every worker start a new round.  So a statement that changes nothing for them
 -- gets none, such as attaching a new worker's partition.
-CREATE FUNCTION repcoord.record_fleet_step(t repcoord.fleet_table, facts jsonb) RETURNS void
+CREATE FUNCTION repcoord.record_fleet_step(t repcoord.fleet_table, facts jsonb, turned_at pg_lsn = NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
 	next_serial bigint := (SELECT coalesce(max(serial), 0) + 1 FROM repcoord.fleet_step WHERE relid = t.relid);
@@ -134,15 +134,21 @@ DECLARE
 BEGIN
 	PERFORM repcoord.check_fleet_step(t.relid, step, facts), repcoord.check_old_rows(t.relid)
 	WHERE replicated AND EXISTS (SELECT FROM repcoord.worker);
-	IF facts <> '{}' AND jsonb_strip_nulls(step) #- '{definition,serial}' = (
+	IF turned_at IS NULL AND jsonb_strip_nulls(step) #- '{definition,serial}' = (
 			SELECT jsonb_build_object('table', s.step->'table', 'definition', (s.step->'definition') - 'serial')
 			FROM repcoord.fleet_step s WHERE s.relid = t.relid AND s.serial = next_serial - 1) THEN
 		RETURN;
 	END IF;
 	INSERT INTO repcoord.fleet_step VALUES (t.relid, next_serial, jsonb_strip_nulls(step
-		|| jsonb_build_object('id', gen_random_uuid(), 'local', nullif(NOT replicated, false))));
-	PERFORM repcoord.emit_step('repcoord_distributed', '{"refresh": true}') WHERE t.kind = 'collected' AND next_serial > 1;
+		|| jsonb_build_object('id', gen_random_uuid(), 'local', nullif(NOT replicated, false))), DEFAULT, turned_at);
+	PERFORM repcoord.emit_step('repcoord_distributed', jsonb_build_object('refresh',
+		jsonb_build_object('table', t.relid::oid::bigint, 'serial', next_serial))) WHERE t.kind = 'collected';
 END
+$$;
+
+-- Where a worker starts that has had the table as a distributed one, and so has no serial.
+CREATE FUNCTION repcoord.first_serial(tbl regclass) RETURNS bigint STABLE LANGUAGE sql AS $$
+	SELECT max(serial) FROM repcoord.fleet_step WHERE relid = tbl AND turned_at IS NOT NULL
 $$;
 
 -- A rule's list may name columns that have been dropped.
@@ -243,11 +249,18 @@ BEGIN
 END
 $$;
 
--- Workers call this with the serial that each collected table is at.
-CREATE FUNCTION repcoord.fleet_steps(known jsonb) RETURNS SETOF text STABLE SECURITY DEFINER LANGUAGE sql AS $$
+-- Workers call this with the serial that each collected table is at, and their position.  Up to
+-- where a table became collected, the stream may hold its rows and steps, which come first.
+CREATE FUNCTION repcoord.fleet_steps(known jsonb, applied pg_lsn) RETURNS SETOF text
+STABLE SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
-	SELECT step::text FROM repcoord.fleet_step JOIN repcoord.fleet_table USING (relid)
-	WHERE kind = 'collected' AND serial > (known->>relid::oid::text)::bigint ORDER BY recorded;
+	WITH due AS (
+		SELECT s.* FROM repcoord.fleet_step s JOIN repcoord.fleet_table USING (relid)
+		WHERE kind = 'collected' AND known ? relid::oid::text
+			AND serial > coalesce((known->>relid::oid::text)::bigint, repcoord.first_serial(relid) - 1))
+	SELECT step::text FROM due WHERE NOT EXISTS (SELECT FROM due early
+		WHERE early.turned_at >= applied AND (early.relid = due.relid OR early.recorded < due.recorded))
+	ORDER BY recorded;
 $$;
 
 -- What has become of each column since a serial: its name now, and a query that converts its

@@ -191,7 +191,9 @@ BEGIN
 			   WHERE e.subscription = s.name AND e.step = (step->>'id')::uuid AND state = 'applied') THEN
 		RETURN false;
 	ELSIF step ? 'refresh' THEN
-		RETURN s.in_fleet;
+		RETURN s.in_fleet AND EXISTS (SELECT FROM repcoord.followed_table
+			WHERE source = s.source AND source_id = (step #>> '{refresh,table}')::oid
+				AND coalesce((definition->'serial')::bigint, 0) < (step #> '{refresh,serial}')::bigint);
 	ELSIF step ? 'moved' THEN
 		PERFORM repcoord.move_before_copy(s, step->'former', step->'moved', lsn) WHERE acts;
 		RETURN false;

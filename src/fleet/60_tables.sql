@@ -68,7 +68,8 @@ BEGIN
 	IF t IS DISTINCT FROM old THEN
 		DELETE FROM repcoord.fleet_table WHERE relid = t.relid;
 		INSERT INTO repcoord.fleet_table VALUES (t.*);
-		PERFORM repcoord.record_fleet_step(t, '{}') WHERE t.kind <> 'distributed';
+		PERFORM repcoord.record_fleet_step(t, '{}', CASE WHEN t.kind IS DISTINCT FROM old.kind THEN pg_current_wal_insert_lsn() END)
+		WHERE t.kind <> 'distributed';
 		PERFORM repcoord.fleet_changed(), repcoord.warn_of_heirs(t.relid);
 	END IF;
 END

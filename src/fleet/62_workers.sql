@@ -29,6 +29,7 @@ CREATE FUNCTION repcoord.fleet_document(worker text, tbl regclass = NULL) RETURN
 		'table_ids', (SELECT jsonb_agg(hub_relid::bigint) FROM repcoord.fleet_table),
 		'tables', (SELECT coalesce(jsonb_agg(repcoord.table_entry(f.relid, '{repcoord_distributed}')
 			|| jsonb_build_object('kind', f.kind, 'node_column', f.node_column, 'operations', f.operations,
+				'first_serial', repcoord.first_serial(f.relid),
 				'policies', (SELECT jsonb_agg(to_jsonb(p) - 'relid') FROM repcoord.conflict_policy p WHERE p.relid = f.relid))
 			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
 		'definitions', (SELECT coalesce(jsonb_object_agg(f.hub_relid::text, repcoord.fleet_definition(f)), '{}')

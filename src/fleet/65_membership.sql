@@ -276,9 +276,9 @@ BEGIN
 
 	-- The hub may have taken steps since it wrote this, which the next round fetches.
 	PERFORM repcoord.start_following(s, entries, document->'definitions') FROM repcoord.subscription s WHERE id = own_subscription;
-	UPDATE repcoord.rule r SET serial = (f.definition->'serial')::bigint FROM repcoord.followed_table f
-	WHERE r.relid = f.relid AND f.source = hub->>'name' AND r.set_name = 'repcoord_collected' AND r.serial = 0
-		AND f.definition ? 'serial';
+	UPDATE repcoord.rule r SET serial = coalesce(f.definition->>'serial', e->>'first_serial')::bigint
+	FROM repcoord.followed_table f JOIN repcoord.elements(entries) e ON (e->>'id')::oid = f.source_id
+	WHERE r.relid = f.relid AND f.source = hub->>'name' AND r.set_name = 'repcoord_collected' AND r.serial = 0;
 	UPDATE repcoord.subscription SET resumes = resumes + FOUND::int WHERE id = own_subscription;
 
 	INSERT INTO repcoord.fleet_history

@@ -249,7 +249,9 @@ follow_collected_tables(RcRound *round)
 		return;
 
 	steps = rc_remote_query(round->connection,
-							psprintf("SELECT repcoord.fleet_steps(%s)", quote_literal_cstr(serials)), 0);
+							psprintf("SELECT repcoord.fleet_steps(%s, '%X/%X')", quote_literal_cstr(serials),
+									 LSN_FORMAT_ARGS(round->position)),
+							0);
 	foreach(cell, steps)
 	{
 		if (((char **) lfirst(cell))[0] == NULL)
