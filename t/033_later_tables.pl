@@ -48,6 +48,16 @@ $server->safe_psql('postgres', 'ALTER DATABASE east ALLOW_CONNECTIONS true');
 $hub->sync;
 $worker->same_rows($hub, 'names', 'and gets the table when it is back');
 
+# A sequence outlasts the rollback of a trial.
+$worker->sql(
+	q{CREATE SEQUENCE creations;
+	CREATE FUNCTION count_creation() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN PERFORM nextval('public.creations'); END$$;
+	CREATE EVENT TRIGGER count_creation ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION count_creation()}
+);
+$hub->sql(join ';', 'BEGIN', (map { "CREATE TABLE t_$_ (id int PRIMARY KEY); SELECT repcoord.$_('t_$_')" } qw(distribute collect share)),
+	'ROLLBACK');
+$worker->returns('SELECT last_value FROM creations', '3', 'each call tries its own table, and not the whole fleet');
+
 # Tools that roll partitions make each as a table, and attach it while it is empty.
 $hub->sql(
 	q{CREATE TABLE readings (day int) PARTITION BY RANGE (day);

@@ -84,7 +84,7 @@ BEGIN
 	PERFORM repcoord.set_rule('repcoord_distributed', tbl, '{insert,update,delete,truncate}',
 		row_filter, route_by, columns, exclude_columns);
 	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'distributed', NULL, NULL));
-	PERFORM repcoord.try_fleet_change(hub.fleet_version);
+	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
 END
 $$;
 
@@ -105,7 +105,7 @@ BEGIN
 	PERFORM repcoord.set_rule('repcoord_distributed', tbl, '{insert,update,delete,truncate}');
 	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'shared', NULL, '{delete,insert,update}'));
 	PERFORM repcoord.manage_sequences_of(tbl);
-	PERFORM repcoord.try_fleet_change(hub.fleet_version);
+	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
 END
 $$;
 
@@ -136,7 +136,7 @@ BEGIN
 	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_distributed';
 	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'collected', node_column, operations));
 	PERFORM repcoord.manage_sequences_of(tbl);
-	PERFORM repcoord.try_fleet_change(hub.fleet_version);
+	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
 END
 $$;
 
