@@ -87,6 +87,23 @@ $roots_hub->sql(sprintf q{SELECT repcoord.create_node('roots_hub', %s)}, literal
 login($roots_hub, 'ops')->refuses('SELECT ' . $target->add_worker_call,
 	[ $not_ours, qr/reassign_owned/ ], 'a superuser\'s DSN is not handed to a worker');
 
+my $roots_worker = admin_database($server, 'roots_worker');
+my $heir = login($roots_hub, 'ops');
+$roots_hub->sql(
+	q{SET ROLE app; CREATE TABLE events (id serial); RESET ROLE;
+	SELECT repcoord.collect('events'), } . $roots_worker->add_worker_call
+);
+$roots_hub->sync;
+$heir->refuses(q{SELECT repcoord.remove_worker('roots_worker')}, [$not_ours], 'nor used to drain one');
+
+my $hand_over = sprintf q{SELECT repcoord.set_dsn('roots_hub', %s), repcoord.set_dsn('roots_worker', %s);
+	SELECT repcoord.reassign_owned('%s', 'ops')},
+  literal(login($roots_hub, 'feed')->dsn), literal(login($roots_worker, 'ops')->dsn), $superuser;
+$_->sql($hand_over) for $roots_hub, $roots_worker;
+$roots_worker->sql('INSERT INTO events DEFAULT VALUES');
+$heir->sync->sql(q{SELECT repcoord.remove_worker('roots_worker')});
+$heir->returns('SELECT count(*) FROM events', 1, 'until the fleet has been handed over');
+
 # Code.  A domain's check runs wherever a constant is read, and needs no function of the user's.
 $_->sql(q{SET ROLE app; CREATE DOMAIN lesser AS int CONSTRAINT not_as_superuser CHECK (NOT has_table_privilege('pg_authid', 'SELECT'))})
   for $source, $target;

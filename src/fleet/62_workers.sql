@@ -269,7 +269,7 @@ CREATE FUNCTION repcoord.remove_worker(name text, drain boolean = true) RETURNS 
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
-	PERFORM repcoord.require('name', name), repcoord.require('drain', drain), repcoord.require_node();
+	PERFORM repcoord.require('name', name), repcoord.require('drain', drain), repcoord.require_node(), repcoord.require_fleet();
 
 	-- The stream may need the configuration lock on its way, so we take that afterwards.
 	PERFORM repcoord.drain_worker(name) WHERE drain;
