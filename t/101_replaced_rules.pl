@@ -27,6 +27,7 @@ $hub->sql(
 	CREATE TABLE named (id serial, node text, PRIMARY KEY (id, node)) PARTITION BY LIST (node);
 	SELECT repcoord.collect('named', 'node');
 	CREATE SEQUENCE loose;
+	SELECT repcoord.manage_sequence('loose', range_size => 500);
 	CREATE TABLE numbered (a serial PRIMARY KEY, b bigint GENERATED ALWAYS AS IDENTITY,
 		c text DEFAULT 'n' || nextval('loose'), k int UNIQUE);
 	SELECT repcoord.share('numbered')}
@@ -74,7 +75,11 @@ $hub->wait_until(q{state = 'paused' FROM repcoord.status WHERE subscription = 'a
 each_table($one, q{INSERT INTO @ (v) VALUES ('late')}, '^distribute_|^share_collect');
 $hub->sql(q{SELECT repcoord.unmanage('share_collect')});
 each_table($hub, q{SELECT repcoord.distribute('@')}, '^distribute_');
+$hub->accepts('ALTER TABLE distribute_collect ADD m int', 'a column can be added meanwhile');
+my $conversion = 'ALTER TABLE distribute_collect ALTER n TYPE bigint USING n * 100';
+$hub->refuses($conversion, [ qr/worker "a" may still be sending/, qr/wait_for_sync/ ], 'a USING that such a row would miss');
 $hub->sql('SELECT repcoord.resume()');
+$hub->sync->accepts($conversion, 'is allowed once it has arrived');
 $hub->sync;
 for my $table (qw(distribute_collect distribute_share))
 {
@@ -102,6 +107,8 @@ $_->sql('INSERT INTO numbered DEFAULT VALUES') for @nodes;
 $hub->sync;
 $two->returns('SELECT count(DISTINCT a), count(DISTINCT b), count(DISTINCT c) FROM numbered',
 	'3|3|3', 'share manages the sequences of serial and identity columns, and of defaults');
+$hub->returns(q{SELECT DISTINCT high - low + 1 FROM repcoord.id_ranges WHERE sequence_name = 'public.loose'},
+	'500', 'one that was managed before keeps its settings');
 
 $hub->sql(q{SELECT repcoord.pause('a_to_hub')});
 $hub->wait_until(q{state = 'paused' FROM repcoord.status WHERE subscription = 'a_to_hub'});

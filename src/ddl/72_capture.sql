@@ -122,6 +122,20 @@ BEGIN
 END
 $$;
 
+-- A distributed table has no history by which to convert what workers wrote before it was one.
+CREATE FUNCTION repcoord.check_former_writers(tbl regclass, facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	worker text := (SELECT min(w.name) FROM repcoord.subscribed_table t JOIN repcoord.worker w USING (subscription)
+					WHERE t.target = tbl AND t.published);
+BEGIN
+	IF worker IS NOT NULL AND repcoord.changed_columns(tbl, facts - 'added') <> '{}' THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('cannot convert the rows of table %s while worker "%s" may still be sending some', tbl, worker),
+			HINT = 'Commit the call of distribute, and call repcoord.wait_for_sync() first.';
+	END IF;
+END
+$$;
+
 -- A step has every worker start a new round.  So a statement that changes nothing for them
 -- gets none, such as attaching a new worker's partition.
 CREATE FUNCTION repcoord.record_fleet_step(t repcoord.fleet_table, facts jsonb, turned_at pg_lsn = NULL) RETURNS void
@@ -192,6 +206,8 @@ DECLARE
 BEGIN
 	PERFORM repcoord.record_fleet_step(f, facts) FROM repcoord.fleet_table f, repcoord.local_node l
 	WHERE l.role = 'hub' AND f.relid = ANY (tables) AND f.kind <> 'distributed';
+	PERFORM repcoord.check_former_writers(relid, facts) FROM repcoord.fleet_table
+	WHERE relid = ANY (tables) AND kind = 'distributed';
 
 	-- A new table comes before those that refer to it.
 	FOR r IN SELECT *, rule, facts->'created' @> to_jsonb(relid::oid::bigint) AND pg_relation_size(relid) = 0 AS is_new
