@@ -124,6 +124,17 @@ $target->reports('u', 'retrying', qr/max_replication_slots/, 'a stream with no s
 $crowded->sql(q{SELECT pg_drop_replication_slot('taken')});
 $target->sync->same_rows($crowded, 'u', 'it starts once a slot is free');
 
+my $cramped = new_node(start_server('cramped', conf => "max_locks_per_transaction = 10\nmax_worker_processes = 4\nmax_wal_senders = 1"),
+	'cramped');
+
+$source->sql(
+	q{CREATE SCHEMA many;
+	SELECT format('CREATE TABLE many.t%s (k text PRIMARY KEY)', generate_series(1, 1500)) \gexec
+	SELECT repcoord.publish_schema('many', 'many')}
+);
+$cramped->refuses(sprintf(q{SELECT repcoord.subscribe('many', %s, '{many}')}, literal($source->dsn)),
+	[qr/max_locks_per_transaction/], 'more tables than the lock table holds');
+
 SKIP:
 {
 	skip 'built without the mirror', 2 if $crowded->sql(q{SELECT to_regclass('repcoord.mirror_state')}) eq '';
