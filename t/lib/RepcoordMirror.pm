@@ -38,7 +38,7 @@ $python = IPC::Run::start([ "$tools/python", '-B', '-W', 'ignore', $script ],
 
 END
 {
-	local $? = $?;
+	local $? = 0;
 	$_->kill_kill(grace => 1) for grep { defined } $python, @minios;
 }
 

@@ -76,7 +76,7 @@ sanitize_server() {
 	mv "$bin/postgres" "$bin/postgres.bin"
 	cat >"$bin/postgres" <<-SCRIPT
 		#!/bin/bash
-		export LD_PRELOAD=$(asan_preload "$(gcc -print-file-name=libasan.so)")
+		export LD_PRELOAD=$(asan_preload "$(gcc -print-file-name=libasan.so)")\${LD_PRELOAD:+:\$LD_PRELOAD}
 		export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1:quarantine_size_mb=16:malloc_context_size=8
 		export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 		exec -a "\$0" "\$0.bin" "\$@"

@@ -69,7 +69,7 @@ my %frozen;
 
 END
 {
-	local $? = $?;
+	local $? = 0;
 	signal_child($frozen{$_}, 'CONT', $_) for keys %frozen;
 }
 
