@@ -75,7 +75,8 @@ BEGIN
 				HINT = 'Give its rules the same columns, or subscribe to only one of those sets.';
 		END IF;
 		entries := entries || (repcoord.table_entry(t.relid, sets)
-			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since));
+			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since, 'serial',
+				(SELECT serial FROM repcoord.rule WHERE relid = t.relid AND set_name = 'repcoord_collected' AND set_name = ANY (sets))));
 	END LOOP;
 	RETURN to_jsonb(entries);
 END

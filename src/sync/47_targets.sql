@@ -208,7 +208,10 @@ BEGIN
 
 	new := old;
 	IF (old.signature, old.target, old.published) IS DISTINCT FROM (entry->>'signature', target, true) THEN
-		PERFORM repcoord.check_target(entry) WHERE old.target IS DISTINCT FROM target OR NOT s.ddl;
+		-- A worker that has migrations still to follow has other columns, which are converted.
+		PERFORM repcoord.check_target(entry) WHERE (old.target IS DISTINCT FROM target OR NOT s.ddl)
+			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
+				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
 		new := ROW(s.id, entry->>'id', NULL, target, true, entry->>'signature', NULL, entry->>'size',
 			NULL, NULL, first_state, NULL, clock_timestamp(), 0, NULL, 0, NULL, 0, false, old.rejoining IS TRUE, old.keeps_extra IS TRUE);
 		IF old.target = target AND old.state <> 'waiting' THEN
