@@ -66,7 +66,7 @@ scenario 'rows in flight' => sub {
 };
 
 scenario 'a worker that misses several migrations' => sub {
-	my ($hub, $w1) = new_fleet('late');
+	my ($hub, $w1, $w2) = my @nodes = new_fleet('late');
 	my $id = 0;
 
 	$w2->sql('SELECT repcoord.pause()');
@@ -99,13 +99,13 @@ scenario 'a worker that misses several migrations' => sub {
 };
 
 scenario 'a migration while a worker is being added' => sub {
-	my $hub = new_node($server, 'late_hub');
+	my $hub = new_node($server, 'joining_hub');
 	my $blocker = $hub->session;
 
 	# The worker gets its tables, but the streams get no slots until this has ended.
 	$blocker->query_safe('BEGIN; SELECT pg_current_xact_id()');
 	$hub->sql(q{CREATE TABLE events (id int PRIMARY KEY, v int, spare text); SELECT repcoord.collect('events')});
-	my $worker = $hub->new_worker($server, 'late_w1');
+	my $worker = $hub->new_worker($server, 'joining_w1');
 	$worker->wait_until(q{to_regclass('events') IS NOT NULL});
 	$worker->sql(q{SELECT repcoord.pause(); INSERT INTO events VALUES (1, 1, 'old')});
 	$hub->sql('ALTER TABLE events DROP spare, ALTER v TYPE bigint USING v * 100');
