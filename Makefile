@@ -17,7 +17,7 @@ compile test demo fuzz lint format dist deb:
 	@$(root)/tools/$@
 
 test-slow:
-	@TESTS='$(or $(TESTS),t/slow/*.pl)' $(root)/tools/test
+	@TESTS='$(or $(TESTS),t/slow)' $(root)/tools/test
 
 # CASE=mirror runs only the mirror's benchmark, and any other CASE leaves it out.
 bench:

@@ -25,7 +25,7 @@ my ($source, $target) = new_pair($server, q{SELECT repcoord.publish_schema('main
 
 local $ENV{PGHOST} = $server->host;
 local $ENV{PGPORT} = $server->port;
-local $ENV{PYTHONPATH} = File::Spec->rel2abs(dirname(__FILE__) . '/data');
+local $ENV{PYTHONPATH} = File::Spec->rel2abs(dirname(__FILE__) . '/../data');
 local $ENV{PYTHONDONTWRITEBYTECODE} = 1;
 
 sub migrate

@@ -1,5 +1,6 @@
 # Each check of health() finds the problem that is caused here, and forgets it once that is mended.
-# t/070 has the checks of standbys, t/071 that of retained WAL, and t/073 those of restored nodes.
+# In t/node/, source_failover.pl has the checks of standbys, lost_place.pl that of retained WAL,
+# and fleet_restores.pl those of restored nodes.
 use strict;
 use warnings FATAL => 'all';
 

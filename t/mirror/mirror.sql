@@ -1,4 +1,4 @@
--- What create_mirror and its kin refuse.  t/08*.pl test the mirrors that they make.
+-- What create_mirror and its kin refuse.  The TAP files here test the mirrors that they make.
 \set SHOW_CONTEXT never
 CREATE EXTENSION repcoord;
 SELECT format('host=%s port=%s dbname=%s', current_setting('unix_socket_directories'),
