@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
+#include "utils/rel.h"
 
 #include "catalog/filter.h"
 #include "catalog/known.h"
@@ -22,8 +23,8 @@
 PG_FUNCTION_INFO_V1(repcoord_write_step);
 PG_FUNCTION_INFO_V1(repcoord_in_step);
 PG_FUNCTION_INFO_V1(repcoord_known_changed);
-PG_FUNCTION_INFO_V1(repcoord_is_constant_default);
 PG_FUNCTION_INFO_V1(repcoord_rename_in_filter);
+PG_FUNCTION_INFO_V1(repcoord_is_constant_default);
 
 Datum
 repcoord_write_step(PG_FUNCTION_ARGS)
@@ -44,16 +45,6 @@ repcoord_in_step(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(rc_replay_in_step());
 }
 
-Datum
-repcoord_is_constant_default(PG_FUNCTION_ARGS)
-{
-	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
-	bool constant = !contain_mutable_functions(build_column_default(rel, PG_GETARG_INT32(1)));
-
-	table_close(rel, NoLock);
-	PG_RETURN_BOOL(constant);
-}
-
 /* Arguments: a table, a filter, and the old and new name of a column that has been renamed. */
 Datum
 repcoord_rename_in_filter(PG_FUNCTION_ARGS)
@@ -72,4 +63,25 @@ repcoord_known_changed(PG_FUNCTION_ARGS)
 {
 	rc_known_invalidate();
 	return PointerGetDatum(NULL);
+}
+
+/*
+ * Is a column's default the same whenever it is computed?  Null unless the table has such a
+ * column with a default: a plan may ask before the conditions beside this call have run.
+ */
+Datum
+repcoord_is_constant_default(PG_FUNCTION_ARGS)
+{
+	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	int attnum = PG_GETARG_INT32(1);
+	Node *expression = NULL;
+
+	if (attnum >= 1 && attnum <= RelationGetNumberOfAttributes(rel) &&
+		TupleDescAttr(RelationGetDescr(rel), attnum - 1)->atthasdef)
+		expression = build_column_default(rel, attnum);
+	table_close(rel, NoLock);
+
+	if (expression == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_BOOL(!contain_mutable_functions(expression));
 }
