@@ -1,7 +1,7 @@
 -- The functions that are written in C.
 
 -- The library looks for this name: see catalog/standing.c.
-CREATE VIEW repcoord.catalog_version_1 AS SELECT;
+CREATE VIEW repcoord.catalog_version_2 AS SELECT;
 
 CREATE FUNCTION repcoord.normalize_filter(tbl regclass, row_filter text) RETURNS text
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_normalize_filter';

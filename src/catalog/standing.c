@@ -30,7 +30,7 @@
 #include "catalog/standing.h"
 
 /* A release renames this view when its library and its SQL need each other's changes. */
-#define CATALOG_MARK "catalog_version_1"
+#define CATALOG_MARK "catalog_version_2"
 
 /* The columns of repcoord.incarnation. */
 enum

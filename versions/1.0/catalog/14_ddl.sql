@@ -1,0 +1,52 @@
+-- The tables behind DDL replay.
+
+-- Tables that are made in these schemas join the set.
+CREATE TABLE repcoord.published_schema (
+	schema text,
+	set_name text,
+	PRIMARY KEY (schema, set_name)
+);
+
+-- On a hub, the steps of the tables that workers write, by which their old rows are read.
+CREATE TABLE repcoord.fleet_step (
+	relid regclass,
+	serial bigint,
+	step jsonb NOT NULL,
+	recorded bigserial,
+	turned_at pg_lsn,			-- about where the table became collected or shared, on that step only
+	PRIMARY KEY (relid, serial)
+);
+
+-- On a target, the source's definition that a table has last been brought to.
+CREATE TABLE repcoord.followed_table (
+	relid regclass,
+	source text,
+	source_id oid NOT NULL,
+	definition jsonb NOT NULL,
+	taken_by uuid,				-- the subscription whose step brought it, and where
+	taken_at pg_lsn,
+	PRIMARY KEY (relid, source),
+	UNIQUE (source, source_id)
+);
+
+-- The types, sequences and schemas that those definitions have named.
+CREATE TABLE repcoord.followed_object (
+	source text,
+	source_id oid,
+	kind text NOT NULL,			-- as in DROP, or DROPPED TYPE or FOREIGN KEY for one that is pending
+	name text NOT NULL,
+	PRIMARY KEY (source, source_id)
+);
+CREATE INDEX ON repcoord.followed_object (source, kind) WHERE kind IN ('DROPPED TYPE', 'FOREIGN KEY');
+
+CREATE TABLE repcoord.ddl_entry (
+	id bigserial PRIMARY KEY,
+	logged_at timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
+	subscription text NOT NULL,
+	step uuid NOT NULL,
+	table_name text,
+	state text NOT NULL CHECK (state IN ('applied', 'failed', 'skipped')),
+	statements text,
+	error text,
+	UNIQUE (subscription, step)
+);

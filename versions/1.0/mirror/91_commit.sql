@@ -1,0 +1,181 @@
+-- What the mirror worker does to our tables.  See mirror/commit.c.
+
+-- Why this server must not go on from where the mirror is, or null.
+CREATE FUNCTION repcoord.mirror_problem(m repcoord.mirror) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT CASE
+		WHEN m.system <> repcoord.this_system()
+			THEN 'this database is a copy or an upgrade of the one that wrote the mirror''s files'
+		WHEN repcoord.timeline() IS NULL
+			THEN 'this server is a standby'
+		WHEN m.timeline <> repcoord.timeline()
+			THEN 'this server has been promoted or restored since the mirror''s files were written'
+		WHEN m.directory <> repcoord.directory_hash()
+			THEN 'this server''s data directory is not the one from which the mirror''s files were written'
+		WHEN m.captured_lsn IS NULL
+			THEN NULL
+		WHEN s.slot_name IS NULL
+			THEN format('replication slot "%s" is missing', slot)
+		WHEN s.wal_status = 'lost' OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL
+			THEN format('replication slot "%s" has been invalidated', slot) END
+	FROM concat('repcoord_mirror_', m.generation) slot
+	LEFT JOIN pg_replication_slots s ON s.slot_name = slot AND s.database = current_database()
+$$;
+
+CREATE FUNCTION repcoord.removal_time(mirror uuid) RETURNS timestamptz STABLE LANGUAGE sql AS $$
+	SELECT now() + (options->'file_retention')::bigint * interval '1 ms' FROM repcoord.mirror WHERE id = $1
+$$;
+
+-- A null fence is one that the store lacks.
+CREATE FUNCTION repcoord.knows_fence(mirror uuid, fence text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+	IF fence IS NULL THEN
+		RETURN NOT EXISTS (SELECT FROM repcoord.mirror m JOIN repcoord.mirror_lake l ON l.mirror = m.id
+			WHERE m.id = $1 AND starts_with(l.folder, format('%s/%s/', m.location, m.generation))
+				AND NOT starts_with(l.folder, format('%s/%s/exports/', m.location, m.generation)));
+	END IF;
+	RETURN EXISTS (SELECT FROM repcoord.mirror_run r WHERE r.mirror = $1 AND r.token = split_part(fence, ' ', 1)
+		AND r.committed >= substring(fence FROM '^\w+ (\d{1,18}) $')::bigint);
+END
+$$;
+
+-- Returns the past runs.  A worker whose mirror has just changed gets none to sweep.
+CREATE FUNCTION repcoord.begin_run(mirror uuid, version bigint, token text) RETURNS TABLE (past text, committed bigint)
+LANGUAGE sql AS $$
+	SELECT FROM repcoord.mirror WHERE id = $1 FOR NO KEY UPDATE;
+	UPDATE repcoord.mirror_run SET due = repcoord.removal_time($1) WHERE mirror = $1 AND due IS NULL;
+	INSERT INTO repcoord.mirror_run SELECT $3, id FROM repcoord.mirror WHERE id = $1;
+	SELECT r.token, r.committed FROM repcoord.mirror_run r JOIN repcoord.mirror m ON m.id = r.mirror
+	WHERE m.id = $1 AND m.version = $2 AND r.due IS NOT NULL;
+$$;
+
+-- Returns false if the mirror is no longer at that version.
+CREATE FUNCTION repcoord.store_position(mirror uuid, version bigint, captured pg_lsn, applied pg_lsn, ready pg_lsn,
+	captured_us bigint, waiting_us bigint, next_order bigint, token text, files bigint)
+RETURNS boolean LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	epoch CONSTANT timestamptz := '2000-01-01 00:00+00';
+BEGIN
+	UPDATE repcoord.mirror m SET captured_lsn = captured, applied_lsn = nullif(applied, '0/0'), ready_lsn = ready,
+		captured_at = epoch + captured_us * interval '1 us', waiting_since = epoch + nullif(waiting_us, 0) * interval '1 us',
+		next_order = next_order
+	WHERE m.id = mirror AND m.version = version;
+	IF NOT FOUND THEN
+		RETURN false;
+	END IF;
+	UPDATE repcoord.mirror_run r SET committed = files WHERE r.token = token AND r.committed <> files;
+	RETURN true;
+END
+$$;
+
+-- The location is null if no metadata file was written.  "garbage" maps URIs to sequence numbers.
+CREATE FUNCTION repcoord.store_lake(mirror uuid, lake uuid, folder text, schemas bytea[], location text,
+	first_sequence bigint, oldest_ms bigint, garbage jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	old repcoord.mirror_lake;
+BEGIN
+	SELECT * INTO old FROM repcoord.mirror_lake l WHERE l.id = lake;
+	IF NOT FOUND THEN
+		INSERT INTO repcoord.mirror_lake VALUES (lake, mirror, folder, schemas, location);
+	ELSE
+		UPDATE repcoord.mirror_lake l SET
+			schemas = CASE WHEN l.schemas = schemas THEN l.schemas ELSE schemas END,
+			location = coalesce(location, l.location),
+			previous_location = CASE WHEN location IS NULL THEN l.previous_location ELSE l.location END,
+			oldest_ms = nullif(coalesce(oldest_ms, l.oldest_ms), -1)
+		WHERE l.id = lake;
+	END IF;
+
+	DELETE FROM repcoord.mirror_version v WHERE v.lake = lake AND v.sequence < first_sequence;
+	INSERT INTO repcoord.mirror_garbage (mirror, lake, uri, sequence)
+	SELECT mirror, lake, key, value::bigint FROM jsonb_each(garbage)
+	UNION ALL
+	SELECT mirror, lake, old.location, 0 WHERE location <> old.location;
+
+	-- A change log is published with each commit.
+	PERFORM repcoord.release_garbage(mirror, lake) FROM repcoord.mirror_table t WHERE t.log = lake;
+END
+$$;
+
+CREATE FUNCTION repcoord.release_garbage(mirror uuid, lake uuid) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	removal timestamptz := repcoord.removal_time(mirror);
+	first_sequence bigint := (SELECT min(v.sequence) FROM repcoord.mirror_version v WHERE v.lake = $2);
+BEGIN
+	UPDATE repcoord.mirror_garbage g SET due = removal WHERE g.lake = $2 AND g.due IS NULL AND g.sequence <= first_sequence;
+END
+$$;
+
+-- A lake's own garbage goes with its folder.  The folders that it has superseded do not.
+CREATE FUNCTION repcoord.forget_lakes(lakes uuid[]) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.mirror_garbage SET due = repcoord.removal_time(mirror) WHERE lake = ANY (lakes) AND due IS NULL AND uri LIKE '%/';
+	DELETE FROM repcoord.mirror_garbage WHERE lake = ANY (lakes) AND due IS NULL;
+	DELETE FROM repcoord.mirror_version WHERE lake = ANY (lakes);
+	DELETE FROM repcoord.mirror_lake WHERE id = ANY (lakes);
+$$;
+
+-- Its files go too, unless they are of an earlier generation.
+CREATE FUNCTION repcoord.forget_mirror_table(t repcoord.mirror_table) RETURNS void LANGUAGE sql AS $$
+	INSERT INTO repcoord.mirror_garbage (mirror, uri, sequence, due)
+	SELECT m.id, l.folder || '/', 0, repcoord.removal_time(m.id)
+	FROM repcoord.mirror_lake l JOIN repcoord.mirror m ON m.id = l.mirror
+	WHERE l.id IN (t.target, t.log) AND starts_with(l.folder, format('%s/%s/', m.location, m.generation));
+
+	SELECT repcoord.forget_lakes(ARRAY[t.target, t.log]);
+	DELETE FROM repcoord.mirror_column WHERE tbl = t.id;
+	DELETE FROM repcoord.mirror_table WHERE id = t.id;
+$$;
+
+CREATE FUNCTION repcoord.publish_table(tbl uuid) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	t repcoord.mirror_table;
+BEGIN
+	UPDATE repcoord.mirror_table p SET published_at = clock_timestamp(), published_schema = p.schema_name,
+		published_name = p.table_name, published_location = l.location, in_cut = p.state = 'active',
+		previous_location = coalesce(nullif(p.published_location, l.location), p.previous_location)
+	FROM repcoord.mirror_lake l WHERE p.id = tbl AND l.id = p.target
+	RETURNING p.* INTO t;
+	PERFORM repcoord.release_garbage(t.mirror, t.target);
+END
+$$;
+
+-- Move all of a mirror's targets, as readers see them, to their newest state.
+CREATE FUNCTION repcoord.publish_mirror(mirror uuid) RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+	PERFORM repcoord.publish_table(t.id)
+	FROM repcoord.mirror_table t JOIN repcoord.mirror_lake l ON l.id = t.target
+	WHERE t.mirror = mirror AND t.state <> 'exported'
+		AND (t.published_location, t.published_schema, t.published_name, t.in_cut)
+			IS DISTINCT FROM (l.location, t.schema_name, t.table_name, t.state = 'active');
+
+	UPDATE repcoord.mirror_table t SET state = 'ended'
+	WHERE t.mirror = mirror AND t.state = 'dropped' AND t.keeps_rows AND t.target IS NOT NULL;
+	PERFORM repcoord.forget_mirror_table(t) FROM repcoord.mirror_table t
+	WHERE t.mirror = mirror AND t.state = 'dropped' AND t.live IS NULL;
+
+	-- The lakes that a copy has replaced.
+	PERFORM repcoord.forget_lakes(array_agg(l.id)) FROM repcoord.mirror_lake l
+	WHERE l.mirror = mirror AND l.id NOT IN (SELECT id FROM (
+		SELECT unnest(ARRAY[t.target, t.log]) FROM repcoord.mirror_table t WHERE t.mirror = mirror) used (id) WHERE id IS NOT NULL)
+	HAVING count(*) > 0;
+END
+$$;
+
+-- The tables that have snapshots to expire, or a change log to trim.
+CREATE FUNCTION repcoord.due_for_upkeep(mirror uuid) RETURNS SETOF oid LANGUAGE plpgsql AS $$
+DECLARE
+	m repcoord.mirror := (SELECT x FROM repcoord.mirror x WHERE x.id = $1);
+	now_ms bigint := floor(extract(epoch FROM now()) * 1000);
+BEGIN
+	RETURN QUERY SELECT DISTINCT t.relid
+	FROM repcoord.mirror_table t JOIN repcoord.mirror_lake l ON l.id = ANY (ARRAY[t.target, t.log])
+	WHERE t.mirror = m.id AND t.relid IS NOT NULL AND t.state IN ('active', 'ended')
+		AND starts_with(l.folder, format('%s/%s/', m.location, m.generation))
+		AND (l.oldest_ms <= now_ms - (m.options->'log_retention')::bigint
+			OR (SELECT v.time_ms FROM repcoord.mirror_version v WHERE v.lake = l.id ORDER BY v.sequence OFFSET 1 LIMIT 1)
+				<= now_ms - (m.options->'snapshot_retention')::bigint);
+END
+$$;
