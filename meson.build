@@ -17,8 +17,8 @@ endforeach
 
 # Meson has no wildcards, so adding a file takes "meson setup --reconfigure".
 mirror = get_option('mirror')
-chosen = mirror ? '' : ' | grep -v -e mirror -e ^src/format/'
-sources = run_command('sh', '-c', 'ls src/*.c src/*/*.c' + chosen, check: true).stdout().split()
+chosen = mirror ? '' : ' | grep -v -e mirror '
+sources = run_command('sh', '-c', 'ls src/*/*.c src/*/*/*.c' + chosen, check: true).stdout().split()
 
 # The server's headers and macros rely on these semantics.
 c_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fwrapv', '-fexcess-precision=standard')

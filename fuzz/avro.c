@@ -8,8 +8,8 @@
  *
  *-------------------------------------------------------------------------
  */
-#include "format/avro.h"
-#include "format/manifest.h"
+#include "mirror/iceberg/avro.h"
+#include "mirror/iceberg/manifest.h"
 #include "host.h"
 
 #define IS_LIST	   1

@@ -8,7 +8,7 @@
 #ifndef RC_FUZZ_HOST_H
 #define RC_FUZZ_HOST_H
 
-#include "format/bytes.h"
+#include "mirror/iceberg/bytes.h"
 
 /* Each fuzzer defines these. */
 extern void fuzz_read(RcSpan file);

@@ -10,7 +10,7 @@
 #include "nodes/makefuncs.h"
 
 #include "backend.h"
-#include "output/options.h"
+#include "publish/options.h"
 #include "wire/message.h"
 
 void

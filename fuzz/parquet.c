@@ -7,7 +7,7 @@
  */
 #include <stdlib.h>
 
-#include "format/parquet.h"
+#include "mirror/iceberg/parquet.h"
 #include "host.h"
 
 /* A few bytes can rightly stand for billions of rows. */

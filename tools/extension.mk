@@ -1,6 +1,6 @@
 # The PGXS half of the Makefile.  meson.build must install the same files.
 
-sources := $(sort $(wildcard $(root)/src/*.c $(root)/src/*/*.c))
+sources := $(sort $(wildcard $(root)/src/*/*.c $(root)/src/*/*/*.c))
 script_parts := $(wildcard $(addprefix $(root)/,$(addsuffix /*/[0-9][0-9]_*.sql,src versions/*)))
 
 # Beside the install script, each folder of versions/ is a script: see docs/releasing.md.
@@ -13,7 +13,7 @@ ifeq ($(filter yes no,$(MIRROR)),)
 $(error MIRROR is "$(MIRROR)", but it takes yes or no)
 endif
 ifeq ($(MIRROR),no)
-mirror_files := $(wildcard $(addprefix $(root)/src/,format/* mirror/* */*mirror*))
+mirror_files := $(wildcard $(addprefix $(root)/src/,mirror/* mirror/*/* */*mirror*))
 sources := $(filter-out $(mirror_files),$(sources))
 script_parts := $(filter-out $(mirror_files),$(script_parts))
 endif

@@ -1,6 +1,6 @@
 -- The functions that are written in C.
 
--- The library looks for this name: see catalog/standing.c.
+-- The library looks for this name: see node/standing.c.
 CREATE VIEW repcoord.catalog_version_2 AS SELECT;
 
 CREATE FUNCTION repcoord.normalize_filter(tbl regclass, row_filter text) RETURNS text
@@ -27,7 +27,7 @@ CREATE FUNCTION repcoord.await_rules() RETURNS pg_lsn
 CREATE FUNCTION repcoord.read_table(tbl oid, options text[]) RETURNS SETOF bytea
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_read_table';
 
--- An actor of 0 is the principal.  See ddl/trust.c.
+-- An actor of 0 is the principal.  See schema/trust.c.
 CREATE FUNCTION repcoord.run_ddl(statement text, actor oid = 0) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_run_ddl';
 CREATE FUNCTION repcoord.query_as(query text, actor oid) RETURNS text

@@ -1,4 +1,4 @@
--- The steps of wait_for_sync(), and of the other procedures that wait.  See api/procedure.c.
+-- The steps of wait_for_sync(), and of the other procedures that wait.  See base/procedure.c.
 --
 -- The state goes from step to step as JSON:
 --   marks   for each subscription, its source's position, taken once it streams

@@ -78,7 +78,7 @@ CREATE FUNCTION repcoord.mirror_has_reached(mirror uuid, mark pg_lsn, apply bool
 		AND NOT EXISTS (SELECT FROM repcoord.mirror_table t WHERE t.mirror = m.id AND t.state = 'stale'))
 $$;
 
--- One step of flush_mirror(), which api/mirror.c runs until it returns null.
+-- One step of flush_mirror(), which mirror/functions.c runs until it returns null.
 CREATE FUNCTION repcoord.flush_step(state jsonb, name text, apply boolean, timeout interval) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable

@@ -1,6 +1,6 @@
 -- The calls that are open to repcoord_admin, and need our tables.
 --
--- Each is renamed to NAME_body, and the gate of api/rights.c takes its place.  A body thus
+-- Each is renamed to NAME_body, and the gate of base/gate.c takes its place.  A body thus
 -- runs as a superuser, and cannot qualify its arguments by its name.  It must pass what its
 -- caller names to a check of api/27_rights.sql, and leave SQL that holds a user's text or
 -- reaches a user's code to run_ddl() or query_as().

@@ -8,8 +8,8 @@
 #ifndef RC_APPLY_APPLIER_H
 #define RC_APPLY_APPLIER_H
 
+#include "apply/grouping.h"
 #include "apply/writer.h"
-#include "policy/grouping.h"
 
 typedef struct RcApplier
 {

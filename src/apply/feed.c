@@ -23,11 +23,11 @@
 #include "apply/feed.h"
 #include "apply/json.h"
 #include "apply/tally.h"
+#include "base/errors.h"
 #include "base/query.h"
 #include "base/settings.h"
-#include "catalog/conflict.h"
 #include "catalog/note.h"
-#include "policy/errors.h"
+#include "conflict/record.h"
 #include "wire/parcel.h"
 
 /* A truncate is parked under a key of its own, which stands for every key of its table. */

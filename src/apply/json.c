@@ -23,7 +23,7 @@
 #include "utils/resowner.h"
 
 #include "apply/json.h"
-#include "policy/errors.h"
+#include "base/errors.h"
 
 /* jsonb has a size limit. The stored change has the whole value. */
 #define MAX_SHOWN_BYTES (16 * 1024 * 1024)

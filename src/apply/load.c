@@ -28,7 +28,7 @@
 #include "apply/tally.h"
 #include "apply/triggers.h"
 #include "apply/write.h"
-#include "catalog/conflict.h"
+#include "conflict/record.h"
 
 struct RcLoad
 {

@@ -20,8 +20,8 @@
 #include "apply/counter.h"
 #include "apply/history.h"
 #include "base/query.h"
-#include "catalog/rule.h"
 #include "catalog/types.h"
+#include "publish/rule.h"
 
 Relation
 rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock)

@@ -19,7 +19,7 @@
 
 #include "apply/change.h"
 #include "base/query.h"
-#include "catalog/conflict.h"
+#include "conflict/record.h"
 
 /* Children by inheritance are tables of their own. Partitions are not. */
 static char *

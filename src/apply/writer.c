@@ -21,12 +21,12 @@
 #include "apply/store.h"
 #include "apply/tally.h"
 #include "apply/triggers.h"
+#include "base/errors.h"
 #include "base/query.h"
 #include "base/settings.h"
 #include "base/waits.h"
-#include "catalog/conflict.h"
 #include "catalog/note.h"
-#include "policy/errors.h"
+#include "conflict/record.h"
 
 RcWriter *
 rc_writer_create(const RcSubscription *subscription, RepOriginId origin)

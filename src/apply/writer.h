@@ -16,11 +16,11 @@
 #include "executor/execPartition.h"
 #include "nodes/execnodes.h"
 
-#include "base/counters.h"
 #include "base/session.h"
 #include "catalog/policy.h"
 #include "catalog/subscription.h"
-#include "catalog/version.h"
+#include "conflict/counters.h"
+#include "conflict/version.h"
 #include "wire/message.h"
 
 /* The change at hand, and what it has met. */

@@ -15,9 +15,9 @@
 #include "storage/lwlock.h"
 #include "utils/uuid.h"
 
-#include "base/counters.h"
-#include "base/seal.h"
 #include "base/settings.h"
+#include "conflict/counters.h"
+#include "node/seal.h"
 
 #define RC_REASON_SIZE 1024
 

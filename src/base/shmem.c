@@ -12,10 +12,10 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 
-#include "base/counters.h"
-#include "base/mirror_registry.h"
 #include "base/registry.h"
 #include "base/shmem.h"
+#include "conflict/counters.h"
+#include "mirror/registry.h"
 
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;

@@ -28,7 +28,7 @@ CREATE TABLE repcoord.node (
 );
 CREATE UNIQUE INDEX node_one_local ON repcoord.node (is_local) WHERE is_local;
 
--- At most one row.  catalog/standing.c reads it by position.
+-- At most one row.  node/standing.c reads it by position.
 CREATE TABLE repcoord.incarnation (
 	system text PRIMARY KEY,
 	seal uuid NOT NULL,
@@ -65,7 +65,7 @@ CREATE TABLE repcoord.replication_set (
 	name text PRIMARY KEY
 );
 
--- catalog/rule.c reads these columns by position.
+-- publish/rule.c reads these columns by position.
 CREATE TABLE repcoord.rule (
 	relid regclass,
 	set_name text,

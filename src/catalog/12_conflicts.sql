@@ -41,7 +41,7 @@ CREATE TABLE repcoord.parked_key (
 );
 CREATE INDEX ON repcoord.parked_key (conflict);
 
--- See catalog/version.c.  A key may have several entries.
+-- See conflict/version.c.  A key may have several entries.
 CREATE TABLE repcoord.row_version (
 	relid regclass NOT NULL,
 	key uuid NOT NULL,			-- a digest

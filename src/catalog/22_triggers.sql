@@ -22,7 +22,7 @@ ALTER TABLE repcoord.subscription ENABLE ALWAYS TRIGGER changed;
 ALTER TABLE repcoord.connection ENABLE ALWAYS TRIGGER changed;
 ALTER TABLE repcoord.cleanup ENABLE ALWAYS TRIGGER changed;
 
--- See catalog/known.c and catalog/standing.c.
+-- See catalog/known.c and node/standing.c.
 DO $$
 DECLARE
 	t record;

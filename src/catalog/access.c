@@ -17,7 +17,7 @@
 #include "utils/fmgroids.h"
 
 #include "catalog/access.h"
-#include "catalog/rule.h"
+#include "publish/rule.h"
 
 static RegProcedure
 equality_of(Oid type)

@@ -21,7 +21,7 @@
 
 #include "catalog/access.h"
 #include "catalog/known.h"
-#include "catalog/rule.h"
+#include "publish/rule.h"
 
 /* The first column of each is a relation. */
 const char *const rc_relation_tables[] = {

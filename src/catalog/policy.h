@@ -8,7 +8,7 @@
 #ifndef RC_CATALOG_POLICY_H
 #define RC_CATALOG_POLICY_H
 
-#include "policy/winner.h"
+#include "conflict/winner.h"
 
 typedef struct RcPolicies
 {

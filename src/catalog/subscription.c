@@ -13,10 +13,10 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "base/principal.h"
 #include "base/query.h"
 #include "catalog/subscription.h"
-#include "policy/errors.h"
 
 #define SELECT_SUBSCRIPTIONS \
 	"SELECT id, name, s.owner::oid, enabled, ddl, resumes, source, source_uuid, source_seal, dsn, " \

@@ -1,4 +1,4 @@
--- What the DDL guard does to our tables, and asks of them.  See ddl/guard.c.
+-- What the DDL guard does to our tables, and asks of them.  See schema/guard.c.
 
 CREATE FUNCTION repcoord.forget_relation(dropped oid) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.capture_drop(dropped);

@@ -25,7 +25,7 @@ CREATE FUNCTION repcoord.emit_step(set_name text, step jsonb) RETURNS void LANGU
 	WHERE set_name <> 'repcoord_collected'
 $$;
 
--- "facts" is what ddl/capture.c has seen of the statement.
+-- "facts" is what schema/capture.c has seen of the statement.
 CREATE FUNCTION repcoord.build_step(tbl regclass, definition jsonb, facts jsonb) RETURNS jsonb
 STABLE LANGUAGE sql AS $$
 	WITH published AS (SELECT c, c->>'name' AS name FROM repcoord.elements(definition->'columns') c),

@@ -23,10 +23,10 @@
 #include "base/compat.h"
 #include "base/session.h"
 #include "catalog/access.h"
-#include "catalog/rule.h"
-#include "catalog/standing.h"
 #include "ids/fence.h"
 #include "ids/refill.h"
+#include "node/standing.h"
+#include "publish/rule.h"
 
 static ExecutorRun_hook_type next_run_hook;
 

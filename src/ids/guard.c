@@ -21,10 +21,10 @@
 
 #include "base/query.h"
 #include "base/session.h"
-#include "catalog/rule.h"
-#include "catalog/standing.h"
 #include "ids/fence.h"
 #include "ids/guard.h"
+#include "node/standing.h"
+#include "publish/rule.h"
 
 static bool altering;
 

@@ -19,12 +19,12 @@
 #include "utils/timestamp.h"
 
 #include "base/query.h"
+#include "base/retry.h"
 #include "base/settings.h"
 #include "catalog/access.h"
 #include "catalog/subscription.h"
 #include "ids/refill.h"
-#include "policy/retry.h"
-#include "policy/rollover.h"
+#include "ids/rollover.h"
 
 /* The first columns of repcoord.managed_sequence. */
 #define MANAGED_SEQ		  0

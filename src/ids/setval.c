@@ -23,8 +23,8 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
-#include "catalog/rule.h"
 #include "ids/setval.h"
+#include "publish/rule.h"
 
 static planner_hook_type next_planner_hook;
 static needs_fmgr_hook_type next_needs_hook;

@@ -8,7 +8,7 @@
 #ifndef RC_MIRROR_FILE_H
 #define RC_MIRROR_FILE_H
 
-#include "format/manifest.h"
+#include "mirror/iceberg/manifest.h"
 #include "mirror/mirror.h"
 
 typedef struct RcFileWriter RcFileWriter;

@@ -8,7 +8,7 @@
 #ifndef RC_MIRROR_HOST_H
 #define RC_MIRROR_HOST_H
 
-#include "format/bytes.h"
+#include "mirror/iceberg/bytes.h"
 
 /* The file that an error about damage names. Whoever calls a reader sets it. */
 extern const char *rc_file_being_read;

@@ -8,8 +8,8 @@
 #ifndef RC_MIRROR_LAKE_H
 #define RC_MIRROR_LAKE_H
 
-#include "format/metadata.h"
 #include "mirror/file.h"
+#include "mirror/iceberg/metadata.h"
 
 typedef struct RcLake RcLake;
 

@@ -18,8 +18,8 @@
 #include "utils/wait_event.h"
 
 #include "base/compat.h"
+#include "base/retry.h"
 #include "mirror/http.h"
-#include "policy/retry.h"
 
 #define MAX_PAUSE_MS 5000
 

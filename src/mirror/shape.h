@@ -8,8 +8,8 @@
 #ifndef RC_MIRROR_SHAPE_H
 #define RC_MIRROR_SHAPE_H
 
-#include "catalog/projection.h"
 #include "mirror/types.h"
+#include "publish/projection.h"
 
 /* A change log has these before the table's own columns. Their field ids count from 1. */
 enum

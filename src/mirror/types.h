@@ -10,7 +10,7 @@
 
 #include "fmgr.h"
 
-#include "format/cell.h"
+#include "mirror/iceberg/cell.h"
 
 /* A column's type with its domains and its array taken off. */
 typedef struct RcBareType

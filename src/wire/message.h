@@ -13,7 +13,7 @@
 #include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
-#include "policy/winner.h"
+#include "conflict/winner.h"
 #include "wire/frame.h"
 #include "wire/value.h"
 

@@ -1,0 +1,242 @@
+/*-------------------------------------------------------------------------
+ *
+ * by_hand.c
+ *	  SQL-callable functions that write a source's rows by hand, and the tombstone trigger.
+ *
+ * What they write is the source's doing, not this node's. Notes in the WAL keep it from
+ * being sent back to its author, and it counts as no local change later on.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "apply/change.h"
+#include "apply/conflict.h"
+#include "apply/feed.h"
+#include "base/principal.h"
+#include "base/query.h"
+#include "catalog/note.h"
+#include "catalog/origin.h"
+#include "conflict/record.h"
+#include "node/standing.h"
+#include "wire/parcel.h"
+
+PG_FUNCTION_INFO_V1(repcoord_lock_stream);
+PG_FUNCTION_INFO_V1(repcoord_lock_versions);
+PG_FUNCTION_INFO_V1(repcoord_replay_change);
+PG_FUNCTION_INFO_V1(repcoord_write_for_source);
+PG_FUNCTION_INFO_V1(repcoord_note_delete);
+PG_FUNCTION_INFO_V1(repcoord_decide);
+
+Datum
+repcoord_lock_stream(PG_FUNCTION_ARGS)
+{
+	if (IsolationUsesXactSnapshot())
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("this call needs to see what streams commit while it runs"),
+				errhint("Use the isolation level READ COMMITTED."));
+	if (!PG_ARGISNULL(0))
+		rc_parked_lock(PG_GETARG_UUID_P(0), true);
+	PG_RETURN_VOID();
+}
+
+Datum
+repcoord_lock_versions(PG_FUNCTION_ARGS)
+{
+	rc_versions_lock();
+	PG_RETURN_VOID();
+}
+
+/* Returns the level of settings to restore. */
+static int
+begin_writing(void)
+{
+	int guc_level = rc_session_fix_settings();
+
+	rc_require_not_upgrading();
+	(void) set_config_option("session_replication_role", "replica", PGC_SUSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	return guc_level;
+}
+
+static void
+write_on_behalf_of(const pg_uuid_t *author, const pg_uuid_t *source)
+{
+	rc_note_write(&(RcNote){.provenance = &(RcProvenance){*author, *source}});
+}
+
+static void
+end_writing(int guc_level)
+{
+	PopActiveSnapshot();
+	rc_note_write(&(RcNote){0});
+	rc_session_restore_settings(guc_level);
+}
+
+static Datum
+describe_attempt(FunctionCallInfo fcinfo, const RcAttempt *attempt)
+{
+	const RcLocalRow *local = attempt->local_rows != NIL ? linitial(attempt->local_rows) : NULL;
+	const char *resolution = rc_action_name(attempt->conflicted ? attempt->action : RC_ACTION_APPLY);
+	Datum values[] = {
+		CStringGetTextDatum(attempt->identical ? rc_action_name(RC_ACTION_APPLY) : resolution),
+		CStringGetTextDatum(rc_conflict_kind_name(attempt->kind)),
+		attempt->error != NULL ? CStringGetTextDatum(attempt->error) : (Datum) 0,
+		PointerGetDatum(local != NULL ? local->row : NULL),
+	};
+	bool nulls[] = {false, !attempt->conflicted, attempt->error == NULL, local == NULL};
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != lengthof(values))
+		elog(ERROR, "repcoord.replay_change() does not match the repcoord library");
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
+}
+
+/* The caller records the outcome with the first local row. Any others are recorded here. */
+static void
+record_further_rows(RcWriter *writer, RcFeed *feed)
+{
+	List *all = writer->attempt.local_rows;
+
+	if (writer->attempt.action != RC_ACTION_APPLY || list_length(all) < 2)
+		return;
+	writer->attempt.local_rows = list_copy_tail(all, 1);
+	rc_feed_record(writer, feed);
+	writer->attempt.local_rows = all;
+}
+
+/* Arguments: a conflict's subscription, source table, change, author and time; and whether to force it. */
+Datum
+repcoord_replay_change(PG_FUNCTION_ARGS)
+{
+	RcParcel parcel = rc_parcel_unpack(PG_GETARG_BYTEA_PP(2));
+	RcVersion version = {PG_GETARG_TIMESTAMPTZ(4), *PG_GETARG_UUID_P(3)};
+	int guc_level = begin_writing();
+	RcSubscription *subscription = rc_subscription_load(PG_GETARG_UUID_P(0));
+	RcFeed *feed = palloc0(sizeof(RcFeed));
+	RcWriter *writer;
+
+	feed->table = parcel.table;
+	feed->subscribed = subscription != NULL ? rc_table_load(subscription, PG_GETARG_OID(1)) : NULL;
+	if (feed->subscribed == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("the change's subscription has ended, or does not have its table any more"),
+				errhint("Apply its remote_row by hand, and settle it with \"keep_local\"."));
+
+	write_on_behalf_of(&version.author, &subscription->source_uuid);
+	writer = rc_writer_create(subscription, replorigin_by_name(rc_origin_name(&subscription->id), true));
+	writer->encoding = parcel.encoding;
+	writer->careful = writer->guarded = writer->by_hand = true;
+	writer->attempt = (RcAttempt){.change = &parcel.change, .version = version, .forced = PG_GETARG_BOOL(5)};
+
+	if (parcel.change.type == RC_MSG_TRUNCATE)
+		rc_change_delete_all(writer, feed->subscribed);
+	else
+		rc_feed_attempt(writer, feed);
+	record_further_rows(writer, feed);
+	rc_writer_settle(writer);
+	end_writing(guc_level);
+	return describe_attempt(fcinfo, &writer->attempt);
+}
+
+/*
+ * Arguments: a table, the source's node, a statement and its text parameter. The
+ * statement runs as the table's owner, and returns its first value. Call it in a
+ * subtransaction of its own, as that becomes neutral.
+ */
+Datum
+repcoord_write_for_source(PG_FUNCTION_ARGS)
+{
+	Relation rel = table_open(PG_GETARG_OID(0), RowExclusiveLock);
+	int guc_level = begin_writing();
+	RcRoleScope scope;
+	char *result;
+
+	write_on_behalf_of(PG_GETARG_UUID_P(1), PG_GETARG_UUID_P(1));
+	rc_neutral_xid_add(RelationGetRelid(rel), NULL);
+	rc_principal_require_role(rel->rd_rel->relowner);
+	rc_role_enter(rel->rd_rel->relowner, &scope);
+	result = rc_query_value(text_to_cstring(PG_GETARG_TEXT_PP(2)), text_to_cstring(PG_GETARG_TEXT_PP(3)));
+	rc_role_leave(&scope);
+	end_writing(guc_level);
+	table_close(rel, NoLock);
+
+	if (result == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(result));
+}
+
+/* The versions of the table, or of the one it is a partition of, that has the policy. */
+static RcVersions *
+open_versions(Relation rel)
+{
+	List *lineage = list_make1_oid(RelationGetRelid(rel));
+	RcVersions *versions = NULL;
+	ListCell *cell;
+
+	if (rel->rd_rel->relispartition)
+		lineage = list_concat(lineage, get_partition_ancestors(RelationGetRelid(rel)));
+	foreach(cell, lineage)
+	{
+		Relation owner;
+
+		if (!rc_policies_load(lfirst_oid(cell))->versioned)
+			continue;
+		owner = RelationIdGetRelation(lfirst_oid(cell));
+		versions = rc_versions_open(owner);
+		RelationClose(owner);
+	}
+	return versions;
+}
+
+/* The AFTER DELETE trigger of a table whose policy compares times. */
+Datum
+repcoord_note_delete(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	pg_uuid_t key;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+		elog(ERROR, "not called as a row trigger");
+
+	if (fcinfo->flinfo->fn_extra == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		fcinfo->flinfo->fn_extra = open_versions(trigger->tg_relation);
+		MemoryContextSwitchTo(caller);
+	}
+	if (fcinfo->flinfo->fn_extra != NULL)
+	{
+		key = rc_versions_key(fcinfo->flinfo->fn_extra, trigger->tg_trigslot);
+		rc_version_note_local_delete(fcinfo->flinfo->fn_extra, &key);
+	}
+	return PointerGetDatum(NULL);
+}
+
+/* Arguments: policy, kind, the remote and the local time and author, in a stream?, whole? */
+Datum
+repcoord_decide(PG_FUNCTION_ARGS)
+{
+	RcVersion remote = {PG_GETARG_TIMESTAMPTZ(2), *PG_GETARG_UUID_P(3)};
+	RcVersion local = {PG_GETARG_TIMESTAMPTZ(4), *PG_GETARG_UUID_P(5)};
+	RcAction action = rc_decide(rc_policy_from_name(text_to_cstring(PG_GETARG_TEXT_PP(0))),
+								rc_conflict_kind_from_name(text_to_cstring(PG_GETARG_TEXT_PP(1))),
+								rc_version_order(&remote, &local, PG_GETARG_BOOL(6)), PG_GETARG_BOOL(7));
+
+	PG_RETURN_TEXT_P(cstring_to_text(rc_action_name(action)));
+}

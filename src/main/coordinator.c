@@ -1,0 +1,377 @@
+/*-------------------------------------------------------------------------
+ *
+ * coordinator.c
+ *	  The coordinator, which brings one database to its declared state.
+ *
+ * It keeps an apply worker running for each enabled subscription, stops the others,
+ * and cleans up after those that have ended. It reads our tables only when a commit
+ * has changed them. Whatever takes long, or depends on a peer being up, is left to
+ * the apply worker of that peer.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/process.h"
+#include "base/query.h"
+#include "base/registry.h"
+#include "base/retry.h"
+#include "base/session.h"
+#include "base/settings.h"
+#include "catalog/access.h"
+#include "catalog/origin.h"
+#include "main/upkeep.h"
+#include "node/standing.h"
+#include "ops/cleanup.h"
+#include "ops/takeover.h"
+#include "publish/rule.h"
+
+/* How often to look for a stopping worker that will not signal us. */
+#define EXIT_POLL_MS 20
+
+/* The declared state, as last read. */
+typedef struct Declared
+{
+	MemoryContext context;
+	bool installed;
+	bool mismatched;  /* it is of another release, whose tables we leave alone */
+	bool active;	  /* the database is a node, and may work as one */
+	bool unconfirmed; /* it may yet turn out to be the node, as after a promotion */
+	List *subscriptions;
+	List *cleanups;
+	List *stray_origins;
+} Declared;
+
+static RcDatabase *database;
+
+/* By the index of the registry's stream entry. */
+static BackgroundWorkerHandle **handles;
+
+static TimestampTz wake_at;
+
+PGDLLEXPORT void rc_coordinator_main(Datum arg);
+
+static void
+wake_by(TimestampTz time)
+{
+	wake_at = wake_at == 0 ? time : Min(wake_at, time);
+}
+
+static void
+wake_after(int delay_ms)
+{
+	wake_by(TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms));
+}
+
+static Declared
+read_declared(void)
+{
+	Declared declared = {0};
+	MemoryContext caller;
+	List *live = NIL;
+	ListCell *cell;
+
+	declared.context =
+		AllocSetContextCreate(TopMemoryContext, "repcoord declared state", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(declared.context);
+	rc_transaction_begin();
+
+	/* Origins first: one that we see then has its subscription in sight too. */
+	declared.stray_origins = rc_origins_of_database(MyDatabaseId);
+	declared.installed = rc_catalog_lock();
+	declared.mismatched = declared.installed && !rc_catalog_matches();
+	if (declared.mismatched)
+		rc_report_mismatch(WARNING);
+	else if (declared.installed)
+	{
+		rc_standing_forget();
+		declared.active = rc_node_is_active();
+		declared.unconfirmed = rc_standing() == RC_STANDING_UNCONFIRMED && rc_access_exists("node", 0, NULL);
+		declared.subscriptions = rc_subscriptions_load();
+		declared.cleanups = rc_cleanups_load();
+	}
+	rc_transaction_commit();
+
+	foreach(cell, declared.subscriptions)
+		live = lappend(live, rc_origin_name(&((RcSubscription *) lfirst(cell))->id));
+	foreach(cell, declared.stray_origins)
+	{
+		if (rc_name_listed(live, lfirst(cell)))
+			declared.stray_origins = foreach_delete_current(declared.stray_origins, cell);
+	}
+	MemoryContextSwitchTo(caller);
+	return declared;
+}
+
+static const RcSubscription *
+find_subscription(const Declared *declared, const pg_uuid_t *id)
+{
+	ListCell *cell;
+
+	foreach(cell, declared->subscriptions)
+	{
+		if (rc_uuid_equal(&((RcSubscription *) lfirst(cell))->id, id))
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* Returns true once no worker of an ended or paused subscription is left. */
+static bool
+stop_unwanted_workers(const Declared *declared)
+{
+	bool all_stopped = true;
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	for (int i = 0; i < rc_registry->nstreams; i++)
+	{
+		RcStream *stream = &rc_registry->streams[i];
+		const RcSubscription *subscription;
+
+		if (stream->dboid != MyDatabaseId)
+			continue;
+		subscription = find_subscription(declared, &stream->id);
+		if (subscription != NULL && subscription->enabled && declared->active)
+			continue;
+
+		if (rc_stream_terminate(stream) || rc_process_running(&handles[i]))
+			all_stopped = false;
+		else if (subscription == NULL)
+		{
+			rc_counters_reset(MyDatabaseId, &stream->id);
+			stream->dboid = InvalidOid;
+		}
+	}
+	LWLockRelease(rc_registry_lock);
+
+	if (!all_stopped)
+		wake_after(EXIT_POLL_MS);
+	return all_stopped;
+}
+
+/* The registry's lock is held. */
+static void
+start_worker(const RcSubscription *subscription, RcStream *stream)
+{
+	RcStreamStatus *status = &stream->status;
+	BackgroundWorkerHandle **handle = &handles[stream - rc_registry->streams];
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (rc_process_running(handle) || stream->pid != 0)
+		return;
+
+	if (status->resumes != subscription->resumes)
+	{
+		status->resumes = subscription->resumes;
+		status->state = RC_STREAM_STARTING;
+		status->reason[0] = '\0';
+		status->failures = 0;
+		status->retry_at = 0;
+	}
+	if (status->state == RC_STREAM_STOPPED)
+		return;
+	if (status->retry_at > now)
+	{
+		wake_by(status->retry_at);
+		return;
+	}
+
+	/* This paces a worker that dies before it can say when to try again. */
+	status->retry_at = TimestampTzPlusMilliseconds(now, Min(RC_SLOT_RETRY_MS, rc_max_retry_interval));
+	*handle = rc_process_start("apply", subscription->name, MyDatabaseId, &subscription->id,
+							   sizeof(pg_uuid_t));
+	if (*handle == NULL)
+	{
+		status->state = RC_STREAM_RETRYING;
+		rc_reason_set(status->reason, RC_NO_WORKER_SLOT);
+		wake_by(status->retry_at);
+	}
+}
+
+static void
+start_wanted_workers(const Declared *declared)
+{
+	ListCell *cell;
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	foreach(cell, declared->subscriptions)
+	{
+		const RcSubscription *subscription = lfirst(cell);
+		RcStream *stream = subscription->enabled ? rc_stream_find(&subscription->id, true) : NULL;
+
+		if (stream != NULL)
+			start_worker(subscription, stream);
+		else if (subscription->enabled)
+			wake_after(RC_SLOT_RETRY_MS);
+	}
+	LWLockRelease(rc_registry_lock);
+}
+
+/* Returns true if that changed our tables. */
+static bool
+run_due_cleanups(const Declared *declared)
+{
+	ListCell *cell;
+
+	foreach(cell, declared->cleanups)
+	{
+		const RcCleanup *cleanup = lfirst(cell);
+
+		if (!cleanup->due)
+			continue;
+		if (cleanup->retry_at <= GetCurrentTimestamp())
+		{
+			rc_cleanup_run(cleanup, true);
+			return true;
+		}
+		wake_by(cleanup->retry_at);
+	}
+	return false;
+}
+
+static bool
+has_due_cleanups(const Declared *declared)
+{
+	ListCell *cell;
+
+	foreach(cell, declared->cleanups)
+	{
+		if (((RcCleanup *) lfirst(cell))->due)
+			return true;
+	}
+	return false;
+}
+
+/* DROP EXTENSION takes our records with it, so we work from memory, once. */
+static void
+clean_after_extension(const Declared *before, const Declared *now)
+{
+	ListCell *cell;
+
+	while (!stop_unwanted_workers(now))
+		rc_process_sleep(EXIT_POLL_MS);
+	foreach(cell, before->cleanups)
+		rc_cleanup_run(lfirst(cell), false);
+	rc_cleanup_subscriber_slots();
+}
+
+/* Report that all changes up to "seen" are acted on, and leave if nothing remains. */
+static void
+settle(const Declared *declared, uint64 seen)
+{
+	bool leave;
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	if (database->settled != seen)
+		rc_launcher_wake();
+	database->settled = seen;
+	leave = !declared->active && !declared->unconfirmed && !has_due_cleanups(declared) &&
+			pg_atomic_read_u64(&database->changes) == seen;
+	if (leave)
+		database->wanted = false;
+	LWLockRelease(rc_registry_lock);
+
+	if (leave)
+		proc_exit(0);
+}
+
+static void
+detach(int code, Datum arg)
+{
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	database->pid = 0;
+	database->latch = NULL;
+	LWLockRelease(rc_registry_lock);
+}
+
+static void
+attach(Oid dboid)
+{
+	bool welcome;
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	database = rc_database_find(dboid, false);
+	welcome = database != NULL && database->holds == 0 && database->pid == 0;
+	if (welcome)
+	{
+		database->pid = MyProcPid;
+		database->latch = MyLatch;
+	}
+	LWLockRelease(rc_registry_lock);
+
+	if (!welcome)
+		proc_exit(0);
+	on_shmem_exit(detach, (Datum) 0);
+}
+
+void
+rc_coordinator_main(Datum arg)
+{
+	MemoryContext scratch;
+	Declared declared = {0};
+	uint64 seen = 0;
+	bool stale = true;
+
+	attach(DatumGetObjectId(arg));
+	rc_session_init_worker(DatumGetObjectId(arg));
+
+	/* Inserts wait for a rollover's commit. Nothing we write is used without a later flush. */
+	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	handles = MemoryContextAllocZero(TopMemoryContext,
+									 sizeof(BackgroundWorkerHandle *) * rc_registry->nstreams);
+	scratch = AllocSetContextCreate(TopMemoryContext, "repcoord coordinator", ALLOCSET_SMALL_SIZES);
+
+	for (;;)
+	{
+		bool quiet;
+
+		MemoryContextSwitchTo(scratch);
+		rc_process_reload();
+		wake_at = 0;
+
+		if (stale || seen != pg_atomic_read_u64(&database->changes))
+		{
+			Declared before = declared;
+
+			seen = pg_atomic_read_u64(&database->changes);
+			declared = read_declared();
+			if (before.installed && !declared.installed)
+				clean_after_extension(&before, &declared);
+			if (before.context != NULL)
+				MemoryContextDelete(before.context);
+		}
+
+		if (declared.mismatched)
+		{
+			settle(&declared, seen);
+			continue;
+		}
+
+		quiet = stop_unwanted_workers(&declared);
+		if (declared.unconfirmed)
+			wake_by(rc_takeover_try());
+		if (declared.active)
+			start_wanted_workers(&declared);
+		if (declared.active)
+			wake_by(rc_upkeep_run());
+		if (quiet)
+		{
+			rc_cleanup_origins(declared.stray_origins);
+			declared.stray_origins = NIL;
+		}
+		stale = quiet && run_due_cleanups(&declared);
+		if (quiet && !stale)
+			settle(&declared, seen);
+
+		MemoryContextReset(scratch);
+		if (!stale && seen == pg_atomic_read_u64(&database->changes))
+			rc_process_sleep(
+				wake_at != 0 ? TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake_at) : -1);
+	}
+}

@@ -1,0 +1,219 @@
+/*-------------------------------------------------------------------------
+ *
+ * changes.c
+ *	  The output format that puts decoded changes into a mirror's change logs.
+ *
+ * It runs inside decoding, so it can read catalogs and write files, but run no SQL.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "storage/procarray.h"
+
+#include "mirror/log.h"
+#include "mirror/row.h"
+#include "mirror/worker.h"
+
+static RcLogChange
+change_of(const RcMirrorFormat *format, const char *op)
+{
+	return (RcLogChange){op, format->txn.commit_lsn, format->commit_time, format->txn.first_order};
+}
+
+static void
+mirror_begin(RcFormat *base, ReorderBufferTXN *txn, const pg_uuid_t *author)
+{
+	RcMirrorFormat *format = (RcMirrorFormat *) base;
+
+	format->txn = (RcDecoded){txn->xid, txn->final_lsn, format->mirror->next_order};
+	format->commit_time = txn->xact_time.commit_time;
+}
+
+/* A mapper lasts as long as the plugin's cache entry. Returns NULL if the table has gone stale. */
+static RcRowMapper *
+mapper_of(RcMirrorFormat *format, RcMirrorTable *table, RcCachedTable *cached)
+{
+	RcRowMapper *mapper = (RcRowMapper *) (uintptr_t) cached->described;
+	MemoryContext caller;
+
+	if (likely(mapper != NULL && mapper->shape == table->shape))
+		return mapper;
+
+	rc_follow_shape(table, &format->txn, cached->source->projection->ncolumns);
+	if (!rc_table_takes_changes(table))
+		return NULL;
+
+	/* A table with several writers passes on deletes of rows that it never had. */
+	table->inexact |= cached->source->table.whole_rows;
+
+	caller = MemoryContextSwitchTo(cached->context);
+	mapper = rc_mapper_create(table, cached->source->new_slot->tts_tupleDescriptor, cached->source->projection->published);
+	MemoryContextSwitchTo(caller);
+	cached->described = (uintptr_t) mapper;
+	return mapper;
+}
+
+/* A partition's replica identity need not be the key of the table that it belongs to. */
+static bool
+key_is_logged(const RcRowMapper *mapper, const RcSource *source)
+{
+	for (int i = 0; i < mapper->shape->nkeys; i++)
+	{
+		AttrNumber attnum = mapper->attnums[mapper->shape->keys[i]];
+
+		if (attnum != 0 && !bms_is_member(attnum, source->identity))
+			return false;
+	}
+	return true;
+}
+
+/* Take large values from the old row, and return the columns that it does not have either. */
+static Bitmapset *
+find_unchanged(const RcRowMapper *mapper, const RcSourceChange *change)
+{
+	Bitmapset *unchanged = NULL;
+
+	for (int i = 0; i < mapper->shape->ncolumns; i++)
+	{
+		AttrNumber attnum = mapper->attnums[i];
+
+		if (attnum == 0 || !rc_source_is_unchanged(change->new_row, attnum))
+			continue;
+		if (change->old_row != NULL && !change->old_row->tts_isnull[attnum - 1])
+			change->new_row->tts_values[attnum - 1] = change->old_row->tts_values[attnum - 1];
+		else
+			unchanged = bms_add_member(unchanged, i);
+	}
+	return unchanged;
+}
+
+static bool
+same_key(const RcShape *shape, const RcCell *a, const RcCell *b)
+{
+	RcBlob left = {.arena = rc_current_arena()};
+	RcBlob right = {.arena = rc_current_arena()};
+
+	for (int i = 0; i < shape->nkeys; i++)
+	{
+		rc_cell_pack(&left, &shape->fields[shape->keys[i]], &a[shape->keys[i]]);
+		rc_cell_pack(&right, &shape->fields[shape->keys[i]], &b[shape->keys[i]]);
+	}
+	return rc_span_equal(rc_blob_span(&left), rc_blob_span(&right));
+}
+
+/* An update that changes the key is logged as a delete and an insert. */
+static void
+log_change(RcMirrorFormat *format, RcRowMapper *mapper, const RcSourceChange *change)
+{
+	const RcShape *shape = mapper->shape;
+	size_t size = sizeof(RcCell) * (RC_LOG_COLUMNS + shape->ncolumns);
+	RcLogChange old = change_of(format, RC_OP_NAME_DELETE);
+	RcLogChange new = change_of(format, RC_OP_NAME_INSERT);
+
+	if (change->old_row != NULL)
+	{
+		old.cells = palloc(size);
+		rc_mapper_key(mapper, change->old_row, old.cells + RC_LOG_COLUMNS);
+	}
+	if (change->type == RC_MSG_DELETE)
+	{
+		rc_log_append(mapper->table, &old);
+		return;
+	}
+
+	new.cells = palloc(size);
+	new.unchanged = find_unchanged(mapper, change);
+	rc_mapper_row(mapper, change->new_row, new.unchanged, new.commit_lsn, new.cells + RC_LOG_COLUMNS);
+	new.old_key = (old.cells != NULL ? old.cells : new.cells) + RC_LOG_COLUMNS;
+
+	if (old.cells != NULL && (shape->keyless || !same_key(shape, new.old_key, new.cells + RC_LOG_COLUMNS)))
+		rc_log_append(mapper->table, &old);
+	else if (change->type == RC_MSG_UPDATE)
+		new.op = RC_OP_NAME_UPDATE;
+	rc_log_append(mapper->table, &new);
+}
+
+static void
+mirror_change(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *cached,
+			  const RcSourceChange *change)
+{
+	RcMirrorFormat *format = (RcMirrorFormat *) base;
+	RcMirrorTable *table = rc_table_following(format->mirror, cached->source->table.id, &format->txn);
+	RcRowMapper *mapper;
+
+	if (table == NULL)
+	{
+		table = rc_table_find(format->mirror, cached->source->table.id, false);
+		format->survey_needed |= table == NULL || table->state > RC_TABLE_ACTIVE;
+	}
+	else if (change->type == RC_MSG_GAP)
+		rc_table_set_outdated(table, format->txn.first_order, change->gap_reason);
+	else if ((mapper = mapper_of(format, table, cached)) == NULL)
+		return;
+	else if (change->type != RC_MSG_INSERT && !key_is_logged(mapper, cached->source))
+		rc_table_set_outdated(table, format->txn.first_order, "a replica identity does not have the table's key");
+	else
+		log_change(format, mapper, change);
+}
+
+static void
+mirror_truncate(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tables)
+{
+	RcMirrorFormat *format = (RcMirrorFormat *) base;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		RcMirrorTable *table = rc_table_following(format->mirror, ((RcTable *) lfirst(cell))->id, &format->txn);
+
+		if (table != NULL)
+			rc_log_mark(table, change_of(format, RC_OP_NAME_TRUNCATE));
+	}
+}
+
+static void
+mirror_rules_changed(RcFormat *base)
+{
+	((RcMirrorFormat *) base)->survey_needed = true;
+}
+
+static void
+mirror_ddl(RcFormat *base, const char *step)
+{
+	RcMirrorFormat *format = (RcMirrorFormat *) base;
+
+	format->survey_needed |= !rc_follow_step(format->mirror, &format->txn, step);
+}
+
+/* Rules are looked at only here, where a transaction has left them whole. */
+static void
+mirror_commit(RcFormat *base, ReorderBufferTXN *txn)
+{
+	RcMirrorFormat *format = (RcMirrorFormat *) base;
+	RcMirror *mirror = format->mirror;
+	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+
+	if (format->survey_needed)
+		rc_follow_rules(mirror, &format->txn);
+	format->survey_needed = false;
+
+	MemoryContextSwitchTo(mirror->batch);
+	if (TransactionIdIsInProgress(txn->xid))
+		format->invisible = lappend_oid(format->invisible, txn->xid);
+	MemoryContextSwitchTo(caller);
+
+	format->took_changes = true;
+	if (mirror->waiting_since == 0)
+		mirror->waiting_since = format->commit_time;
+}
+
+RcMirrorFormat *
+rc_mirror_format(RcMirror *mirror)
+{
+	RcMirrorFormat *format = palloc0(sizeof(RcMirrorFormat));
+
+	format->format = (RcFormat){.begin = mirror_begin, .change = mirror_change, .truncate = mirror_truncate, .commit = mirror_commit, .rules_changed = mirror_rules_changed, .ddl = mirror_ddl};
+	format->mirror = mirror;
+	return format;
+}

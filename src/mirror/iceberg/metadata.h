@@ -1,0 +1,39 @@
+/*-------------------------------------------------------------------------
+ *
+ * metadata.h
+ *	  The JSON of an Iceberg table's metadata file.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_MIRROR_ICEBERG_METADATA_H
+#define RC_MIRROR_ICEBERG_METADATA_H
+
+#include "mirror/iceberg/cell.h"
+
+typedef struct RcSnapshot
+{
+	int64_t id;
+	int64_t parent_id; /* 0 for the first */
+	int64_t sequence;
+	int64_t time_ms;
+	int schema_id;
+	const char *manifest_list;
+	const char *summary; /* a JSON object */
+} RcSnapshot;
+
+typedef struct RcMetadata
+{
+	const char *uuid;
+	const char *location;
+	int64_t time_ms;
+	int last_field_id;
+	int nschemas;
+	const char **schemas; /* JSON, by id; the last is current */
+	int nsnapshots;
+	RcSnapshot *snapshots; /* at least one; the last is current */
+} RcMetadata;
+
+extern const char *rc_schema_write(RcArena *arena, int schema_id, const RcField *fields, int nfields);
+extern RcSpan rc_metadata_write(RcArena *arena, const RcMetadata *metadata);
+
+#endif /* RC_MIRROR_ICEBERG_METADATA_H */

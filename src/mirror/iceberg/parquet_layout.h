@@ -1,0 +1,161 @@
+/*-------------------------------------------------------------------------
+ *
+ * parquet_layout.h
+ *	  What the Parquet writer and reader share. The numbers are parquet.thrift's.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_MIRROR_ICEBERG_PARQUET_LAYOUT_H
+#define RC_MIRROR_ICEBERG_PARQUET_LAYOUT_H
+
+#include "mirror/iceberg/parquet.h"
+
+#define RC_PARQUET_MAGIC "PAR1"
+
+/* A chunk's checksum is the one entry of its key-value metadata. */
+#define RC_CHECKSUM_KEY "repcoord.checksum"
+
+/* The footer's checksum stands in the eight bytes before it, where no reader looks. */
+#define RC_FOOTER_CHECKSUM_SIZE 8
+
+typedef enum RcPhysical
+{
+	RC_PHYSICAL_BOOLEAN = 0,
+	RC_PHYSICAL_INT32 = 1,
+	RC_PHYSICAL_INT64 = 2,
+	RC_PHYSICAL_FLOAT = 4,
+	RC_PHYSICAL_DOUBLE = 5,
+	RC_PHYSICAL_BYTES = 6,
+	RC_PHYSICAL_FIXED = 7,
+} RcPhysical;
+
+enum
+{
+	RC_REQUIRED = 0,
+	RC_OPTIONAL = 1,
+	RC_REPEATED = 2,
+
+	RC_ENCODING_PLAIN = 0,
+	RC_ENCODING_RLE = 3,
+	RC_ENCODING_DICTIONARY = 8,
+
+	RC_CODEC_NONE = 0,
+	RC_CODEC_ZSTD = 6,
+
+	RC_PAGE_DATA = 0,
+	RC_PAGE_DICTIONARY = 2,
+};
+
+/* The definition levels of a list. */
+enum
+{
+	RC_LIST_NULL,
+	RC_LIST_EMPTY,
+	RC_ITEM_NULL,
+	RC_ITEM_PRESENT,
+};
+
+/* How a column is stored. */
+typedef struct RcParquetLeaf
+{
+	int field_id;
+	RcPhysical physical;
+	int width;	 /* of a value, or 0 if each has its own */
+	int present; /* the definition level of a value: 0, 1 or RC_ITEM_PRESENT */
+} RcParquetLeaf;
+
+/* A column of one row group. */
+typedef struct RcChunk
+{
+	int64_t offset;
+	int64_t size;
+	int64_t codec;
+	uint64_t checksum;
+	int64_t nulls;
+	RcSpan lower; /* both without data if unbounded */
+	RcSpan upper;
+
+	/* Only when writing. */
+	int64_t data_offset;
+	int64_t raw_size;
+	int64_t levels;
+} RcChunk;
+
+typedef struct RcRowGroup
+{
+	int64_t rows;
+	RcChunk *chunks;
+} RcRowGroup;
+
+/* A column's values, until its row group is written. */
+typedef struct RcColumnBuffer
+{
+	const RcField *field;
+	RcParquetLeaf leaf;
+	RcBlob values; /* plain-encoded, but with a byte for each boolean */
+	RcBlob levels; /* definition level, plus RC_LEVEL_REPEATS */
+	size_t count;  /* of values */
+} RcColumnBuffer;
+
+#define RC_LEVEL_REPEATS 4
+
+struct RcParquetReader
+{
+	RcParquetSource source;
+	void *arg;
+	bool verify;
+	int64_t size;
+	RcSpan tail; /* the file's last bytes */
+	int nleaves;
+	RcParquetLeaf *leaves;
+	int ngroups;
+	RcRowGroup *groups;
+};
+
+extern void rc_chunk_encode(const RcColumnBuffer *column, RcChunk *chunk, RcBlob *out);
+extern void rc_footer_write(RcBlob *blob, const RcColumnBuffer *columns, int ncolumns,
+							const RcRowGroup *groups, int ngroups);
+extern RcSpan rc_parquet_fetch(RcArena *arena, const RcParquetReader *reader, int64_t offset,
+							   int64_t length);
+extern int rc_parquet_find_leaf(const RcParquetReader *reader, const RcField *field);
+
+/* The next plain-encoded value, without its length. */
+static inline RcSpan
+rc_plain_take(RcSpan *in, const RcParquetLeaf *leaf)
+{
+	return rc_span_take(in, leaf->width > 0 ? (uint32_t) leaf->width : rc_span_uint32(in));
+}
+
+/* "value" has the leaf's width. */
+static inline void
+rc_plain_decode(RcSpan value, const RcParquetLeaf *leaf, RcKind kind, RcCell *cell)
+{
+	float single;
+
+	cell->null = false;
+	switch (leaf->physical)
+	{
+		case RC_PHYSICAL_BOOLEAN:
+			cell->integer = rc_span_byte(&value) != 0;
+			break;
+		case RC_PHYSICAL_INT32:
+			cell->integer = (int32_t) rc_span_uint32(&value);
+			cell->high = cell->integer < 0 ? -1 : 0;
+			break;
+		case RC_PHYSICAL_INT64:
+		case RC_PHYSICAL_DOUBLE:
+			cell->integer = (int64_t) rc_span_uint64(&value);
+			cell->high = cell->integer < 0 ? -1 : 0;
+			break;
+		case RC_PHYSICAL_FLOAT:
+			memcpy(&single, rc_span_take(&value, sizeof(single)).data, sizeof(single));
+			cell->real = single;
+			break;
+		case RC_PHYSICAL_BYTES:
+		case RC_PHYSICAL_FIXED:
+			*cell = kind == RC_KIND_DECIMAL ? rc_decimal_read(value) : rc_cell_of_span(value);
+			break;
+	}
+}
+
+#endif /* RC_MIRROR_ICEBERG_PARQUET_LAYOUT_H */

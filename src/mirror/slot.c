@@ -1,0 +1,227 @@
+/*-------------------------------------------------------------------------
+ *
+ * slot.c
+ *	  A mirror's replication slot, and decoding it a batch at a time.
+ *
+ * The worker decodes for itself, with the same plugin as a subscriber's walsender, and
+ * runs ordinary transactions between batches. The catalog caches would carry one
+ * kind's view into the other, so they are emptied at each turn.
+ *
+ * No transaction is captured until new snapshots can see it. That keeps from the lake
+ * a commit that a synchronous standby has yet to confirm, and it is what lets a copy
+ * use an ordinary snapshot: see mirror_copy.c.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlogutils.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "replication/decode.h"
+#include "replication/message.h"
+#include "replication/slot.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/process.h"
+#include "base/query.h"
+#include "catalog/origin.h"
+#include "mirror/commit.h"
+#include "mirror/worker.h"
+
+/* With a backlog, a batch goes on for at least this long. */
+#define MIN_BATCH_MS 5000
+
+/* Records between looks at the clock. */
+#define CLOCK_INTERVAL 1024
+
+/* Storing a position writes WAL itself, so one that came without changes waits for either. */
+#define IDLE_BYTES (256 * 1024)
+#define IDLE_MS	   60000
+
+#define TRANSACTION_POLL_MS 20
+
+static LogicalDecodingContext *decoding;
+static RcMirrorFormat *format;
+
+/* A flushed position after every commit so far. */
+XLogRecPtr
+rc_mirror_mark(void)
+{
+	XLogRecPtr lsn = rc_log_message(RC_MESSAGE_PREFIX, "", 0, false);
+
+	XLogFlush(lsn);
+	return lsn;
+}
+
+/* The flushed WAL can end inside a record, whose rest nobody else may be about to flush. */
+static int
+read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *buffer)
+{
+	if (page + length > GetFlushRecPtr(NULL))
+		XLogFlush(page + length);
+	return read_local_xlog_page(reader, page, length, record, buffer);
+}
+
+/* A commit that the new slot will not send has to be in every copy's snapshot. */
+static void
+outwait_running_transactions(void)
+{
+	TransactionId next = ReadNextTransactionId();
+
+	while (TransactionIdPrecedes(GetLatestSnapshot()->xmin, next))
+		rc_process_sleep(TRANSACTION_POLL_MS);
+}
+
+static void
+create_slot(RcMirror *mirror)
+{
+	LogicalDecodingContext *ctx;
+
+	rc_mirror_report(RC_STREAM_STARTING, "it waits for the transactions that were open when it began");
+	rc_transaction_begin();
+	if (SearchNamedReplicationSlot(mirror->slot_name, true) != NULL)
+		ReplicationSlotDrop(mirror->slot_name, true);
+	rc_local_slot_create(mirror->slot_name);
+	ctx = CreateInitDecodingContext("repcoord", NIL, false, InvalidXLogRecPtr,
+									XL_ROUTINE(.page_read = read_local_xlog_page, .segment_open = wal_segment_open,
+											   .segment_close = wal_segment_close),
+									NULL, NULL, NULL);
+	DecodingContextFindStartpoint(ctx);
+	FreeDecodingContext(ctx);
+	outwait_running_transactions();
+	rc_transaction_commit();
+
+	/* A later drop finds the slot. An earlier one may have looked for it too soon. */
+	(void) rc_catalog_enter();
+	if (rc_query_value("SELECT 1 FROM repcoord.mirror WHERE id = $1::uuid AND version = $2::bigint",
+					   mirror->id, mirror->version) == NULL)
+		proc_exit(0);
+	ReplicationSlotPersist();
+	rc_follow_rules(mirror, &(RcDecoded){InvalidTransactionId, PG_UINT64_MAX, mirror->next_order});
+	rc_transaction_commit();
+
+	mirror->captured_lsn = MyReplicationSlot->data.confirmed_flush;
+	mirror->captured_at = mirror->waiting_since = GetCurrentTimestamp();
+	mirror->ready_lsn = rc_mirror_mark();
+	ReplicationSlotRelease();
+	rc_mirror_commit(mirror, false);
+}
+
+static List *
+plugin_options(const RcMirror *mirror)
+{
+	StringInfoData sets;
+	ListCell *cell;
+
+	initStringInfo(&sets);
+	foreach(cell, mirror->sets)
+		appendStringInfo(&sets, "%s%s", sets.len > 0 ? "," : "", quote_identifier(lfirst(cell)));
+	return list_make1(makeDefElem("sets", (Node *) makeString(sets.data), -1));
+}
+
+void
+rc_mirror_open_slot(RcMirror *mirror)
+{
+	MemoryContext caller;
+
+	CheckLogicalDecodingRequirements();
+	if (mirror->captured_lsn == InvalidXLogRecPtr)
+		create_slot(mirror);
+
+	/*
+	 * Started outside a transaction, decoding would flag this process as one whose
+	 * transactions and snapshots all others may ignore.
+	 */
+	caller = MemoryContextSwitchTo(mirror->context);
+	rc_transaction_begin();
+	rc_local_slot_acquire(mirror->slot_name);
+	if (MyReplicationSlot->data.confirmed_flush > mirror->captured_lsn)
+		ereport(ERROR,
+				errcode(ERRCODE_MIRROR_LOST),
+				errmsg("replication slot \"%s\" is ahead of the mirror, so changes are missing", mirror->slot_name),
+				errhint(RC_REJOIN_HINT));
+
+	decoding = CreateDecodingContext(mirror->captured_lsn, plugin_options(mirror), false,
+									 XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open,
+												.segment_close = wal_segment_close),
+									 NULL, NULL, NULL);
+	format = rc_mirror_format(mirror);
+	rc_plugin_set_format(decoding, &format->format);
+	XLogBeginRead(decoding->reader, MyReplicationSlot->data.restart_lsn);
+	rc_transaction_commit();
+	MemoryContextSwitchTo(caller);
+}
+
+/* Transactions reach the format whole, so between two records it has none in part. */
+static void
+decode_until(RcMirror *mirror, XLogRecPtr end, TimestampTz deadline)
+{
+	XLogReaderState *reader = decoding->reader;
+
+	InvalidateSystemCaches();
+	for (uint64 records = 1; reader->EndRecPtr < end; records++)
+	{
+		char *problem = NULL;
+
+		/* The reader and the reorder buffer keep some of what they allocate. */
+		MemoryContextSwitchTo(decoding->context);
+		if (XLogReadRecord(reader, &problem) == NULL)
+			elog(ERROR, "could not read the WAL after %X/%X: %s", LSN_FORMAT_ARGS(reader->EndRecPtr),
+				 problem != NULL ? problem : "no record");
+		LogicalDecodingProcessRecord(decoding, reader);
+		CHECK_FOR_INTERRUPTS();
+		if (records % CLOCK_INTERVAL == 0 && reader->EndRecPtr > mirror->captured_lsn && GetCurrentTimestamp() > deadline)
+			break;
+	}
+	MemoryContextSwitchTo(mirror->batch);
+	InvalidateSystemCaches();
+}
+
+static void
+outwait_invisible(void)
+{
+	ListCell *cell;
+
+	rc_transaction_begin();
+	foreach(cell, format->invisible)
+		XactLockTableWait(lfirst_oid(cell), NULL, NULL, XLTW_None);
+	rc_transaction_commit();
+	format->invisible = NIL;
+}
+
+/*
+ * Capture one batch, and return whether it reached the end of the WAL. Its position is
+ * stored at once if the stored one is before "wanted".
+ */
+bool
+rc_mirror_capture(RcMirror *mirror, XLogRecPtr wanted)
+{
+	TimestampTz started = GetCurrentTimestamp();
+	XLogRecPtr end = GetFlushRecPtr(NULL);
+	XLogRecPtr reached;
+
+	if (decoding->reader->EndRecPtr < end)
+		decode_until(mirror, end, TimestampTzPlusMilliseconds(started, MIN_BATCH_MS));
+	reached = decoding->reader->EndRecPtr;
+
+	if (reached > mirror->captured_lsn &&
+		(format->took_changes || mirror->captured_lsn < wanted || reached - mirror->captured_lsn >= IDLE_BYTES ||
+		 TimestampDifferenceExceeds(mirror->captured_at, started, IDLE_MS)))
+	{
+		outwait_invisible();
+		mirror->captured_lsn = reached;
+		mirror->captured_at = reached >= end ? started : Max(mirror->captured_at, format->commit_time);
+		format->took_changes = false;
+		rc_mirror_commit(mirror, mirror->waiting_since == 0 && rc_mirror_is_cut(mirror));
+		LogicalConfirmReceivedLocation(reached);
+	}
+	return reached >= end;
+}

@@ -1,0 +1,292 @@
+/*-------------------------------------------------------------------------
+ *
+ * worker.c
+ *	  The mirror worker's main loop.
+ *
+ * One process does all of a mirror's work, in turns: it captures a batch, copies a
+ * table that is stale, applies, and removes garbage. On an error it records the cause
+ * and exits, and the coordinator starts another, as it does after a crash.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/process.h"
+#include "base/query.h"
+#include "base/retry.h"
+#include "base/session.h"
+#include "base/settings.h"
+#include "mirror/claim.h"
+#include "mirror/commit.h"
+#include "mirror/worker.h"
+
+/* How soon to try again for a table that is locked. */
+#define COPY_RETRY_MS 100
+
+/* Garbage is looked for after each apply, and at least this often. */
+#define GARBAGE_INTERVAL_MS 60000
+
+static RcMirrorEntry *entry;
+
+/* When each kind of work is next due. */
+typedef struct Schedule
+{
+	TimestampTz capture_at;
+	TimestampTz apply_at;
+	TimestampTz garbage_at;
+	XLogRecPtr flushed; /* the last position that a flush has had applied */
+	bool behind;
+} Schedule;
+
+PGDLLEXPORT void rc_mirror_main(Datum arg);
+
+static TimestampTz
+after(int delay_ms)
+{
+	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms);
+}
+
+/* After a failure, its cause stays in view until the mirror is streaming again. */
+void
+rc_mirror_report(RcStreamState state, const char *reason)
+{
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	if (state == RC_STREAM_STREAMING)
+		entry->failures = 0;
+	if (entry->failures == 0)
+		rc_mirror_entry_set(entry, state, reason);
+	LWLockRelease(rc_registry_lock);
+}
+
+static void
+record_error(const ErrorData *error)
+{
+	bool lost = error->sqlerrcode == ERRCODE_MIRROR_LOST;
+	bool stopped = lost || error->sqlerrcode == ERRCODE_MIRROR_STOPPED;
+
+	/* Any other error may quote a row or name a host, and repcoord.redact() goes by its code. */
+	const char *reason = stopped ? error->message : psprintf("[%s] %s", unpack_sql_state(error->sqlerrcode), error->message);
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	rc_mirror_entry_set(entry, stopped ? RC_STREAM_STOPPED : RC_STREAM_RETRYING, reason);
+	rc_reason_set(entry->detail, error->detail != NULL ? error->detail : "");
+	rc_reason_set(entry->hint, error->hint != NULL ? error->hint : "");
+	entry->lost = lost;
+	entry->errors++;
+	entry->retry_at = after(rc_retry_delay(++entry->failures, rc_max_retry_interval));
+	LWLockRelease(rc_registry_lock);
+}
+
+static void
+detach(int code, Datum arg)
+{
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	entry->pid = 0;
+	entry->latch = NULL;
+	if (entry->failures == 0)
+		rc_mirror_entry_set(entry, RC_STREAM_STARTING, "");
+	LWLockRelease(rc_registry_lock);
+}
+
+/* We are listed until our slot is released, which the server does before on_shmem_exit(). */
+static void
+attach(const pg_uuid_t *id)
+{
+	const RcDatabase *database;
+	bool welcome;
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	database = rc_database_find(MyDatabaseId, false);
+	entry = rc_mirror_entry(id, false);
+	welcome = entry != NULL && entry->pid == 0 && database != NULL && database->holds == 0;
+	if (welcome)
+	{
+		entry->pid = MyProcPid;
+		entry->latch = MyLatch;
+	}
+	LWLockRelease(rc_registry_lock);
+
+	if (!welcome)
+		proc_exit(0);
+	on_shmem_exit(detach, (Datum) 0);
+}
+
+/* Roles and owners change without a word to us. */
+static void
+check_rights(const RcMirror *mirror)
+{
+	char *problem;
+
+	(void) rc_catalog_enter();
+	problem = rc_query_value("SELECT repcoord.mirror_rights_problem($1::uuid)", mirror->id);
+	rc_transaction_commit();
+	if (problem != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg_internal("%s", problem),
+				errhint("Grant what it lacks, or call repcoord.reassign_owned()."));
+}
+
+static RcMirror *
+load(const pg_uuid_t *id)
+{
+	RcMirror *mirror;
+
+	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "repcoord mirror", ALLOCSET_DEFAULT_SIZES));
+	(void) rc_catalog_enter();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	mirror = rc_mirror_load(rc_uuid_to_text(id));
+	if (mirror == NULL)
+		proc_exit(0);
+	rc_mirror_load_tables(mirror);
+	PopActiveSnapshot();
+	rc_server_check(mirror);
+	rc_transaction_commit();
+
+	mirror->views_stale = true;
+	mirror->batch = AllocSetContextCreate(mirror->context, "repcoord batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(mirror->batch);
+	return mirror;
+}
+
+/* Copy stale tables until a capture is due. Returns whether one had to be left for later. */
+static bool
+copy_stale_tables(RcMirror *mirror, Schedule *schedule)
+{
+	List *stale = NIL;
+	bool blocked = false;
+	HASH_SEQ_STATUS scan;
+	RcMirrorTable *table;
+	ListCell *cell;
+
+	/* Each commit frees the batch's memory. */
+	MemoryContextSwitchTo(mirror->context);
+	rc_foreach_table(table, scan, mirror)
+	{
+		/* One that takes changes would go back to older shapes if it were copied ahead of them. */
+		if (table->state == RC_TABLE_STALE && !(table->streams && schedule->behind))
+			stale = lappend(stale, table);
+	}
+	MemoryContextSwitchTo(mirror->batch);
+
+	foreach(cell, stale)
+	{
+		if (!rc_mirror_copy(lfirst(cell)))
+		{
+			rc_mirror_report(RC_STREAM_COPYING, "a table that has to be copied is locked");
+			blocked = true;
+		}
+		else if (GetCurrentTimestamp() >= schedule->capture_at)
+			break;
+	}
+	list_free(stale);
+	return blocked;
+}
+
+/* Returns how long to sleep. */
+static long
+take_turn(RcMirror *mirror, Schedule *schedule)
+{
+	XLogRecPtr capture_wanted;
+	XLogRecPtr apply_wanted;
+	bool blocked;
+	bool flush;
+	bool asked_again;
+
+	LWLockAcquire(rc_registry_lock, LW_SHARED);
+	capture_wanted = Max(entry->capture_wanted, mirror->ready_lsn);
+	apply_wanted = entry->apply_wanted;
+	LWLockRelease(rc_registry_lock);
+
+	if (schedule->behind || capture_wanted > mirror->captured_lsn || GetCurrentTimestamp() >= schedule->capture_at ||
+		!rc_mirror_is_cut(mirror))
+	{
+		schedule->capture_at = after(mirror->capture_interval_ms);
+		schedule->behind = !rc_mirror_capture(mirror, capture_wanted);
+	}
+	blocked = copy_stale_tables(mirror, schedule);
+
+	/* A copy is published as soon as it can be. */
+	apply_wanted = Max(apply_wanted, mirror->ready_lsn);
+	flush = apply_wanted > schedule->flushed && apply_wanted <= mirror->captured_lsn && rc_mirror_is_cut(mirror);
+	if (flush || GetCurrentTimestamp() >= schedule->apply_at)
+	{
+		rc_mirror_apply(mirror);
+		schedule->apply_at = after(mirror->apply_interval_ms);
+		schedule->garbage_at = 0;
+	}
+	if (flush)
+		schedule->flushed = apply_wanted;
+	if (GetCurrentTimestamp() >= schedule->garbage_at)
+		schedule->garbage_at = rc_remove_garbage(mirror) ? 0 : after(GARBAGE_INTERVAL_MS);
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	entry->behind = schedule->behind;
+
+	/* A wait for a lock may have taken the wakeup. */
+	asked_again = entry->capture_wanted > capture_wanted || entry->apply_wanted > apply_wanted;
+	LWLockRelease(rc_registry_lock);
+
+	if (!rc_mirror_is_cut(mirror))
+		return blocked && !schedule->behind ? COPY_RETRY_MS : 0;
+	rc_mirror_report(RC_STREAM_STREAMING, "");
+	if (schedule->behind || asked_again)
+		return 0;
+	return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), Min(schedule->garbage_at, Min(schedule->capture_at, schedule->apply_at)));
+}
+
+static void
+run(const pg_uuid_t *id)
+{
+	RcMirror *mirror = load(id);
+	Schedule schedule = {.flushed = mirror->applied_lsn};
+
+	check_rights(mirror);
+	rc_run_begin(mirror);
+	rc_mirror_open_slot(mirror);
+
+	/* What has failed must have worked before the mirror is called healthy. */
+	schedule.apply_at = entry->failures > 0 ? 0 : after(mirror->apply_interval_ms);
+	for (;;)
+	{
+		rc_process_sleep(take_turn(mirror, &schedule));
+		rc_process_reload();
+		MemoryContextSwitchTo(mirror->batch);
+		MemoryContextReset(mirror->batch);
+		check_rights(mirror);
+	}
+}
+
+void
+rc_mirror_main(Datum arg)
+{
+	pg_uuid_t id;
+
+	memcpy(&id, MyBgworkerEntry->bgw_extra, sizeof(id));
+	rc_session_init_worker(DatumGetObjectId(arg));
+	attach(&id);
+
+	/* The slot must never get ahead of a commit, and a failover ends the mirror anyway. */
+	SetConfigOption("synchronous_commit", "local", PGC_SUSET, PGC_S_OVERRIDE);
+
+	PG_TRY();
+	{
+		run(&id);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(TopMemoryContext);
+		LWLockReleaseAll();
+		record_error(CopyErrorData());
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+}

@@ -1,0 +1,97 @@
+/*-------------------------------------------------------------------------
+ *
+ * functions.c
+ *	  SQL-callable functions about this node's identity and its server's history.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/timeline.h"
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/pg_lsn.h"
+
+#include "base/compat.h"
+#include "base/shmem.h"
+#include "node/seal.h"
+#include "node/standing.h"
+
+PG_FUNCTION_INFO_V1(repcoord_standing);
+PG_FUNCTION_INFO_V1(repcoord_require_library);
+PG_FUNCTION_INFO_V1(repcoord_seal);
+PG_FUNCTION_INFO_V1(repcoord_sealed_at);
+PG_FUNCTION_INFO_V1(repcoord_timelines);
+PG_FUNCTION_INFO_V1(repcoord_refuse_while_upgrading);
+
+Datum
+repcoord_standing(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(rc_standing_name(rc_standing())));
+}
+
+Datum
+repcoord_require_library(PG_FUNCTION_ARGS)
+{
+	if (!rc_catalog_matches())
+		rc_report_mismatch(ERROR);
+	PG_RETURN_VOID();
+}
+
+/* This and the next are null on a standby. */
+Datum
+repcoord_seal(PG_FUNCTION_ARGS)
+{
+	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
+
+	rc_shmem_require();
+	if (RecoveryInProgress())
+		PG_RETURN_NULL();
+	*id = rc_seal().id;
+	PG_RETURN_UUID_P(id);
+}
+
+Datum
+repcoord_sealed_at(PG_FUNCTION_ARGS)
+{
+	rc_shmem_require();
+	if (RecoveryInProgress())
+		PG_RETURN_NULL();
+	PG_RETURN_LSN(rc_seal().began);
+}
+
+/* The current timeline and its ancestors, each with where it began and ended. */
+Datum
+repcoord_timelines(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	TimeLineID current;
+	ListCell *cell;
+
+	if (RecoveryInProgress())
+		(void) GetXLogReplayRecPtr(&current);
+	else
+		current = GetWALInsertionTimeLine();
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, readTimeLineHistory(current))
+	{
+		const TimeLineHistoryEntry *entry = lfirst(cell);
+		Datum values[] = {Int64GetDatum(entry->tli), LSNGetDatum(entry->begin), LSNGetDatum(entry->end)};
+		bool nulls[] = {false, false, entry->tli == current};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+/* The triggers on the tables of a node that is prepared for an upgrade. */
+Datum
+repcoord_refuse_while_upgrading(PG_FUNCTION_ARGS)
+{
+	rc_require_not_upgrading();
+	return PointerGetDatum(NULL);
+}

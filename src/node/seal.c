@@ -1,0 +1,111 @@
+/*-------------------------------------------------------------------------
+ *
+ * seal.c
+ *	  What tells this server from its copies and its former standbys.
+ *
+ * The seal is a random id in a file. It lasts through restarts and crashes, and is made
+ * anew whenever the server's history may have forked:
+ *
+ * 	promotion, point-in-time recovery   the timeline is not the one in the file
+ * 	base backup, pg_rewind              there is no file, as they leave out pg_replslot
+ * 	a copy of the data directory        the file has another inode
+ *
+ * Only a snapshot of the whole volume keeps it. The server ignores plain files in
+ * pg_replslot.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "common/controldata_utils.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/fmgrprotos.h"
+
+#include "node/seal.h"
+
+#define SEAL_FILE	 "pg_replslot/repcoord.seal"
+#define SEAL_NEW	 SEAL_FILE ".new"
+#define SEAL_VERSION 1
+
+typedef struct SealFile
+{
+	uint32 version;
+	TimeLineID timeline;
+	uint64 inode;
+	RcSeal seal;
+} SealFile;
+
+static RcSealState *state;
+static LWLock *lock;
+
+/* A copy's own WAL starts after the checkpoint that it starts up from. */
+void
+rc_seal_attach(RcSealState *shared, LWLock *shared_lock, bool found)
+{
+	bool crc_ok;
+
+	state = shared;
+	lock = shared_lock;
+	if (!found)
+		state->seal.began = get_controlfile(DataDir, &crc_ok)->checkPoint;
+}
+
+static bool
+read_seal(RcSeal *seal)
+{
+	int fd = OpenTransientFile(SEAL_FILE, O_RDONLY | PG_BINARY);
+	struct stat file;
+	SealFile stored;
+	bool holds;
+
+	if (fd < 0 && errno == ENOENT)
+		return false;
+	if (fd < 0 || fstat(fd, &file) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not read file \"%s\": %m", SEAL_FILE));
+
+	holds = read(fd, &stored, sizeof(stored)) == sizeof(stored) && stored.version == SEAL_VERSION &&
+			stored.timeline == GetWALInsertionTimeLine() && stored.inode == file.st_ino;
+	CloseTransientFile(fd);
+	if (holds)
+		*seal = stored.seal;
+	return holds;
+}
+
+static void
+make_seal(RcSeal *seal)
+{
+	int fd = OpenTransientFile(SEAL_NEW, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY);
+	struct stat file;
+	SealFile stored = {SEAL_VERSION, GetWALInsertionTimeLine()};
+
+	if (fd < 0 || fstat(fd, &file) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not create file \"%s\": %m", SEAL_NEW));
+
+	seal->id = *DatumGetUUIDP(DirectFunctionCall1(gen_random_uuid, (Datum) 0));
+	stored.inode = file.st_ino;
+	stored.seal = *seal;
+	errno = ENOSPC;
+	if (write(fd, &stored, sizeof(stored)) != sizeof(stored) || CloseTransientFile(fd) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not write file \"%s\": %m", SEAL_NEW));
+	durable_rename(SEAL_NEW, SEAL_FILE, ERROR);
+}
+
+/* Not during recovery. */
+RcSeal
+rc_seal(void)
+{
+	RcSeal seal;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	if (!state->known && !read_seal(&state->seal))
+		make_seal(&state->seal);
+	state->known = true;
+	seal = state->seal;
+	LWLockRelease(lock);
+	return seal;
+}

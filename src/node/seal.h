@@ -1,0 +1,31 @@
+/*-------------------------------------------------------------------------
+ *
+ * seal.h
+ *	  What tells this server from its copies and its former standbys.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_NODE_SEAL_H
+#define RC_NODE_SEAL_H
+
+#include "access/xlogdefs.h"
+#include "storage/lwlock.h"
+#include "utils/uuid.h"
+
+typedef struct RcSeal
+{
+	pg_uuid_t id;
+	XLogRecPtr began; /* the WAL before this is that of the server that this one was made from */
+} RcSeal;
+
+/* In shared memory. */
+typedef struct RcSealState
+{
+	bool known;
+	RcSeal seal;
+} RcSealState;
+
+extern void rc_seal_attach(RcSealState *shared, LWLock *shared_lock, bool found);
+extern RcSeal rc_seal(void);
+
+#endif /* RC_NODE_SEAL_H */

@@ -1,0 +1,201 @@
+/*-------------------------------------------------------------------------
+ *
+ * standing.c
+ *	  Whether this database is the node that its tables describe.
+ *
+ * repcoord.incarnation says in which database, and under which seal, the node last took up
+ * its work. Dumps leave that row out. Every statement asks, so the answer is cached.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "commands/dbcommands.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "base/query.h"
+#include "base/shmem.h"
+#include "catalog/access.h"
+#include "catalog/known.h"
+#include "node/seal.h"
+#include "node/standing.h"
+#include "publish/rule.h"
+
+/* A release renames this view when its library and its SQL need each other's changes. */
+#define CATALOG_MARK "catalog_version_2"
+
+/* The columns of repcoord.incarnation. */
+enum
+{
+	INCARNATION_SYSTEM,
+	INCARNATION_SEAL,
+	INCARNATION_UPGRADE,
+	INCARNATION_RESTORED_AT,
+};
+
+static RcStanding standing;
+static TimestampTz restored_at;
+static Oid anchor;
+static uint64 invalidations = 1;
+static uint64 loaded_at;
+
+/* Was the installed extension made for this library? */
+bool
+rc_catalog_matches(void)
+{
+	return OidIsValid(get_relname_relid(CATALOG_MARK, get_namespace_oid("repcoord", true)));
+}
+
+void
+rc_report_mismatch(int elevel)
+{
+	ereport(elevel,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the repcoord extension in database \"%s\" does not match the loaded library",
+				   get_database_name(MyDatabaseId)),
+			errhint("Restart the server if repcoord was installed since its start, "
+					"and run ALTER EXTENSION repcoord UPDATE."));
+}
+
+/* Any new relation may be the first of the extension's. */
+static void
+invalidate(Datum arg, Oid relid)
+{
+	if (relid == anchor || !OidIsValid(relid) || !OidIsValid(anchor))
+		invalidations++;
+}
+
+static RcStanding
+judge(const RcTableScan *row)
+{
+	char *system = psprintf(INT64_FORMAT "/%u", (int64) GetSystemIdentifier(), MyDatabaseId);
+	bool isnull;
+	Datum value = rc_access_get(row, INCARNATION_RESTORED_AT, &isnull);
+	RcSeal seal = rc_seal();
+
+	restored_at = isnull ? 0 : DatumGetTimestampTz(value);
+	value = rc_access_get(row, INCARNATION_UPGRADE, &isnull);
+	if (!isnull && strcmp(TextDatumGetCString(value), "drained") == 0)
+		return RC_STANDING_UPGRADING;
+	if (strcmp(TextDatumGetCString(rc_access_get(row, INCARNATION_SYSTEM, NULL)), system) != 0)
+		return RC_STANDING_RESTORED;
+	if (!rc_uuid_equal(DatumGetUUIDP(rc_access_get(row, INCARNATION_SEAL, NULL)), &seal.id))
+		return RC_STANDING_UNCONFIRMED;
+	return isnull ? RC_STANDING_SOUND : RC_STANDING_FROZEN;
+}
+
+/* While a dump is being restored, any of our tables may be the first to have rows. */
+static bool
+has_rows_of_a_node(void)
+{
+	for (const char *const *table = rc_relation_tables; *table != NULL; table++)
+	{
+		if (rc_access_exists(*table, 0, NULL))
+			return true;
+	}
+	return rc_access_exists("node", 0, NULL) || rc_access_exists("published_schema", 0, NULL);
+}
+
+static RcStanding
+load(void)
+{
+	RcTableScan scan;
+	RcStanding found = RC_STANDING_SOUND;
+
+	anchor = InvalidOid;
+	if (!rc_catalog_installed())
+		return RC_STANDING_ABSENT;
+
+	anchor = rc_catalog_relid(RC_ANCHOR_TABLE);
+	scan = rc_access_begin("incarnation", NULL, 0, NULL);
+	if (rc_access_next(&scan))
+		found = judge(&scan);
+	else if (has_rows_of_a_node())
+		found = RC_STANDING_RESTORED;
+	rc_access_end(&scan);
+	return found == RC_STANDING_SOUND && !rc_catalog_matches() ? RC_STANDING_MISMATCHED : found;
+}
+
+/* Call in a transaction. */
+RcStanding
+rc_standing(void)
+{
+	static bool registered;
+
+	if (likely(loaded_at == invalidations))
+		return standing;
+	if (RecoveryInProgress())
+		return RC_STANDING_STANDBY;
+
+	/* Our tables may be half made, or the seal out of reach. */
+	if (creating_extension || !rc_shmem_ready())
+		return RC_STANDING_ABSENT;
+
+	if (!registered)
+		CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+	registered = true;
+	while (loaded_at != invalidations)
+	{
+		uint64 seen = invalidations;
+
+		standing = load();
+		loaded_at = seen;
+	}
+	return standing;
+}
+
+/* A commit wakes our workers a moment before it sends its invalidations. */
+void
+rc_standing_forget(void)
+{
+	invalidations++;
+}
+
+const char *
+rc_standing_name(RcStanding which)
+{
+	static const char *const names[] = {
+		[RC_STANDING_ABSENT] = "sound",
+		[RC_STANDING_STANDBY] = "standby",
+		[RC_STANDING_SOUND] = "sound",
+		[RC_STANDING_FROZEN] = "frozen",
+		[RC_STANDING_UPGRADING] = "upgrading",
+		[RC_STANDING_MISMATCHED] = "mismatched",
+		[RC_STANDING_UNCONFIRMED] = "unconfirmed",
+		[RC_STANDING_RESTORED] = "restored",
+	};
+
+	return names[which];
+}
+
+/* Rows that committed here before this time were written by a restore. */
+TimestampTz
+rc_restored_at(void)
+{
+	(void) rc_standing();
+	return restored_at;
+}
+
+/* Our own workers are stopped before the slots are drained. An error would have them park rows. */
+void
+rc_require_not_upgrading(void)
+{
+	if (MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "repcoord") == 0)
+		return;
+
+	AcceptInvalidationMessages();
+	if (rc_standing() == RC_STANDING_FROZEN || rc_standing() == RC_STANDING_UPGRADING)
+		ereport(ERROR,
+				errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("cannot change a replicated table while this node is prepared for an upgrade"),
+				errdetail("No replication slot would record the change."),
+				errhint("Call repcoord.finish_upgrade() first."));
+}

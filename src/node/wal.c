@@ -1,0 +1,78 @@
+/*-------------------------------------------------------------------------
+ *
+ * wal.c
+ *	  What a source tells its peers about its WAL.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "replication/message.h"
+#include "utils/pg_lsn.h"
+
+#include "base/compat.h"
+#include "base/principal.h"
+#include "catalog/origin.h"
+#include "node/wal.h"
+
+PG_FUNCTION_INFO_V1(repcoord_require_peer);
+PG_FUNCTION_INFO_V1(repcoord_wal_end);
+PG_FUNCTION_INFO_V1(repcoord_mark_position);
+
+/* The functions that subscribers call are for administrators, and those who could read the WAL anyway. */
+void
+rc_require_peer(void)
+{
+	Oid caller = rc_session_caller();
+
+	if (!OidIsValid(caller))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot replicate within a security-restricted operation"));
+	if (!rc_role_is_admin(caller) && !has_rolreplication(caller))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("role \"%s\" may not replicate", GetUserNameFromId(caller, false)),
+				errhint("Connect as a role that has the REPLICATION attribute."));
+}
+
+XLogRecPtr
+rc_wal_end(void)
+{
+	return RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetFlushRecPtr(NULL);
+}
+
+Datum
+repcoord_require_peer(PG_FUNCTION_ARGS)
+{
+	rc_require_peer();
+	PG_RETURN_VOID();
+}
+
+Datum
+repcoord_wal_end(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_LSN(rc_wal_end());
+}
+
+/*
+ * A position after every commit so far, asynchronous ones too, that streams will
+ * reach at once: the end of a record that we write and flush.
+ */
+Datum
+repcoord_mark_position(PG_FUNCTION_ARGS)
+{
+	XLogRecPtr lsn;
+
+	rc_require_peer();
+	if (RecoveryInProgress())
+		PG_RETURN_LSN(rc_wal_end());
+
+	lsn = rc_log_message(RC_MESSAGE_PREFIX, "", 0, false);
+	XLogFlush(lsn);
+	PG_RETURN_LSN(lsn);
+}

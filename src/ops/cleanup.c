@@ -1,0 +1,141 @@
+/*-------------------------------------------------------------------------
+ *
+ * cleanup.c
+ *	  Removing what ended subscriptions leave behind.
+ *
+ * Slots and origins do not roll back, so they go only after the commit that ended
+ * their subscription, and only once its worker has exited.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "replication/origin.h"
+#include "utils/memutils.h"
+
+#include "base/process.h"
+#include "base/query.h"
+#include "base/retry.h"
+#include "base/settings.h"
+#include "ops/cleanup.h"
+#include "subscribe/replication.h"
+
+/* The coordinator does nothing else meanwhile, so it gives a peer little time. */
+#define CONNECT_TIMEOUT_MS 3000
+#define COMMAND_TIMEOUT_MS 10000
+
+/* A peer that has failed a few times may be gone for good. */
+#define MAX_RETRY_INTERVAL_MS (5 * 60 * 1000)
+
+static void
+clean_locally(const RcCleanup *cleanup)
+{
+	if (cleanup->local_slot == NULL)
+		return;
+	rc_transaction_begin();
+	rc_query_rows(rc_slot_drop_command(cleanup->local_slot));
+	rc_transaction_commit();
+}
+
+static void
+clean_remotely(const RcCleanup *cleanup)
+{
+	RcConnectOptions options = {
+		.dsn = cleanup->dsn,
+		.confined = cleanup->confined,
+		.application_name = "repcoord cleanup",
+		.timeout_ms = Min(rc_connect_timeout, CONNECT_TIMEOUT_MS),
+	};
+	RcConnection *connection;
+
+	if (cleanup->dsn == NULL)
+		return;
+	options.label = psprintf("node \"%s\"", cleanup->node);
+	connection = rc_remote_connect(&options);
+	rc_remote_query(connection, rc_slot_drop_command(cleanup->remote_slot), COMMAND_TIMEOUT_MS);
+	if (cleanup->leave_command != NULL)
+		rc_remote_query(connection, cleanup->leave_command, COMMAND_TIMEOUT_MS);
+	rc_remote_close(connection);
+}
+
+/* Returns NULL, or what went wrong. */
+static char *
+attempt(void (*step)(const RcCleanup *), const RcCleanup *cleanup)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	char *volatile problem = NULL;
+
+	PG_TRY();
+	{
+		step(cleanup);
+	}
+	PG_CATCH();
+	{
+		problem = rc_error_summary(rc_error_catch(caller));
+	}
+	PG_END_TRY();
+	return problem;
+}
+
+/* Returns whether it is done. A recorded cleanup that fails is tried again later. */
+bool
+rc_cleanup_run(const RcCleanup *cleanup, bool recorded)
+{
+	/* A worker that has left cannot take its slot here again, so it goes first. */
+	char *remote_problem = attempt(clean_remotely, cleanup);
+	char *local_problem = attempt(clean_locally, cleanup);
+	char *problem = remote_problem != NULL ? remote_problem : local_problem;
+
+	if (problem != NULL && (cleanup->failures == 0 || !recorded))
+		ereport(WARNING,
+				errmsg("repcoord could not remove replication slot \"%s\": %s",
+					   remote_problem != NULL ? cleanup->remote_slot : cleanup->local_slot, problem),
+				recorded ? errdetail("It will try again.")
+						 : errhint("Drop the slot by hand, or it will retain WAL."));
+
+	if (recorded)
+	{
+		rc_transaction_begin();
+		if (rc_catalog_lock())
+			rc_cleanup_finish(cleanup, problem,
+							  rc_retry_delay(cleanup->failures + 1,
+											 cleanup->failures < 100 ? rc_max_retry_interval
+																	 : MAX_RETRY_INTERVAL_MS));
+		rc_transaction_commit();
+	}
+	return problem == NULL;
+}
+
+/* Without our rules they would send nothing, while their subscribers looked healthy. */
+void
+rc_cleanup_subscriber_slots(void)
+{
+	List *rows;
+	ListCell *cell;
+
+	rc_transaction_begin();
+	rows = rc_query_rows("SELECT slot_name FROM pg_replication_slots "
+						 "WHERE database = current_database() "
+						 "AND slot_name ~ '^repcoord_(mirror_)?[0-9a-f]{32}$'");
+	rc_transaction_commit();
+
+	foreach(cell, rows)
+	{
+		RcCleanup cleanup = {.local_slot = ((char **) lfirst(cell))[0]};
+
+		rc_cleanup_run(&cleanup, false);
+	}
+}
+
+void
+rc_cleanup_origins(List *origins)
+{
+	ListCell *cell;
+
+	foreach(cell, origins)
+	{
+		rc_transaction_begin();
+		replorigin_drop_by_name(lfirst(cell), true, false);
+		rc_transaction_commit();
+	}
+}

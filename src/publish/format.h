@@ -1,0 +1,46 @@
+/*-------------------------------------------------------------------------
+ *
+ * format.h
+ *	  What the plugin asks of an output format.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_PUBLISH_FORMAT_H
+#define RC_PUBLISH_FORMAT_H
+
+#include "replication/logical.h"
+
+#include "publish/cache.h"
+
+/*
+ * A transaction that sends nothing is never begun. Optional members are marked.
+ * Each format keeps its state in a struct that starts with this one.
+ */
+typedef struct RcFormat RcFormat;
+struct RcFormat
+{
+	void (*begin)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
+	void (*change)(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *table,
+				   const RcSourceChange *change);
+	void (*truncate)(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tables);
+	void (*commit)(RcFormat *format, ReorderBufferTXN *txn);
+	void (*rules_changed)(RcFormat *format);				 /* optional */
+	void (*ddl)(RcFormat *format, const char *step);		 /* optional */
+	void (*marked)(RcFormat *format);						 /* optional; see repcoord_mark_position() */
+	void (*passed)(RcFormat *format, ReorderBufferTXN *txn); /* optional; any commit, sent or not */
+	void (*still_working)(RcFormat *format);				 /* optional */
+
+	/* With the option "streaming", these stand in for begin and commit in a large transaction. */
+	void (*part_begin)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
+	void (*part_subxact)(RcFormat *format, TransactionId subxid);
+	void (*part_end)(RcFormat *format);
+	void (*parts_commit)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
+	void (*parts_abort)(RcFormat *format, TransactionId xid, TransactionId subxid);
+};
+
+extern RcFormat *rc_plugin_format(const LogicalDecodingContext *ctx);
+extern void rc_plugin_set_format(LogicalDecodingContext *ctx, RcFormat *format);
+extern RcFormat *rc_native_format(LogicalDecodingContext *ctx, const RcOutputOptions *options);
+extern RcFormat *rc_json_format(LogicalDecodingContext *ctx, const RcOutputOptions *options);
+
+#endif /* RC_PUBLISH_FORMAT_H */

@@ -1,0 +1,386 @@
+/*-------------------------------------------------------------------------
+ *
+ * native.c
+ *	  The format that subscribers read: frames of protocol messages.
+ *
+ * In a walsender, a frame holds as many transactions as fit, since a send() for
+ * each message would cost more than the decoding. But the server never tells a
+ * plugin that it is about to go idle, and what a plugin holds back then might wait
+ * for ever. So this file wraps the walsender's WAL reader, and flushes before any
+ * read that would wait. For the same reason a keepalive's LSN says nothing of what
+ * has been sent, and positions travel in the frames.
+ *
+ * Through the SQL interface, each commit ends its frame.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/commit_ts.h"
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "access/xlogutils.h"
+#include "mb/pg_wchar.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "utils/hsearch.h"
+#include "utils/timestamp.h"
+
+#include "publish/burst.h"
+#include "publish/format.h"
+
+/* The longest that a busy sender holds a frame back, or stays silent. */
+#define FLUSH_INTERVAL_MS 100
+
+/* How long a server that is shutting down waits for its last acknowledgement. */
+#define SHUTDOWN_GRACE_MS 2000
+
+/* The description of a table that the subscriber now has. */
+typedef struct Described
+{
+	Oid id;
+	uint64 era;
+	StringInfoData message;
+} Described;
+
+typedef struct Native
+{
+	RcFormat format;
+	LogicalDecodingContext *ctx;
+	RcFrameWriter writer;
+	RcFrameWriter part_writer; /* for the inside of "part" */
+	RcFrameWriter *changes;	   /* one of the two */
+	RcPart part;
+
+	HTAB *described;
+	uint64 serial; /* rises whenever a description is sent */
+	uint64 era;	   /* and this when the subscriber may have lost them */
+
+	XLogPageReadCB read_page;  /* the walsender's own, if we have wrapped it */
+	XLogRecPtr readable;	   /* WAL known to be there */
+	RcPosition position;	   /* the last one sent */
+	bool marked;			   /* a mark has been decoded since */
+	bool has_local_commit;	   /* likewise, of one that may wait for a synchronous standby */
+	TransactionId last_commit; /* in any database, as of then */
+	TimestampTz passed_at;	   /* every commit from before this has been through the plugin */
+	TimestampTz flushed_at;
+	TimestampTz stopping_since;
+} Native;
+
+static void
+send_frame(void *arg, const char *frame, int length)
+{
+	Native *native = arg;
+
+	OutputPluginPrepareWrite(native->ctx, true);
+	appendBinaryStringInfoNT(native->ctx->out, frame, length);
+	OutputPluginWrite(native->ctx, true);
+}
+
+/* Our own commits wait for no standby, so two nodes do not keep each other going. */
+static bool
+commit_waits_for_us(Native *native)
+{
+	TransactionId before = native->last_commit;
+	RepOriginId origin = InvalidRepOriginId;
+
+	if (MyWalSnd->sync_standby_priority == 0)
+		return false;
+	if (track_commit_timestamp)
+		native->last_commit = GetLatestCommitTsData(NULL, &origin);
+	return native->has_local_commit || (native->last_commit != before && origin == InvalidRepOriginId);
+}
+
+/* Every record before the one being read has been through the plugin. */
+static void
+send_position(Native *native, XLogRecPtr lsn, bool caught_up, TimestampTz now)
+{
+	LogicalDecodingContext *ctx = native->ctx;
+
+	if (lsn == native->position.lsn && caught_up == native->position.caught_up &&
+		native->writer.messages.len == 0)
+		return;
+
+	native->position = (RcPosition){lsn, caught_up ? now : native->passed_at, caught_up,
+									native->marked || MyWalSnd->sync_standby_priority > 0, commit_waits_for_us(native)};
+	native->marked = native->has_local_commit = false;
+	native->flushed_at = now;
+	rc_write_position(&native->writer, &native->position);
+
+	ctx->accept_writes = true;
+	ctx->write_xid = InvalidTransactionId;
+	ctx->write_location = lsn;
+	rc_frame_flush(&native->writer);
+	ctx->accept_writes = false;
+}
+
+/*
+ * A walsender that is told to stop waits until its subscriber has acknowledged
+ * everything, and holds up the shutdown meanwhile. The slot keeps what is not
+ * acknowledged, so there is no need to wait long.
+ */
+static void
+limit_shutdown_wait(Native *native, TimestampTz now)
+{
+	if (native->stopping_since == 0)
+		native->stopping_since = now;
+	else if (TimestampDifferenceExceeds(native->stopping_since, now, SHUTDOWN_GRACE_MS))
+		ereport(FATAL,
+				errcode(ERRCODE_ADMIN_SHUTDOWN),
+				errmsg("terminating repcoord sender before its subscriber has caught up"));
+}
+
+static int
+read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *buffer)
+{
+	Native *native = (Native *) rc_plugin_format(reader->private_data);
+	TimestampTz now = GetCurrentTimestamp();
+	bool caught_up;
+	int result;
+
+	if (page + length > native->readable)
+		native->readable = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetFlushRecPtr(NULL);
+	caught_up = page + length > native->readable;
+
+	/* The sender of a failover slot also waits, for the standbys to get all that is flushed. */
+	if (caught_up || TimestampDifferenceExceeds(native->flushed_at, now, FLUSH_INTERVAL_MS) ||
+		(rc_slot_fails_over(native->ctx->slot) && !RecoveryInProgress() && !rc_standby_slots_have(GetFlushRecPtr(NULL))))
+		send_position(native, reader->EndRecPtr, caught_up, now);
+
+	result = native->read_page(reader, page, length, record, buffer);
+	if (caught_up)
+		native->passed_at = GetCurrentTimestamp();
+	if (result < 0)
+		limit_shutdown_wait(native, now);
+	return result;
+}
+
+/* Inside a long transaction, a progress report shows that we are alive. */
+static void
+native_still_working(RcFormat *format)
+{
+	Native *native = (Native *) format;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (native->read_page == NULL ||
+		!TimestampDifferenceExceeds(native->flushed_at, now, 10 * FLUSH_INTERVAL_MS))
+		return;
+
+	rc_write_scanned(&native->writer, 0, 0);
+	rc_frame_flush(&native->writer);
+	native->flushed_at = now;
+}
+
+static RcBegin
+describe_commit(const ReorderBufferTXN *txn, const pg_uuid_t *author)
+{
+	RcBegin begin = {txn->final_lsn, txn->xact_time.commit_time, author != NULL, {{0}}};
+
+	if (author != NULL)
+		begin.author = *author;
+	return begin;
+}
+
+static void
+native_begin(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
+{
+	RcBegin begin = describe_commit(txn, author);
+
+	rc_write_begin(&((Native *) format)->writer, &begin);
+}
+
+/* Partitions share their root's description unless their keys differ. */
+static void
+describe_table(Native *native, RcCachedTable *table)
+{
+	const StringInfoData *message = &table->source->description;
+	bool found;
+	Described *known = hash_search(native->described, &table->source->table.id, HASH_ENTER, &found);
+
+	if (!found)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(native->ctx->context);
+
+		initStringInfo(&known->message);
+		MemoryContextSwitchTo(caller);
+	}
+	if (known->message.len != message->len || known->era != native->era ||
+		memcmp(known->message.data, message->data, message->len) != 0)
+	{
+		resetStringInfo(&known->message);
+		appendBinaryStringInfo(&known->message, message->data, message->len);
+		appendBinaryStringInfo(&native->changes->messages, message->data, message->len);
+		rc_frame_end_message(native->changes);
+		known->era = native->era;
+		native->serial++;
+	}
+	table->described = native->serial;
+}
+
+static void
+native_change(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *table,
+			  const RcSourceChange *change)
+{
+	Native *native = (Native *) format;
+	RcSource *source = table->source;
+	RcChange encoded = {change->type, NULL, NULL};
+
+	if (change->type == RC_MSG_GAP)
+	{
+		rc_write_gap(native->changes, source->table.id, change->gap_reason);
+		return;
+	}
+
+	if (table->described != native->serial)
+		describe_table(native, table);
+	encoded.key = rc_source_encode(source, change->old_row, !source->table.whole_rows, true);
+	encoded.row = rc_source_encode(source, change->new_row, false, true);
+	rc_write_change(native->changes, &source->table, &encoded);
+}
+
+static void
+native_truncate(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tables)
+{
+	List *ids = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables)
+		ids = lappend_oid(ids, ((RcTable *) lfirst(cell))->id);
+	rc_write_truncate(((Native *) format)->changes, ids);
+}
+
+static void
+native_rules_changed(RcFormat *format)
+{
+	rc_write_rules_changed(((Native *) format)->changes);
+}
+
+static void
+native_ddl(RcFormat *format, const char *step)
+{
+	rc_write_ddl(((Native *) format)->changes, step);
+}
+
+static void
+native_passed(RcFormat *format, ReorderBufferTXN *txn)
+{
+	Native *native = (Native *) format;
+
+	native->passed_at = Max(native->passed_at, txn->xact_time.commit_time);
+	native->has_local_commit |= txn->origin_id == InvalidRepOriginId;
+}
+
+static void
+native_marked(RcFormat *format)
+{
+	((Native *) format)->marked = true;
+}
+
+static void
+native_commit(RcFormat *format, ReorderBufferTXN *txn)
+{
+	Native *native = (Native *) format;
+
+	rc_write_commit(&native->writer, txn->end_lsn - txn->final_lsn);
+	if (native->read_page == NULL)
+		rc_frame_flush(&native->writer);
+}
+
+/* Each part describes its own tables, for whichever process reads it and whenever. */
+static void
+forget_descriptions(Native *native)
+{
+	native->era++;
+	native->serial++;
+}
+
+static void
+send_part(void *arg, const char *frame, int length)
+{
+	Native *native = arg;
+
+	native->part.frame = frame;
+	native->part.length = length;
+	rc_write_part(&native->writer, &native->part);
+}
+
+static void
+native_part_begin(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
+{
+	Native *native = (Native *) format;
+
+	native->part = (RcPart){txn->xid, describe_commit(txn, author)};
+	native->part.begin.commit_lsn = native->ctx->reader->ReadRecPtr;
+	native->changes = &native->part_writer;
+	forget_descriptions(native);
+}
+
+static void
+native_part_subxact(RcFormat *format, TransactionId subxid)
+{
+	rc_write_subxact(((Native *) format)->changes, subxid);
+}
+
+static void
+native_part_end(RcFormat *format)
+{
+	Native *native = (Native *) format;
+
+	rc_frame_flush(&native->part_writer);
+	native->changes = &native->writer;
+	forget_descriptions(native);
+}
+
+static void
+native_parts_commit(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
+{
+	Native *native = (Native *) format;
+	RcBegin begin = describe_commit(txn, author);
+
+	rc_write_parts_commit(&native->writer, txn->xid, &begin, txn->end_lsn - txn->final_lsn);
+	rc_frame_flush(&native->writer);
+	forget_descriptions(native);
+}
+
+static void
+native_parts_abort(RcFormat *format, TransactionId xid, TransactionId subxid)
+{
+	Native *native = (Native *) format;
+
+	rc_write_parts_abort(&native->writer, xid, subxid);
+	if (native->read_page == NULL)
+		rc_frame_flush(&native->writer);
+}
+
+RcFormat *
+rc_native_format(LogicalDecodingContext *ctx, const RcOutputOptions *options)
+{
+	Native *native = palloc0(sizeof(Native));
+	HASHCTL control = {
+		.keysize = sizeof(Oid),
+		.entrysize = sizeof(Described),
+		.hcxt = ctx->context,
+	};
+
+	native->format = (RcFormat){native_begin, native_change, native_truncate, native_commit,
+								native_rules_changed, native_ddl, native_marked, native_passed, native_still_working,
+								native_part_begin, native_part_subxact, native_part_end, native_parts_commit,
+								native_parts_abort};
+	native->ctx = ctx;
+	native->serial = 1;
+	native->described = hash_create("repcoord descriptions", 128, &control,
+									HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	rc_frame_writer_init(&native->writer, options->compress, send_frame, native);
+	rc_frame_writer_init(&native->part_writer, options->compress, send_part, native);
+	native->changes = &native->writer;
+	rc_write_hello(&native->writer, options->protocol, GetDatabaseEncoding());
+
+	/* A replication connection can use the SQL interface too. */
+	if (am_walsender && ctx->reader->routine.page_read != read_local_xlog_page)
+	{
+		native->read_page = ctx->reader->routine.page_read;
+		ctx->reader->routine.page_read = read_page;
+		rc_bursts_begin(ctx, &native->readable);
+	}
+	return &native->format;
+}

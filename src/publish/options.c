@@ -1,0 +1,238 @@
+/*-------------------------------------------------------------------------
+ *
+ * options.c
+ *	  The output plugin's options.
+ *
+ * Any role with REPLICATION can pass these, so none is trusted.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/varlena.h"
+
+#include "base/query.h"
+#include "publish/options.h"
+#include "publish/rule.h"
+#include "wire/message.h"
+
+RC_NORETURN static void
+invalid_value(DefElem *option, const char *expected)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value \"%s\" for option \"%s\"", defGetString(option),
+				   option->defname),
+			errhint("Give %s.", expected));
+}
+
+/* An option given with no value is on. */
+static bool
+parse_flag(DefElem *option)
+{
+	bool value = true;
+
+	if (option->arg != NULL && !parse_bool(defGetString(option), &value))
+		invalid_value(option, "true or false");
+	return value;
+}
+
+/* Returns whether the option has the first of two values. */
+static bool
+parse_choice(DefElem *option, const char *first, const char *second)
+{
+	if (pg_strcasecmp(defGetString(option), first) == 0)
+		return true;
+	if (pg_strcasecmp(defGetString(option), second) != 0)
+		invalid_value(option, psprintf("\"%s\" or \"%s\"", first, second));
+	return false;
+}
+
+/* Set names keep their case; one with a comma or a space goes in double quotes. */
+static List *
+parse_sets(DefElem *option)
+{
+	List *sets;
+
+	if (!SplitGUCList(pstrdup(defGetString(option)), ',', &sets) || sets == NIL)
+		invalid_value(option, "set names with commas between them, in double quotes if need be");
+	return sets;
+}
+
+static int
+parse_protocol(DefElem *option)
+{
+	int newest_read = pg_strtoint32(defGetString(option));
+
+	if (newest_read < RC_PROTOCOL_OLDEST)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the source speaks protocol versions %d to %d, and the subscriber none after %d",
+					   RC_PROTOCOL_OLDEST, RC_PROTOCOL_NEWEST, newest_read),
+				errhint("Upgrade repcoord on the subscriber."));
+	return Min(newest_read, RC_PROTOCOL_NEWEST);
+}
+
+/* Passing over commits that have yet to happen would lose them without a word. */
+static XLogRecPtr
+parse_start(DefElem *option)
+{
+	XLogRecPtr lsn = rc_text_to_lsn(defGetString(option));
+
+	if (lsn > (RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetFlushRecPtr(NULL)))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("start_lsn %X/%X is past the end of this server's WAL", LSN_FORMAT_ARGS(lsn)),
+				errdetail("The server may have been restored, or promoted while it lagged."),
+				errhint("Read the tables again, and start from a new slot."));
+	return lsn;
+}
+
+static void
+parse_range(DefElem *option, RcOutputOptions *options)
+{
+	const char *text = defGetString(option);
+	const char *slash = strchr(text, '/');
+
+	if (slash != NULL)
+	{
+		options->range = pg_strtoint16(pnstrdup(text, slash - text));
+		options->ranges = pg_strtoint16(slash + 1);
+	}
+	if (slash == NULL || options->range < 0 || options->range >= options->ranges)
+		invalid_value(option, "a number from 0, a slash, and how many there are");
+}
+
+static RcRecipient *
+recipient_of(RcOutputOptions *options)
+{
+	if (options->recipient == NULL)
+		options->recipient = palloc0(sizeof(RcRecipient));
+	return options->recipient;
+}
+
+static bool *
+find_flag(RcOutputOptions *options, const char *name)
+{
+	const struct
+	{
+		const char *name;
+		bool *flag;
+	} flags[] = {
+		{"streaming", &options->streaming},
+		{"include-transaction", &options->include_transaction},
+		{"include-xids", &options->include_xids},
+		{"include-timestamp", &options->include_timestamp},
+		{"include-lsn", &options->include_lsn},
+		{"include-types", &options->include_types},
+		{"numeric-data-types-as-string", &options->numbers_as_strings},
+	};
+
+	for (size_t i = 0; i < lengthof(flags); i++)
+	{
+		if (strcmp(flags[i].name, name) == 0)
+			return flags[i].flag;
+	}
+	return NULL;
+}
+
+static void
+parse_option(DefElem *option, RcOutputOptions *options)
+{
+	const char *name = option->defname;
+	bool *flag = find_flag(options, name);
+
+	if (flag != NULL)
+		*flag = parse_flag(option);
+	else if (strcmp(name, "sets") == 0)
+		options->sets = parse_sets(option);
+	else if (strcmp(name, "format") == 0)
+		options->json = parse_choice(option, "json", "native");
+	else if (strcmp(name, "origin") == 0)
+		options->local_only = parse_choice(option, "none", "any");
+	else if (strcmp(name, "compression") == 0)
+		options->compress = parse_choice(option, "zstd", "none");
+	else if (strcmp(name, "start_lsn") == 0)
+		options->start_lsn = parse_start(option);
+	else if (strcmp(name, "range") == 0)
+		parse_range(option, options);
+	else if (strcmp(name, "protocol") == 0)
+		options->protocol = parse_protocol(option);
+	else if (strcmp(name, "node_name") == 0)
+		recipient_of(options)->name = pstrdup(defGetString(option));
+	else if (strcmp(name, "node_id") == 0)
+	{
+		recipient_of(options)->id = pg_strtoint32(defGetString(option));
+		options->recipient->has_id = true;
+	}
+	else if (strcmp(name, "node_uuid") == 0)
+	{
+		options->node_uuid = palloc(sizeof(pg_uuid_t));
+		*options->node_uuid = rc_text_to_uuid(defGetString(option));
+	}
+	else
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown option \"%s\" for output plugin repcoord", name),
+				errhint("The usual options are \"sets\", \"format\" and \"origin\"."));
+}
+
+void
+rc_output_options_parse(List *given, RcOutputOptions *options)
+{
+	List *seen = NIL;
+	ListCell *cell;
+
+	*options = (RcOutputOptions){
+		.protocol = RC_PROTOCOL_OLDEST,
+		.compress = true,
+		.ranges = 1,
+		.include_transaction = true,
+		.include_types = true,
+	};
+
+	foreach(cell, given)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (rc_name_listed(seen, option->defname))
+			ereport(ERROR,
+					errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("option \"%s\" is given more than once", option->defname),
+					errhint("Several sets go in one option, as in sets=a,b."));
+		seen = lappend(seen, option->defname);
+		parse_option(option, options);
+	}
+
+	if (options->streaming && (options->json || options->start_lsn != InvalidXLogRecPtr))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("option \"streaming\" cannot be used with the JSON format or \"start_lsn\""),
+				errhint("Leave it out."));
+	if (options->sets == NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("output plugin repcoord needs the option \"sets\""),
+				errhint("Name the replication sets to read, as in sets=a,b."));
+}
+
+/* A mistyped set would otherwise consume the slot and deliver nothing. */
+void
+rc_output_options_check_sets(const RcOutputOptions *options)
+{
+	bool installed = rc_catalog_installed();
+	ListCell *cell;
+
+	foreach(cell, options->sets)
+	{
+		if (!installed || !rc_set_exists(lfirst(cell)))
+			ereport(ERROR,
+					errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("replication set \"%s\" does not exist", (char *) lfirst(cell)),
+					errhint("repcoord.publish() makes a set."));
+	}
+}

@@ -1,0 +1,411 @@
+/*-------------------------------------------------------------------------
+ *
+ * guard.c
+ *	  Keeping rules valid through DDL.
+ *
+ * The guard does not try to foresee what a statement will do. It notes the tables that
+ * the statement touches, by cascade too, and afterwards checks the rules that cover
+ * them against the catalogs as they now are. An error there undoes the statement.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "base/query.h"
+#include "base/session.h"
+#include "catalog/known.h"
+#include "publish/identity.h"
+#include "publish/projection.h"
+#include "schema/capture.h"
+#include "schema/guard.h"
+
+/* What the outermost guarded statement has done so far. Lists hold OIDs. */
+typedef struct Notes
+{
+	MemoryContext context;
+	List *altered;
+	List *weakened; /* lost an index, or had their identity set */
+	List *dropped;
+	List *attached; /* as partitions */
+	List *lost;		/* a partition that may hold rows */
+	List *rewritten;
+	List *rewriters; /* for each of those, the subtransaction that wrote its rows */
+	RcCapture *capture;
+} Notes;
+
+static Notes *notes;
+
+static bool
+explains_creation(const ExplainStmt *statement)
+{
+	const Query *query = (const Query *) statement->query;
+
+	return IsA(query, Query) && query->utilityStmt != NULL && IsA(query->utilityStmt, CreateTableAsStmt);
+}
+
+bool
+rc_guard_wants(const Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_AlterDomainStmt:
+		case T_AlterEnumStmt:
+		case T_AlterObjectSchemaStmt:
+		case T_AlterSeqStmt:
+		case T_AlterTableStmt:
+		case T_CommentStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreateSchemaStmt:
+		case T_CreateStmt:
+		case T_CreateTableAsStmt:
+		case T_DropOwnedStmt:
+		case T_DropStmt:
+		case T_IndexStmt:
+		case T_RenameStmt:
+			return true;
+		case T_ExplainStmt:
+			return explains_creation((const ExplainStmt *) statement);
+		default:
+			return false;
+	}
+}
+
+/* Returns true if the caller has to call rc_guard_end(). */
+bool
+rc_guard_begin(void)
+{
+	MemoryContext context;
+
+	if (notes != NULL || creating_extension || rc_identity_is_changing() || !rc_catalog_installed())
+		return false;
+
+	/* A concurrent command commits on its way, so no transaction's context will do. */
+	context = AllocSetContextCreate(TopMemoryContext, "repcoord guard", ALLOCSET_SMALL_SIZES);
+	notes = MemoryContextAllocZero(context, sizeof(Notes));
+	notes->context = context;
+	context = MemoryContextSwitchTo(context);
+	notes->capture = rc_capture_create();
+	MemoryContextSwitchTo(context);
+	return true;
+}
+
+void
+rc_guard_end(void)
+{
+	MemoryContextDelete(notes->context);
+	notes = NULL;
+}
+
+static void
+note(List **list, Oid relid)
+{
+	MemoryContext caller = MemoryContextSwitchTo(notes->context);
+
+	if (OidIsValid(relid) && (*list == NIL || llast_oid(*list) != relid))
+		*list = lappend_oid(*list, relid);
+	MemoryContextSwitchTo(caller);
+}
+
+/* A column that is hidden only for being computed from a hidden one would come out. */
+static void
+check_drop_expression(Oid relid, const char *column)
+{
+	Relation rel;
+	ListCell *cell;
+
+	if (get_attnum(relid, column) == InvalidAttrNumber)
+		return;
+
+	rel = relation_open(relid, AccessShareLock);
+	foreach(cell, rc_rules_covering(rel, NIL, NULL))
+	{
+		RcRule *rule = lfirst(cell);
+
+		if (!rule->lists_columns && !rc_name_listed(rule->exclude_columns, column) &&
+			!rc_name_listed(rc_published_names(rel, list_make1(rule)), column))
+			ereport(ERROR,
+					errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("column \"%s\" holds values computed from a hidden column, and would be "
+						   "published in set \"%s\"",
+						   column, rule->set_name),
+					errhint("Add it to the rule's exclude_columns first."));
+	}
+	relation_close(rel, AccessShareLock);
+}
+
+static void
+note_alter_table(const AlterTableStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		const AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
+		AlterTableType type = command->subtype;
+
+		/* A partition that comes or goes is noted by itself, sparing its siblings. */
+		if (type != AT_AttachPartition && type != AT_DetachPartition)
+			note(&notes->altered, relid);
+		if (type == AT_DropExpression)
+			check_drop_expression(relid, lfirst_node(AlterTableCmd, cell)->name);
+		if (type == AT_ReplicaIdentity)
+			note(&notes->weakened, relid);
+		if (type == AT_AttachPartition)
+			note(&notes->attached,
+				 RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
+		if (type == AT_DetachPartition || type == AT_DetachPartitionFinalize)
+			note(&notes->lost, relid);
+	}
+}
+
+/* Not every change is announced to the object access hook. */
+void
+rc_guard_note_statement(const Node *statement, bool is_subcommand)
+{
+	MemoryContext caller;
+
+	if (notes == NULL)
+		return;
+	if (IsA(statement, AlterTableStmt))
+		note_alter_table((const AlterTableStmt *) statement);
+
+	caller = MemoryContextSwitchTo(notes->context);
+	rc_capture_statement(notes->capture, statement, is_subcommand);
+	MemoryContextSwitchTo(caller);
+}
+
+/* DROP INDEX CONCURRENTLY has committed by the time that we could check it. */
+static void
+refuse_concurrent_drop(Oid index, Oid table)
+{
+	if (get_index_isreplident(index) && rc_catalog_installed() && rc_table_is_covered(table))
+		ereport(ERROR,
+				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop index \"%s\", the replica identity of replicated table \"%s\"",
+					   get_rel_name(index), get_rel_name(table)),
+				errhint("Give the table another replica identity first."));
+}
+
+static void
+note_drop(Oid relid, int subid, int flags)
+{
+	char relkind = get_rel_relkind(relid);
+
+	if (relkind == RELKIND_INDEX || relkind == RELKIND_PARTITIONED_INDEX)
+	{
+		Oid table = IndexGetRelation(relid, true);
+
+		if (flags & PERFORM_DELETION_CONCURRENTLY)
+			refuse_concurrent_drop(relid, table);
+		note(&notes->altered, table);
+		note(&notes->weakened, table);
+	}
+	else if (subid != 0)
+		note(&notes->altered, relid);
+	else if (relkind != RELKIND_TOASTVALUE)
+	{
+		note(&notes->dropped, relid);
+		if (get_rel_relispartition(relid))
+			note(&notes->lost, get_partition_parent(relid, true));
+	}
+}
+
+/* A rewrite starts by making a table to hold the new rows. */
+static void
+note_new_relation(Oid created)
+{
+	Relation rel = RelationIdGetRelation(created);
+
+	if (rel->rd_rel->relkind == RELKIND_RELATION && OidIsValid(rel->rd_rel->relrewrite))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(notes->context);
+
+		notes->rewritten = lappend_oid(notes->rewritten, rel->rd_rel->relrewrite);
+		notes->rewriters = lappend(notes->rewriters, psprintf("%u", GetCurrentTransactionId()));
+		MemoryContextSwitchTo(caller);
+	}
+	if (rel->rd_rel->relkind != RELKIND_INDEX && rel->rd_rel->relkind != RELKIND_TOASTVALUE)
+		note(&notes->altered, created);
+	RelationClose(rel);
+}
+
+void
+rc_guard_note_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
+{
+	MemoryContext caller;
+
+	if (notes == NULL || (access != OAT_POST_CREATE && access != OAT_POST_ALTER && access != OAT_DROP))
+		return;
+
+	caller = MemoryContextSwitchTo(notes->context);
+	rc_capture_access(notes->capture, access, classid, objectid, subid, arg);
+	MemoryContextSwitchTo(caller);
+
+	if (classid == InheritsRelationId && access == OAT_POST_ALTER)
+		note(&notes->altered, objectid);
+	if (classid != RelationRelationId)
+		return;
+
+	if (access == OAT_POST_CREATE && subid == 0)
+		note_new_relation(objectid);
+	else if (access == OAT_DROP)
+		note_drop(objectid, subid, ((ObjectAccessDrop *) arg)->dropflags);
+	else
+		note(&notes->altered, objectid);
+}
+
+static List *
+distinct(List *oids)
+{
+	oids = list_copy(oids);
+	list_sort(oids, list_oid_cmp);
+	list_deduplicate_oid(oids);
+	return oids;
+}
+
+static bool
+is_table(Oid relid)
+{
+	char relkind = get_rel_relkind(relid);
+
+	return relkind == RELKIND_RELATION || relkind == RELKIND_PARTITIONED_TABLE ||
+		   relkind == RELKIND_FOREIGN_TABLE;
+}
+
+static void
+explain_check(void *relid)
+{
+	if (geterrcode() == ERRCODE_UNDEFINED_COLUMN)
+	{
+		errdetail("A row filter of this table uses the column, so it cannot be dropped.");
+		errhint("Change the table's rule first.");
+	}
+	errcontext("checking the replication rules of table \"%s\" against this statement",
+			   get_rel_name(*(Oid *) relid));
+}
+
+static void
+check_altered(const Notes *taken, Oid relid)
+{
+	ErrorContextCallback callback = {error_context_stack, explain_check, &relid};
+	bool weakened = list_member_oid(taken->weakened, relid) && MyBackendType != B_BG_WORKER;
+
+	error_context_stack = &callback;
+	rc_query_rows("SELECT repcoord.table_altered($1::oid)", rc_oid_to_text(relid));
+	rc_identity_ensure(relid, weakened ? RC_IDENTITY_REFUSE : RC_IDENTITY_KEEP_UP);
+	error_context_stack = callback.previous;
+}
+
+/* Those of the relations that one of our tables has a row for. */
+static List *
+known_among(List *relids)
+{
+	List *known = NIL;
+	ListCell *cell;
+
+	foreach(cell, distinct(relids))
+	{
+		for (const char *const *table = rc_relation_tables; *table != NULL; table++)
+		{
+			if (rc_catalog_mentions(*table, lfirst_oid(cell)))
+			{
+				known = lappend_oid(known, lfirst_oid(cell));
+				break;
+			}
+		}
+	}
+	return known;
+}
+
+static List *
+covered_among(List *relids)
+{
+	List *covered = NIL;
+	ListCell *cell;
+
+	foreach(cell, distinct(relids))
+	{
+		if (is_table(lfirst_oid(cell)) && rc_table_is_covered(lfirst_oid(cell)))
+			covered = lappend_oid(covered, lfirst_oid(cell));
+	}
+	return covered;
+}
+
+static void
+act_on_notes(const Notes *taken)
+{
+	ListCell *cell;
+	ListCell *xid;
+
+	rc_capture_follow_names(taken->capture, distinct(taken->altered), taken->dropped);
+	forboth(cell, taken->rewritten, xid, taken->rewriters)
+		rc_query_rows("SELECT repcoord.table_rewritten($1::oid, $2::bigint)",
+					  rc_oid_to_text(lfirst_oid(cell)), (char *) lfirst(xid));
+	foreach(cell, covered_among(taken->altered))
+		check_altered(taken, lfirst_oid(cell));
+	foreach(cell, covered_among(taken->attached))
+	{
+		rc_query_rows("SELECT repcoord.yield_to_parent($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
+		rc_query_rows("SELECT repcoord.partition_attached($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
+	}
+	foreach(cell, covered_among(taken->lost))
+		rc_query_rows("SELECT repcoord.partitions_changed($1::oid, false)",
+					  rc_oid_to_text(lfirst_oid(cell)));
+
+	rc_capture_emit(taken->capture, taken->altered, taken->rewritten);
+	foreach(cell, known_among(taken->dropped))
+		rc_query_rows("SELECT repcoord.forget_relation($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
+	rc_capture_emit_drops(taken->capture);
+}
+
+/* Most statements concern no replicated object, and should pay as little as can be. */
+static bool
+needs_action(const Notes *taken)
+{
+	List *touched = list_concat_copy(taken->altered, rc_capture_tables(taken->capture));
+
+	touched = list_concat(list_concat(touched, taken->attached), taken->lost);
+	return taken->rewritten != NIL || rc_capture_reaches_further(taken->capture) ||
+		   covered_among(touched) != NIL || known_among(taken->dropped) != NIL;
+}
+
+/* Whoever ran the statement has no rights on our tables, and needs none. */
+void
+rc_guard_check(void)
+{
+	Notes taken = *notes;
+	RcRoleScope scope;
+
+	/* The statement may have dropped the extension. */
+	CommandCounterIncrement();
+	if (taken.dropped != NIL && !rc_catalog_installed())
+		return;
+
+	taken.altered = list_copy(taken.altered);
+	taken.weakened = list_copy(taken.weakened);
+	rc_capture_resolve(taken.capture);
+	if (!needs_action(&taken))
+		return;
+
+	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
+	(void) rc_session_fix_settings();
+	act_on_notes(&taken);
+	rc_role_leave(&scope);
+}

@@ -1,0 +1,47 @@
+/*-------------------------------------------------------------------------
+ *
+ * run.c
+ *	  Running the DDL that a target builds from a source's definitions.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "nodes/parsenodes.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+
+#include "schema/replay.h"
+#include "schema/trust.h"
+
+PG_FUNCTION_INFO_V1(repcoord_run_ddl);
+PG_FUNCTION_INFO_V1(repcoord_query_as);
+
+/* The text holds parts from a peer, which must not add statements of its own. */
+Datum
+repcoord_run_ddl(PG_FUNCTION_ARGS)
+{
+	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
+
+	if (list_length(statements) != 1 ||
+		IsA(linitial_node(RawStmt, statements)->stmt, CreateTableAsStmt))
+		ereport(ERROR,
+				errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("the source sent a malformed table definition"));
+
+	rc_replay_note_statement(sql);
+	(void) rc_trust_run(sql, PG_GETARG_OID(1));
+	PG_RETURN_VOID();
+}
+
+Datum
+repcoord_query_as(PG_FUNCTION_ARGS)
+{
+	char *value = rc_trust_run(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_OID(1));
+
+	if (value == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(value));
+}

@@ -1,0 +1,223 @@
+/*-------------------------------------------------------------------------
+ *
+ * table.c
+ *	  Copying one table at the snapshot of a round, whole or in ranges.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "apply/load.h"
+#include "apply/stage.h"
+#include "base/query.h"
+#include "catalog/note.h"
+#include "schema/replay.h"
+#include "subscribe/worker.h"
+
+static void
+report_progress(RcRound *round, Oid table, RcLoadProgress progress)
+{
+	RcCopyStatus *copy = &round->status->copies[round->copy_slot];
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	copy->table = table;
+	copy->rows = progress.rows;
+	copy->progress = progress.scanned;
+	LWLockRelease(rc_registry_lock);
+}
+
+static RcLoadProgress
+read_table(RcRound *round, const RcSubscribedTable *table, RcLoad *load)
+{
+	RcLoadProgress progress = {0};
+	RcReceived received;
+	const char *frame;
+	int length;
+
+	report_progress(round, table->source_id, progress);
+	rc_copy_start(round->connection, table->source_id, round->options);
+	while ((received = rc_copy_receive(round->connection, &frame, &length)) != RC_RECEIVED_END)
+	{
+		if (received == RC_RECEIVED_NOTHING)
+			rc_remote_wait(round->connection, -1);
+		else if (received == RC_RECEIVED_FRAME)
+		{
+			progress = rc_load_frame(load, frame, length);
+			report_progress(round, table->source_id, progress);
+		}
+	}
+	return progress;
+}
+
+/* The stream passes over the table's DDL up to the snapshot, as it does its rows. */
+static const char *
+fetch_definition(RcRound *round, const RcSubscribedTable *table)
+{
+	if (!round->subscription->ddl)
+		return NULL;
+	return rc_query_first(rc_remote_query(round->connection,
+										  psprintf("SELECT repcoord.definitions(%s, '{%u}')",
+												   quote_literal_cstr(round->subscription->sets), table->source_id),
+										  0));
+}
+
+/* Until end_copy(), errors are put down to the table. Returns the memory context to go back to. */
+static MemoryContext
+begin_copy(RcRound *round, RcSubscribedTable *table)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "repcoord copy", ALLOCSET_DEFAULT_SIZES));
+
+	rc_round_create_writer(round)->counted.ordinal = table->conflicts_counted;
+	round->copying = table;
+	return caller;
+}
+
+static void
+end_copy(RcRound *round, MemoryContext caller)
+{
+	round->copying = NULL;
+	round->writer = NULL;
+	report_progress(round, InvalidOid, (RcLoadProgress){0});
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
+static void
+begin_step(RcRound *round, const char *definitions, const char *part)
+{
+	rc_writer_begin(round->writer, &round->subscription->source_uuid);
+	rc_replay_for_copy(round->subscription, definitions, part);
+	rc_writer_next_command();
+}
+
+static void
+commit_table(RcRound *round, const char *definitions, int64 rows)
+{
+	rc_replay_for_copy(round->subscription, definitions, "details");
+	rc_table_set_ready(round->subscription, round->copying, round->snapshot_lsn, rows, round->leaves_behind);
+	rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+}
+
+static int64
+load_rows(RcRound *round, RcSubscribedTable *table)
+{
+	RcLoadProgress progress;
+	RcLoad *load;
+
+	if (round->is_copier)
+		rc_neutral_xid_add(table->target, &round->subscription->id);
+	load = rc_load_begin(round->writer, table);
+	do
+		progress = read_table(round, table, load);
+	while (rc_load_end_pass(load));
+	return progress.rows;
+}
+
+void
+rc_copy_table(RcRound *round, RcSubscribedTable *table)
+{
+	MemoryContext caller = begin_copy(round, table);
+	const char *definitions = fetch_definition(round, table);
+
+	/* New columns commit first, so that readers need not wait for the rows. */
+	begin_step(round, definitions, "layout");
+	rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+
+	begin_step(round, definitions, "types");
+	commit_table(round, definitions, load_rows(round, table));
+	end_copy(round, caller);
+}
+
+/* In a loader. Its leader answers for the table. */
+void
+rc_copy_range(RcRound *round, RcSubscribedTable *table, int range, int ranges)
+{
+	RcWriter *writer = rc_round_create_writer(round);
+
+	rc_transaction_begin();
+	round->options = rc_query_value("SELECT $1::text[] || ARRAY['range', $2]", round->options, psprintf("%d/%d", range, ranges));
+	rc_transaction_commit();
+
+	writer->staging = true;
+	rc_writer_begin(writer, &round->subscription->source_uuid);
+	(void) load_rows(round, table);
+	rc_writer_commit(writer, InvalidXLogRecPtr, 0);
+}
+
+static bool
+can_stage(const RcRound *round)
+{
+	return rc_text_to_bool(rc_query_value("SELECT repcoord.can_stage($1::uuid, $2::oid)", round->subscription->id_text,
+										  rc_oid_to_text(round->copying->source_id)));
+}
+
+/* Returns the number of rows, or -1 if no loader could be started. */
+static int64
+fill_stages(RcRound *round, int ranges)
+{
+	const RcCopyStatus *copies = round->status->copies;
+	int64 rows = 0;
+
+	/* A range keeps its place in the status, so each has its own. */
+	for (int range = 0; range < ranges; range++)
+	{
+		while (!rc_loader_start(round, round->copying, range, ranges))
+		{
+			if (rc_loaders_running() == 0)
+				return -1;
+			rc_loaders_await(rc_loaders_running() - 1);
+		}
+	}
+	rc_loaders_await(0);
+
+	for (int slot = 1; slot <= ranges; slot++)
+	{
+		if (!copies[slot].committed)
+			ereport(ERROR,
+					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("the copy of a range of table %s has failed", round->copying->source_name),
+					errdetail("It will be tried again in one piece."));
+		rows += copies[slot].rows;
+	}
+	return rows;
+}
+
+/* Returns false if it has to be copied whole. */
+bool
+rc_copy_table_in_ranges(RcRound *round, RcSubscribedTable *table, int ranges)
+{
+	MemoryContext caller = begin_copy(round, table);
+	const char *definitions = fetch_definition(round, table);
+	int64 rows = -1;
+	bool staged;
+
+	/* The table has no rows that the new types would have to suit. */
+	begin_step(round, definitions, "layout");
+	staged = can_stage(round);
+	if (staged)
+	{
+		rc_replay_for_copy(round->subscription, definitions, "types");
+		rc_stages_create(table->target);
+	}
+	rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+
+	if (staged)
+	{
+		rc_writer_begin(round->writer, &round->subscription->source_uuid);
+		rc_stages_lock(table->target);
+		rows = can_stage(round) ? fill_stages(round, ranges) : -1;
+		if (rows >= 0)
+		{
+			rc_stages_swap_in(table->target);
+			commit_table(round, definitions, rows);
+		}
+		else
+			rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+		rc_loaders_clear(round);
+	}
+	end_copy(round, caller);
+	return rows >= 0;
+}

@@ -1,0 +1,162 @@
+/*-------------------------------------------------------------------------
+ *
+ * parts.c
+ *	  The apply worker's handling of transactions that come in parts.
+ *
+ * Each part goes into a spool and, if one can be had, to a parallel apply worker. At the
+ * commit, that worker commits. If it has given up, the spool is applied here like any other
+ * transaction. A subtransaction's abort ends the worker, as it keeps no savepoints.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "apply/spool.h"
+#include "base/settings.h"
+#include "subscribe/parallel.h"
+
+typedef struct Unfinished
+{
+	TransactionId xid;
+	MemoryContext context;
+	RcPartsSpool *spool;
+	RcParallel *parallel; /* or NULL */
+} Unfinished;
+
+static Unfinished *
+find(const RcRound *round, TransactionId xid)
+{
+	ListCell *cell;
+
+	foreach(cell, round->unfinished)
+	{
+		if (((Unfinished *) lfirst(cell))->xid == xid)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static Unfinished *
+require(const RcRound *round, TransactionId xid)
+{
+	Unfinished *transaction = find(round, xid);
+
+	if (transaction == NULL)
+		rc_wire_damaged("A transaction ends of which no part has come.");
+	return transaction;
+}
+
+/* After a failure, the same would only happen again. */
+static bool
+may_start_worker(const RcRound *round)
+{
+	const RcApplier *applier = round->applier;
+	int running = 0;
+	ListCell *cell;
+
+	foreach(cell, round->unfinished)
+		running += ((Unfinished *) lfirst(cell))->parallel != NULL;
+	return running < rc_max_parallel_apply_workers && applier->behind == NIL &&
+		   applier->received.lsn > applier->careful_lsn && round->status->failures == 0;
+}
+
+static Unfinished *
+begin(RcRound *round, const RcPart *part)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(round->applier->context, "repcoord large transaction", ALLOCSET_SMALL_SIZES));
+	Unfinished *transaction = palloc(sizeof(Unfinished));
+
+	*transaction = (Unfinished){part->xid, CurrentMemoryContext, rc_parts_spool_create()};
+	if (may_start_worker(round))
+		transaction->parallel = rc_parallel_start(round, part);
+	MemoryContextSwitchTo(round->applier->context);
+	round->unfinished = lappend(round->unfinished, transaction);
+	MemoryContextSwitchTo(caller);
+	return transaction;
+}
+
+static void
+stop_worker(Unfinished *transaction)
+{
+	if (transaction->parallel != NULL)
+		rc_parallel_stop(transaction->parallel);
+	transaction->parallel = NULL;
+}
+
+static void
+forget(RcRound *round, Unfinished *transaction)
+{
+	stop_worker(transaction);
+	round->unfinished = list_delete_ptr(round->unfinished, transaction);
+	MemoryContextDelete(transaction->context);
+}
+
+static void
+on_part(RcRound *round, RcReader *in)
+{
+	RcPart part = rc_read_part(in);
+	Unfinished *transaction = find(round, part.xid);
+
+	if (transaction == NULL)
+		transaction = begin(round, &part);
+	if (transaction->parallel != NULL && !rc_parallel_send(transaction->parallel, &part, round->writer->parked))
+		stop_worker(transaction);
+	rc_parts_spool_add(transaction->spool, part.frame, part.length);
+}
+
+static void
+on_commit(RcRound *round, RcReader *in)
+{
+	RcApplier *applier = round->applier;
+	Unfinished *transaction = require(round, rc_read_xid(in));
+	RcBegin commit;
+	XLogRecPtr end_lsn;
+
+	rc_read_begin(in, &commit);
+	end_lsn = rc_read_commit(in, &commit);
+	applier->on_group(applier->on_group_arg, commit.commit_time);
+	if (commit.commit_lsn == round->subscription->skip_lsn || commit.commit_lsn < applier->received.lsn)
+		stop_worker(transaction);
+
+	if (transaction->parallel != NULL && rc_parallel_commit(transaction->parallel, &commit, end_lsn))
+		rc_applier_note_applied(applier, &commit, end_lsn);
+	else
+	{
+		rc_applier_begin(applier, &commit);
+		rc_parts_spool_apply(transaction->spool, applier);
+		rc_applier_end(applier, end_lsn);
+	}
+	forget(round, transaction);
+}
+
+static void
+on_abort(RcRound *round, RcReader *in)
+{
+	Unfinished *transaction = require(round, rc_read_xid(in));
+	TransactionId subxid = rc_read_xid(in);
+
+	stop_worker(transaction);
+	if (subxid == transaction->xid)
+		forget(round, transaction);
+	else
+		rc_parts_spool_abort_subxact(transaction->spool, subxid);
+}
+
+/*
+ * The open group commits first. These changes may build on its rows, and we must hold
+ * no lock while we wait for a parallel worker.
+ */
+void
+rc_round_take_parts(void *round, RcMessageType type, RcReader *in)
+{
+	rc_applier_commit(((RcRound *) round)->applier);
+	if (type == RC_MSG_PART)
+		on_part(round, in);
+	else if (type == RC_MSG_PARTS_COMMIT)
+		on_commit(round, in);
+	else
+		on_abort(round, in);
+}

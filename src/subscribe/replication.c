@@ -1,0 +1,192 @@
+/*-------------------------------------------------------------------------
+ *
+ * replication.c
+ *	  Slots, copies and streams on a source, over a replication connection.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "base/query.h"
+#include "subscribe/replication.h"
+#include "wire/buffer.h"
+
+/* What precedes the data in the streaming protocol's 'w' message. */
+#define WAL_DATA_HEADER (1 + 8 + 8 + 8)
+#define KEEPALIVE_SIZE	(1 + 8 + 8 + 1)
+
+/* Binary COPY: the file's header, then a field count and a length for each row. */
+#define COPY_SIGNATURE	 "PGCOPY\n\377\r\n"
+#define COPY_FILE_HEADER (11 + 4 + 4)
+#define COPY_ROW_HEADER	 (2 + 4)
+
+static char **
+single_row(List *rows)
+{
+	if (list_length(rows) != 1)
+		rc_wire_damaged("A command did not return one row.");
+	return linitial(rows);
+}
+
+RcSlotInfo
+rc_slot_inspect(RcConnection *connection, const char *slot)
+{
+	char **field = single_row(rc_remote_query(
+		connection,
+		psprintf("SELECT slot_name IS NOT NULL, wal_status = 'lost', active_pid, "
+				 "confirmed_flush_lsn, repcoord.serve_wal_end(), "
+				 "CASE WHEN NOT pg_is_in_recovery() THEN to_jsonb(s)->>'failover' END "
+				 "FROM (SELECT) AS one LEFT JOIN pg_replication_slots s "
+				 "ON slot_name = %s AND database = current_database()",
+				 quote_literal_cstr(slot)),
+		0));
+
+	return (RcSlotInfo){
+		.exists = rc_text_to_bool(field[0]),
+		.lost = rc_text_to_bool(field[1]),
+		.active_pid = field[2] != NULL ? pg_strtoint32(field[2]) : 0,
+		.confirmed_lsn = rc_text_to_lsn(field[3]),
+		.wal_end = rc_text_to_lsn(field[4]),
+		.can_fail_over = field[5] != NULL,
+		.fails_over = rc_text_to_bool(field[5]),
+	};
+}
+
+/*
+ * Waits for the source's running transactions, and returns where the slot
+ * begins. With "use_snapshot", the connection is left in a transaction that sees
+ * exactly the commits before that point.
+ */
+XLogRecPtr
+rc_slot_create(RcConnection *connection, const char *slot, bool temporary, bool use_snapshot)
+{
+	if (use_snapshot)
+		rc_remote_query(connection, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", 0);
+
+	return rc_text_to_lsn(single_row(rc_remote_query(
+		connection,
+		psprintf("CREATE_REPLICATION_SLOT %s %sLOGICAL repcoord (SNAPSHOT '%s')",
+				 quote_identifier(slot), temporary ? "TEMPORARY " : "",
+				 use_snapshot ? "use" : "nothing"),
+		0))[1]);
+}
+
+void
+rc_slot_set_failover(RcConnection *connection, const char *slot, bool failover)
+{
+	rc_remote_query(connection,
+					psprintf("ALTER_REPLICATION_SLOT %s (FAILOVER %s)", quote_identifier(slot), failover ? "true" : "false"), 0);
+}
+
+/* Drops the slot if it exists, in use or not. It needs no extension. */
+char *
+rc_slot_drop_command(const char *slot)
+{
+	char *ours = psprintf("FROM pg_replication_slots WHERE slot_name = %s "
+						  "AND database = current_database()",
+						  quote_literal_cstr(slot));
+
+	return psprintf("SELECT pg_terminate_backend(active_pid, 3000) %s AND active; "
+					"SELECT pg_drop_replication_slot(slot_name) %s",
+					ours, ours);
+}
+
+/* "options" is an array literal of the plugin's options. */
+void
+rc_copy_start(RcConnection *connection, Oid table, const char *options)
+{
+	rc_remote_start_copy(connection,
+						 psprintf("COPY (SELECT repcoord.read_table('%u', %s)) "
+								  "TO STDOUT (FORMAT binary)",
+								  table, quote_literal_cstr(options)));
+}
+
+RcReceived
+rc_copy_receive(RcConnection *connection, const char **frame, int *length)
+{
+	const char *data;
+	int size = rc_remote_receive(connection, &data);
+	RcReader in;
+
+	if (size == RC_REMOTE_NOTHING_YET)
+		return RC_RECEIVED_NOTHING;
+	if (size == RC_REMOTE_COPY_DONE)
+		return RC_RECEIVED_END;
+
+	in = (RcReader){data, data + size};
+	if (size >= COPY_FILE_HEADER && memcmp(data, COPY_SIGNATURE, sizeof(COPY_SIGNATURE)) == 0)
+		rc_get_raw(&in, COPY_FILE_HEADER);
+
+	/* The trailer is a field count alone. */
+	if (in.end - in.next <= 2)
+		return RC_RECEIVED_KEEPALIVE;
+
+	rc_get_raw(&in, COPY_ROW_HEADER);
+	*frame = in.next;
+	*length = (int) (in.end - in.next);
+	return RC_RECEIVED_FRAME;
+}
+
+/* "options" holds the plugin's options as names and values in turn. */
+void
+rc_stream_start(RcConnection *connection, const char *slot, XLogRecPtr start, List *options)
+{
+	StringInfoData command;
+
+	initStringInfo(&command);
+	appendStringInfo(&command, "START_REPLICATION SLOT %s LOGICAL %X/%X (", quote_identifier(slot),
+					 LSN_FORMAT_ARGS(start));
+
+	/* Replication commands know no E'' strings, so only quotes are doubled. */
+	for (int i = 0; i < list_length(options); i += 2)
+	{
+		appendStringInfo(&command, "%s\"%s\" '", i > 0 ? ", " : "", (char *) list_nth(options, i));
+		for (const char *c = list_nth(options, i + 1); *c != '\0'; c++)
+			appendBinaryStringInfo(&command, *c == '\'' ? "''" : c, *c == '\'' ? 2 : 1);
+		appendStringInfoChar(&command, '\'');
+	}
+	appendStringInfoChar(&command, ')');
+	rc_remote_start_copy(connection, command.data);
+}
+
+/* The positions in these messages are ignored: see publish/native.c. */
+RcReceived
+rc_stream_receive(RcConnection *connection, const char **frame, int *length)
+{
+	const char *data;
+	int size = rc_remote_receive(connection, &data);
+
+	if (size == RC_REMOTE_NOTHING_YET)
+		return RC_RECEIVED_NOTHING;
+	if (size == RC_REMOTE_COPY_DONE)
+		return RC_RECEIVED_END;
+	if (data[0] == 'k' && size == KEEPALIVE_SIZE)
+		return data[KEEPALIVE_SIZE - 1] ? RC_RECEIVED_PING : RC_RECEIVED_KEEPALIVE;
+	if (data[0] != 'w' || size < WAL_DATA_HEADER)
+		rc_wire_damaged("A message of the replication protocol is malformed.");
+
+	*frame = data + WAL_DATA_HEADER;
+	*length = size - WAL_DATA_HEADER;
+	return RC_RECEIVED_FRAME;
+}
+
+/* The slot moves on to "flushed". */
+void
+rc_stream_acknowledge(RcConnection *connection, XLogRecPtr applied, XLogRecPtr flushed, bool ping)
+{
+	StringInfoData message;
+
+	initStringInfo(&message);
+	pq_sendbyte(&message, 'r');
+	pq_sendint64(&message, applied);
+	pq_sendint64(&message, flushed);
+	pq_sendint64(&message, applied);
+	pq_sendint64(&message, GetCurrentTimestamp());
+	pq_sendbyte(&message, ping);
+	rc_remote_send(connection, message.data, message.len);
+	pfree(message.data);
+}

@@ -1,0 +1,288 @@
+/*-------------------------------------------------------------------------
+ *
+ * source.c
+ *	  The start of a round: reaching the source, and proving that nothing was missed.
+ *
+ * The server starts a stream at the slot's position without a word if that is later
+ * than the one asked for. We store each position before we acknowledge it, so a slot
+ * that is ahead of us always means a gap. sync/48_history.sql checks that the position
+ * is still part of the source's history.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/builtins.h"
+
+#include "base/process.h"
+#include "base/query.h"
+#include "base/settings.h"
+#include "catalog/origin.h"
+#include "publish/rule.h"
+#include "schema/replay.h"
+#include "subscribe/worker.h"
+
+static char *
+fetch_manifest(const RcRound *round)
+{
+	char *manifest = rc_query_first(rc_remote_query(
+		round->connection,
+		psprintf("SELECT repcoord.manifest(%s)", quote_literal_cstr(round->subscription->sets)), 0));
+
+	if (manifest == NULL)
+		rc_wire_damaged("The manifest is missing.");
+	return manifest;
+}
+
+/* How long the sender of our last round may take to notice that we have gone. */
+#define SLOT_POLL_MS 10
+#define SLOT_POLLS	 200
+
+RC_NORETURN static void
+stop(const char *cause, const char *hint)
+{
+	ereport(ERROR, errcode(RC_ERRCODE_STOP), errmsg_internal("%s", cause), errhint("%s", hint));
+}
+
+/* After rejoin(), the next worker starts from a new slot. Otherwise the stream stops. */
+RC_NORETURN static void
+lose_place(const RcRound *round, const char *cause)
+{
+	const RcSubscription *subscription = round->subscription;
+
+	if (!subscription->may_rejoin)
+		stop(cause, "Changes may have been missed. Call repcoord.rejoin() on the stream's target, or on the hub, to level the data.");
+
+	ereport(LOG, errmsg("repcoord subscription \"%s\" starts anew, because %s", subscription->name, cause));
+	rc_transaction_begin();
+	rc_query_rows("SELECT repcoord.restart_subscription($1::uuid, $2::jsonb, $3::jsonb)", subscription->id_text,
+				  round->source, fetch_manifest(round));
+	rc_transaction_commit();
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	rc_stream_forget_positions(round->status);
+	LWLockRelease(rc_registry_lock);
+	proc_exit(0);
+}
+
+/* An origin only moves forward by itself, and a new slot may begin before it. */
+static void
+take_origin(RcRound *round)
+{
+	if (round->origin == InvalidRepOriginId)
+	{
+		char *name = rc_origin_name(&round->subscription->id);
+		RepOriginId origin;
+
+		rc_transaction_begin();
+		origin = replorigin_by_name(name, true);
+		if (origin != InvalidRepOriginId && round->subscription->start_lsn == InvalidXLogRecPtr)
+			replorigin_advance(origin, InvalidXLogRecPtr, InvalidXLogRecPtr, true, true);
+		if (origin != InvalidRepOriginId)
+			rc_origin_session_setup(origin);
+		rc_transaction_commit();
+
+		if (origin == InvalidRepOriginId)
+			lose_place(round, psprintf("replication origin \"%s\" is missing", name));
+		round->origin = origin;
+	}
+	round->position = Max(replorigin_session_get_progress(true), round->subscription->start_lsn);
+}
+
+static void
+check_identity(RcRound *round)
+{
+	const RcSubscription *subscription = round->subscription;
+	const char *cause;
+
+	if (rc_remote_query(round->connection, "SELECT FROM pg_extension WHERE extname = 'repcoord'", 0) != NIL)
+		round->source = rc_query_first(rc_remote_query(
+			round->connection,
+			psprintf("SELECT repcoord.describe_source(%s)", quote_literal_cstr(subscription->slot_name)), 0));
+
+	rc_transaction_begin();
+	cause = rc_query_value("SELECT repcoord.check_source($1::uuid, $2::jsonb)", subscription->id_text, round->source);
+	rc_transaction_commit();
+	if (cause != NULL)
+		stop(cause, "Mend that with repcoord.set_dsn() or on the source, and call repcoord.resume().");
+}
+
+static void
+check_history(RcRound *round)
+{
+	RcSubscription *subscription = round->subscription;
+	char **verdict;
+
+	rc_transaction_begin();
+	verdict = linitial(rc_query_rows("SELECT * FROM repcoord.check_history($1::uuid, $2::jsonb, $3::pg_lsn)",
+									 subscription->id_text, round->source, rc_lsn_to_text(round->position)));
+	rc_transaction_commit();
+	if (verdict[0] != NULL)
+		lose_place(round, verdict[0]);
+	round->position = rc_text_to_lsn(verdict[1]);
+}
+
+/* A sender that outlives its connection is ended, but only if it was ours. */
+static RcSlotInfo
+await_free_slot(RcRound *round)
+{
+	const char *name = round->subscription->slot_name;
+	RcSlotInfo slot = rc_slot_inspect(round->connection, name);
+
+	for (int poll = 0; slot.active_pid != 0; poll++)
+	{
+		if (poll == SLOT_POLLS)
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("replication slot \"%s\" on node \"%s\" is in use by process %d", name,
+						   round->subscription->source, slot.active_pid));
+		if (poll == SLOT_POLLS / 10 && slot.active_pid == round->status->sender_pid)
+			rc_remote_query(round->connection,
+							psprintf("SELECT pg_terminate_backend(%d)", slot.active_pid), 0);
+		rc_process_sleep(SLOT_POLL_MS);
+		slot = rc_slot_inspect(round->connection, name);
+	}
+	return slot;
+}
+
+static RcSlotInfo
+check_slot(RcRound *round)
+{
+	RcSlotInfo slot = await_free_slot(round);
+	char *which = psprintf("replication slot \"%s\" on node \"%s\"", round->subscription->slot_name,
+						   round->subscription->source);
+
+	round->confirmed_lsn = slot.confirmed_lsn;
+	if (!slot.exists)
+		lose_place(round, psprintf("%s is missing", which));
+	if (slot.lost)
+		lose_place(round, psprintf("%s has been invalidated", which));
+	if (slot.confirmed_lsn > round->position)
+		lose_place(round, psprintf("%s is at %X/%X, ahead of this node's position %X/%X", which,
+								   LSN_FORMAT_ARGS(slot.confirmed_lsn), LSN_FORMAT_ARGS(round->position)));
+	if (slot.wal_end < round->position)
+		lose_place(round, psprintf("the WAL of node \"%s\" ends at %X/%X, before this node's position "
+								   "%X/%X",
+								   round->subscription->source, LSN_FORMAT_ARGS(slot.wal_end),
+								   LSN_FORMAT_ARGS(round->position)));
+	return slot;
+}
+
+/* A slot whose start we have no record of has served nothing that we go by, so it is made anew. */
+static void
+create_slot(RcRound *round)
+{
+	RcSubscription *subscription = round->subscription;
+
+	rc_remote_query(round->connection, rc_slot_drop_command(subscription->slot_name), 0);
+	if (round->status->failures == 0)
+		rc_round_report(round, RC_STREAM_STARTING,
+						"waiting for the transactions that are running on the source");
+	round->snapshot_lsn = rc_slot_create(round->connection, subscription->slot_name, false, true);
+	round->position = round->snapshot_lsn;
+}
+
+void
+rc_round_open_connection(RcRound *round)
+{
+	const RcSubscription *subscription = round->subscription;
+	RcConnectOptions options = {
+		.dsn = subscription->dsn,
+		.label = psprintf("node \"%s\"", subscription->source),
+		.application_name = subscription->name,
+		.replication = true,
+		.timeout_ms = rc_connect_timeout,
+	};
+
+	rc_transaction_begin();
+	options.confined = rc_dsn_is_confined(subscription->dsn);
+	round->options = rc_query_value("SELECT $1::text[] || ARRAY['protocol', $2, 'compression', $3]",
+									subscription->options, CppAsString2(RC_PROTOCOL_NEWEST),
+									rc_compression ? "zstd" : "none");
+	rc_transaction_commit();
+
+	round->connection = rc_remote_connect(&options);
+	check_identity(round);
+}
+
+void
+rc_round_connect(RcRound *round)
+{
+	const RcSubscription *subscription = round->subscription;
+	bool is_new = subscription->start_lsn == InvalidXLogRecPtr;
+	RcSlotInfo slot;
+	const char *pid;
+
+	rc_round_open_connection(round);
+	take_origin(round);
+	pid = rc_query_first(rc_remote_query(round->connection, "SELECT pg_backend_pid()", 0));
+	check_history(round);
+	if (is_new)
+		create_slot(round);
+	slot = is_new ? rc_slot_inspect(round->connection, subscription->slot_name) : check_slot(round);
+	if (slot.can_fail_over && slot.fails_over != rc_failover_slots)
+		rc_slot_set_failover(round->connection, subscription->slot_name, rc_failover_slots);
+
+	rc_transaction_begin();
+	rc_query_rows("SELECT repcoord.accept_source($1::uuid, $2::jsonb, $3::pg_lsn, $4::bigint)", subscription->id_text,
+				  round->source, is_new ? rc_lsn_to_text(round->position) : NULL,
+				  psprintf(INT64_FORMAT, subscription->resumes));
+	rc_transaction_commit();
+	round->status->sender_pid = pid != NULL ? pg_strtoint32(pid) : 0;
+}
+
+/* No row of a collected table comes from the hub, so its steps need no place in the stream. */
+static void
+follow_collected_tables(RcRound *round)
+{
+	char *serials;
+	List *steps;
+	ListCell *cell;
+
+	rc_transaction_begin();
+	serials = rc_query_value("SELECT repcoord.collected_serials($1::uuid)", round->subscription->id_text);
+	rc_transaction_commit();
+	if (serials == NULL)
+		return;
+
+	steps = rc_remote_query(round->connection,
+							psprintf("SELECT repcoord.fleet_steps(%s, '%X/%X')", quote_literal_cstr(serials),
+									 LSN_FORMAT_ARGS(round->position)),
+							0);
+	foreach(cell, steps)
+	{
+		if (((char **) lfirst(cell))[0] == NULL)
+			rc_wire_damaged("A DDL step is missing.");
+		rc_transaction_begin();
+		rc_replay_step(round->subscription, ((char **) lfirst(cell))[0], InvalidXLogRecPtr);
+		rc_transaction_commit();
+	}
+}
+
+/* Fetch the manifest, under the connection's snapshot if it has one. */
+void
+rc_round_refresh(RcRound *round)
+{
+	const RcSubscription *subscription = round->subscription;
+	XLogRecPtr waiting_since;
+	char *manifest;
+
+	if (round->snapshot_lsn != InvalidXLogRecPtr)
+		round->manifest_lsn = round->snapshot_lsn;
+	else
+		round->manifest_lsn = rc_text_to_lsn(rc_query_first(
+			rc_remote_query(round->connection, "SELECT repcoord.await_rules()", 0)));
+	follow_collected_tables(round);
+	manifest = fetch_manifest(round);
+
+	rc_transaction_begin();
+	waiting_since = rc_subscription_refresh(subscription, manifest, round->position);
+	if (waiting_since != InvalidXLogRecPtr)
+		round->manifest_lsn = Min(round->manifest_lsn, waiting_since);
+	rc_tables_check_behind(subscription, round->confirmed_lsn, round->position);
+	round->tables = rc_tables_load(subscription);
+	rc_transaction_commit();
+}

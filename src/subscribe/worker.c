@@ -1,0 +1,242 @@
+/*-------------------------------------------------------------------------
+ *
+ * worker.c
+ *	  The apply worker: one process for each running subscription.
+ *
+ * It works in rounds. A round sets up the fleet worker at the other end if that is
+ * due, connects, checks that nothing has been missed, brings the list of tables up
+ * to date, copies those that need it, and streams. It ends when the subscription or
+ * the source's rules change, or a failed copy is due again.
+ *
+ * On any error the process records the cause in the registry and exits, and the
+ * coordinator starts another after a delay. All that matters is in our tables and
+ * the origin, so a crash needs no other path.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "base/process.h"
+#include "base/query.h"
+#include "base/settings.h"
+#include "conflict/record.h"
+#include "subscribe/worker.h"
+
+static RcDatabase *database;
+static RcStream *stream;
+static uint64 changes_seen;
+
+PGDLLEXPORT void rc_apply_main(Datum arg);
+
+void
+rc_round_report(RcRound *round, RcStreamState state, const char *reason)
+{
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	round->status->state = state;
+	rc_reason_set(round->status->reason, reason != NULL ? reason : "");
+	LWLockRelease(rc_registry_lock);
+	pgstat_report_activity(STATE_RUNNING, rc_stream_state_name(state));
+}
+
+RcWriter *
+rc_round_create_writer(RcRound *round)
+{
+	RcWriter *writer = rc_writer_create(round->subscription, round->origin);
+
+	writer->lacks_origin = round->is_copier;
+	writer->log_budget = &round->status->log_budget;
+	rc_transaction_begin();
+	writer->parked = rc_parked_count(round->subscription);
+	rc_transaction_commit();
+	round->writer = writer;
+	return writer;
+}
+
+/* Cheap enough to ask before every transaction. */
+bool
+rc_round_may_be_outdated(void)
+{
+	return pg_atomic_read_u64(&database->changes) != changes_seen;
+}
+
+static RcSubscription *
+load_subscription(void)
+{
+	bool own_transaction = !IsTransactionState();
+	RcSubscription *subscription;
+
+	changes_seen = pg_atomic_read_u64(&database->changes);
+	if (own_transaction)
+		rc_transaction_begin();
+	subscription = rc_subscription_serve(&stream->id);
+	if (own_transaction)
+		rc_transaction_commit();
+
+	if (subscription == NULL || !subscription->enabled)
+		proc_exit(0);
+	return subscription;
+}
+
+/* Has the subscription changed? If it has ended or is paused, this exits. */
+bool
+rc_round_is_outdated(RcRound *round)
+{
+	const RcSubscription *then = round->subscription;
+	const RcSubscription *now;
+	MemoryContext caller;
+	bool outdated;
+
+	if (!rc_round_may_be_outdated())
+		return false;
+
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "repcoord check", ALLOCSET_SMALL_SIZES));
+	now = load_subscription();
+	outdated = now->worker_outdated || now->resumes != then->resumes || now->owner != then->owner ||
+			   strcmp(now->dsn, then->dsn) != 0 || strcmp(now->options, then->options) != 0;
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return outdated;
+}
+
+static bool
+run_step(const char *sql, const RcSubscription *subscription)
+{
+	bool again;
+
+	rc_transaction_begin();
+	again = rc_text_to_bool(rc_query_value(sql, subscription->id_text));
+	rc_transaction_commit();
+	return again;
+}
+
+/* Each partition is attached in a transaction of its own, to keep its locks short. */
+static void
+set_up_worker(const RcSubscription *subscription)
+{
+	run_step("SELECT repcoord.check_worker_shares($1::uuid)", subscription);
+	run_step("SELECT repcoord.update_worker($1::uuid)", subscription);
+	while (run_step("SELECT repcoord.attach_worker_partition($1::uuid)", subscription))
+		;
+}
+
+static void
+run_round(RcRound *round)
+{
+	round->subscription = load_subscription();
+
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	if (round->status->resumes != round->subscription->resumes)
+		round->status->failures = 0;
+	round->status->resumes = round->subscription->resumes;
+	round->has_copier = round->status->copier_pid != 0;
+	LWLockRelease(rc_registry_lock);
+
+	if (!round->has_copier)
+		rc_loaders_clear(round);
+
+	/* A stream that keeps failing shows as retrying all the while. */
+	if (round->status->failures == 0)
+		rc_round_report(round, RC_STREAM_STARTING, NULL);
+
+	SetConfigOption("application_name", round->subscription->name, PGC_USERSET, PGC_S_OVERRIDE);
+	rc_session_set_lock_timeout(rc_lock_timeout);
+	rc_transaction_begin();
+	rc_subscription_check_owner(round->subscription);
+	rc_transaction_commit();
+	if (round->subscription->worker_outdated)
+	{
+		set_up_worker(round->subscription);
+		return;
+	}
+
+	if (rc_round_adopt(round))
+		return;
+	rc_round_connect(round);
+	rc_round_refresh(round);
+	if (rc_round_copy(round))
+		rc_round_stream(round);
+}
+
+static void
+detach(int code, Datum arg)
+{
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	stream->pid = 0;
+	stream->latch = NULL;
+	if (stream->status.copier_pid == 0)
+	{
+		stream->status.copies[0].table = InvalidOid;
+		(void) rc_stream_terminate_loaders(&stream->status);
+	}
+	if (stream->status.caught_up)
+		stream->status.applied_time = GetCurrentTimestamp();
+	stream->status.caught_up = false;
+	if (stream->status.state == RC_STREAM_COPYING || stream->status.state == RC_STREAM_STREAMING)
+		stream->status.state = RC_STREAM_STARTING;
+	if (database->latch != NULL)
+		SetLatch(database->latch);
+	LWLockRelease(rc_registry_lock);
+}
+
+/* This precedes connecting, which a statement that holds the database would not see. */
+static void
+attach(Oid dboid, const pg_uuid_t *id)
+{
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	database = rc_database_find(dboid, false);
+	for (int i = 0; database != NULL && database->holds == 0 && i < rc_registry->nstreams; i++)
+	{
+		RcStream *entry = &rc_registry->streams[i];
+
+		if (entry->dboid == dboid && rc_uuid_equal(&entry->id, id) && entry->pid == 0)
+		{
+			stream = entry;
+			stream->pid = MyProcPid;
+			stream->latch = MyLatch;
+		}
+	}
+	LWLockRelease(rc_registry_lock);
+
+	if (stream == NULL)
+		proc_exit(0);
+	on_shmem_exit(detach, (Datum) 0);
+}
+
+void
+rc_apply_main(Datum arg)
+{
+	static RcRound round;
+	MemoryContext context;
+	pg_uuid_t id;
+
+	memcpy(&id, MyBgworkerEntry->bgw_extra, sizeof(id));
+	attach(DatumGetObjectId(arg), &id);
+	rc_session_init_replica(DatumGetObjectId(arg));
+	rc_writer_init_origin();
+	context = AllocSetContextCreate(TopMemoryContext, "repcoord round", ALLOCSET_DEFAULT_SIZES);
+
+	PG_TRY();
+	{
+		for (;;)
+		{
+			MemoryContextSwitchTo(context);
+			round = (RcRound){.status = &stream->status, .origin = round.origin};
+			MemoryContextReset(context);
+			rc_process_reload();
+			run_round(&round);
+		}
+	}
+	PG_CATCH();
+	{
+		rc_writer_forget_origin();
+		rc_round_fail(&round, rc_error_catch(context));
+	}
+	PG_END_TRY();
+}
