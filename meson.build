@@ -17,8 +17,8 @@ endforeach
 
 # Meson has no wildcards, so adding a file takes "meson setup --reconfigure".
 mirror = get_option('mirror')
-chosen = mirror ? '' : ' | grep -v -e mirror '
-sources = run_command('sh', '-c', 'ls src/*/*.c src/*/*/*.c' + chosen, check: true).stdout().split()
+with_mirror = mirror ? 'yes' : 'no'
+sources = run_command('tools/sources', 'c', with_mirror, check: true).stdout().split()
 
 # The server's headers and macros rely on these semantics.
 c_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fwrapv', '-fexcess-precision=standard')
@@ -47,16 +47,12 @@ shared_module('repcoord', sources,
 )
 
 # The install script, and one for each folder of versions/: see docs/releasing.md.
-scripts = {meson.project_version(): 'src'}
-foreach version : run_command('sh', '-c', '[ ! -d versions ] || ls versions', check: true).stdout().split()
-  scripts += {version: 'versions' / version}
-endforeach
-
-foreach version, folder : scripts
+parts = run_command('sh', '-c', 'tools/sources sql && ls versions/*/*/*.sql', check: true).stdout().split()
+foreach version : [meson.project_version()] + run_command('ls', 'versions', check: true).stdout().split()
   custom_target('script-' + version,
     output: 'repcoord--@0@.sql'.format(version),
-    command: [find_program('tools/join-sql'), meson.current_source_dir() / folder, mirror ? 'yes' : 'no'],
-    depend_files: run_command('sh', '-c', 'ls "$0"/*/[0-9][0-9]_*.sql', folder, check: true).stdout().split(),
+    command: [find_program('tools/join-sql'), version, with_mirror],
+    depend_files: parts,
     capture: true,
     install: true,
     install_dir: pg['sharedir'] / 'extension',

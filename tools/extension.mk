@@ -1,8 +1,5 @@
 # The PGXS half of the Makefile.  meson.build must install the same files.
 
-sources := $(sort $(wildcard $(root)/src/*/*.c $(root)/src/*/*/*.c))
-script_parts := $(wildcard $(addprefix $(root)/,$(addsuffix /*/[0-9][0-9]_*.sql,src versions/*)))
-
 # Beside the install script, each folder of versions/ is a script: see docs/releasing.md.
 version := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(root)/repcoord.control)
 other_versions := $(notdir $(wildcard $(root)/versions/*))
@@ -12,15 +9,13 @@ MIRROR ?= yes
 ifeq ($(filter yes no,$(MIRROR)),)
 $(error MIRROR is "$(MIRROR)", but it takes yes or no)
 endif
-ifeq ($(MIRROR),no)
-mirror_files := $(wildcard $(addprefix $(root)/src/,mirror/* mirror/*/* */*mirror*))
-sources := $(filter-out $(mirror_files),$(sources))
-script_parts := $(filter-out $(mirror_files),$(script_parts))
-endif
+
+sources := $(shell $(root)/tools/sources c $(MIRROR))
+script_parts := $(addprefix $(root)/,$(shell $(root)/tools/sources sql $(MIRROR))) $(wildcard $(root)/versions/*/*/*.sql)
 
 EXTENSION = repcoord
 MODULE_big = repcoord
-OBJS = $(sources:$(root)/%.c=%.o)
+OBJS = $(sources:.c=.o)
 DATA_built = $(patsubst %,repcoord--%.sql,$(version) $(other_versions))
 EXTRA_CLEAN = $(OBJS:.o=.d) flags.stamp sources.stamp
 
@@ -89,8 +84,8 @@ $(OBJS): %.o: %.c flags.stamp
 
 $(shlib): sources.stamp
 
-$(DATA_built): repcoord--%.sql: $(script_parts) sources.stamp $(root)/tools/join-sql
-	$(root)/tools/join-sql $(root)/$(if $(filter $(version),$*),src,versions/$*) $(MIRROR) >$@
+$(DATA_built): repcoord--%.sql: $(script_parts) sources.stamp $(root)/tools/join-sql $(root)/tools/lib/code.awk
+	$(root)/tools/join-sql $* $(MIRROR) >$@
 
 installcheck:
 	@PG_CONFIG='$(PG_CONFIG)' $(root)/tools/test --installed

@@ -1,16 +1,3 @@
-\echo Use "CREATE EXTENSION repcoord" to load this file. \quit
-
--- Its owner could otherwise plant objects that our functions would call.
-DO $$
-BEGIN
-	IF NOT (SELECT r.rolsuper FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles r
-			WHERE n.nspname = 'repcoord' AND r.oid = n.nspowner) THEN
-		RAISE 'schema "repcoord" exists, and its owner is not a superuser'
-			USING HINT = 'Drop or rename that schema.';
-	END IF;
-END
-$$;
-
 -- Our tables.  They have no foreign keys, whose triggers sleep in apply workers.
 
 -- This database's node, its sources, and its hub or its workers.
@@ -226,3 +213,21 @@ CREATE TABLE repcoord.id_range (
 );
 ALTER TABLE repcoord.id_range REPLICA IDENTITY FULL;	-- should a core publication take all tables
 CREATE INDEX ON repcoord.id_range (seq, node, state);
+
+-- On a worker, the hub's sequences that it has had a share of.  A row outlives the
+-- sequence here, since the hub would send the same share to its replacement.
+CREATE TABLE repcoord.accepted_share (
+	hub_seq oid,
+	method text,
+	ledger_end numeric,			-- the hub has given out the ids below this
+	PRIMARY KEY (hub_seq, method)
+);
+
+-- The hand-overs that are under way.
+CREATE TABLE repcoord.adoption (
+	subscription uuid PRIMARY KEY,
+	core_id oid NOT NULL UNIQUE,
+	core_slot text NOT NULL,
+	rules_lsn pg_lsn,			-- the source's rules cover every commit after this
+	stopping boolean NOT NULL DEFAULT false	-- core has passed that, and we have disabled it
+);

@@ -16,9 +16,10 @@ my $current = $admin->sql(q{SELECT default_version FROM pg_available_extensions 
 my @earlier = split /\n/,
   $admin->sql("SELECT version FROM pg_available_extension_versions WHERE name = 'repcoord' AND version <> '$current'");
 
-# The made-up versions.  Each update ends as a real one does, with the part that sets privileges.
+# The made-up versions.  Each update ends as a real one does, by securing its routines.
 my $scripts = $server->config_data('--sharedir') . '/extension/repcoord--';
-my ($objects, $privileges) = split /^(?=-- src\/api\/99_privileges)/m, slurp_file("$scripts$current.sql");
+my $objects = slurp_file("$scripts$current.sql");
+my $ending = 'SELECT repcoord.secure_routines();';
 my $has_mirror = $objects =~ /create_mirror/;
 my ($mark) = $objects =~ /\b(catalog_version_\d+)/;
 my $changes = q{
@@ -32,11 +33,11 @@ my $changes = q{
 	CREATE OR REPLACE FUNCTION repcoord.clock() RETURNS timestamptz LANGUAGE sql RETURN statement_timestamp();
 };
 my %made_up = (
-	later => $objects . $changes . $privileges,
-	"$current--later" => $changes . $privileges,
+	later => $objects . $changes . $ending,
+	"$current--later" => $changes . $ending,
 	"$current--incompatible" => "ALTER VIEW repcoord.$mark RENAME TO catalog_version_999;",
-	former => ($objects =~ s/$mark/catalog_version_0/gr) . $privileges,
-	"former--$current" => "ALTER VIEW repcoord.catalog_version_0 RENAME TO $mark; $privileges"
+	former => ($objects =~ s/$mark/catalog_version_0/gr) . $ending,
+	"former--$current" => "ALTER VIEW repcoord.catalog_version_0 RENAME TO $mark; $ending"
 );
 append_to_file("$scripts$_.sql", $made_up{$_}) for keys %made_up;
 

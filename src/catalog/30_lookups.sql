@@ -1,0 +1,40 @@
+-- Views and small functions over our tables.
+
+CREATE FUNCTION repcoord.slot_name(subscription uuid) RETURNS text STRICT IMMUTABLE LANGUAGE sql AS $$
+	SELECT 'repcoord_' || replace(subscription::text, '-', '')
+$$;
+
+CREATE FUNCTION repcoord.origin_name(subscription uuid) RETURNS text
+	STRICT STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_origin_name';
+
+-- As apply workers read it.
+CREATE VIEW repcoord.subscription_detail AS
+	SELECT s.id, s.name, s.owner, s.enabled, s.ddl, s.resumes, s.source, n.uuid AS source_uuid,
+		s.history->>'seal' AS source_seal, s.may_rejoin, s.slot_name, s.start_lsn, s.skip_lsn, s.sets,
+		ARRAY['sets', (SELECT string_agg('"' || replace(x, '"', '""') || '"', ',')
+					   FROM unnest(s.sets) x),
+			  'origin', s.origin, 'node_uuid', l.uuid::text, 'node_name', l.name]
+			|| CASE WHEN l.role = 'worker' THEN ARRAY['node_id', l.node_id::text] END AS options,
+		coalesce(w.ready_version < l.fleet_version, false) AS worker_outdated
+	FROM repcoord.subscription s
+	JOIN repcoord.node n ON n.name = s.source
+	JOIN repcoord.node l ON l.is_local
+	LEFT JOIN repcoord.worker w ON w.subscription = s.id;
+
+-- On a worker, what the tables were when it last belonged to its present hub.
+CREATE VIEW repcoord.former_fleet_table AS
+	SELECT h.relid, h.hub_relid, h.kind
+	FROM repcoord.fleet_history h
+	JOIN repcoord.node n ON n.role = 'hub' AND n.system = h.hub_system
+	WHERE h.subscription NOT IN (SELECT id FROM repcoord.subscription);
+
+-- Is this subscription all that we know to write the rows in its scope?
+CREATE FUNCTION repcoord.is_sole_writer(t repcoord.subscribed_table) RETURNS boolean
+STABLE LANGUAGE sql AS $$
+	SELECT t.scope_column IS NOT NULL OR NOT (
+		EXISTS (SELECT FROM repcoord.subscribed_table other
+				WHERE other.target = t.target AND other.subscription <> t.subscription)
+		OR EXISTS (SELECT FROM repcoord.rule r JOIN repcoord.lineage(t.target) USING (relid))
+		OR EXISTS (SELECT FROM repcoord.fleet_table
+				   WHERE relid = t.target AND kind = 'collected'))
+$$;

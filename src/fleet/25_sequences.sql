@@ -1,0 +1,70 @@
+-- How managed sequences reach the workers.
+
+-- Those that feed a table which workers write, and those that no table owns; or else one table's.
+CREATE FUNCTION repcoord.sequence_documents(worker text, tbl regclass) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_agg(repcoord.relation_basics(m.seq) || jsonb_build_object(
+		'type', (SELECT format_type(seqtypid, NULL) || ' CACHE ' || seqcache FROM pg_sequence WHERE seqrelid = m.seq),
+		'table', fed.hub_relid::bigint, 'column', fed.attname, 'share', repcoord.id_share(m, worker)))
+	FROM repcoord.managed_sequence m LEFT JOIN (
+		SELECT s.seq, f.hub_relid, a.attname FROM repcoord.fleet_table f
+		JOIN repcoord.column_sequences s ON s.relid = f.relid
+		JOIN pg_attribute a ON (a.attrelid, a.attnum) = (s.relid, s.attnum)
+		WHERE f.kind <> 'distributed' AND f.relid = coalesce(tbl, f.relid)
+			AND a.attname IS DISTINCT FROM f.node_column) fed ON fed.seq = m.seq
+	WHERE fed.seq IS NOT NULL OR tbl IS NULL AND NOT EXISTS (SELECT FROM pg_depend
+		WHERE classid = 'pg_class'::regclass AND objid = m.seq AND refclassid = 'pg_class'::regclass)
+$$;
+
+-- The sequence here that stands for one of the hub's.
+CREATE FUNCTION repcoord.provide_sequence(document jsonb, tbl regclass, owner regrole) RETURNS regclass
+LANGUAGE plpgsql AS $$
+DECLARE
+	name text := format('%I.%I', document->>'schema', document->>'name');
+	local regclass;
+BEGIN
+	-- The document's names may be ahead of ours.
+	SELECT m.seq INTO local FROM repcoord.managed_sequence m JOIN repcoord.column_sequences c ON c.seq = m.seq
+	WHERE m.hub_seq = (document->>'id')::oid AND c.relid = tbl;
+	IF FOUND THEN
+		RETURN local;
+	ELSIF tbl IS NOT NULL THEN
+		SELECT c.seq INTO local FROM repcoord.column_sequences c
+		JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.relid, c.attnum)
+		WHERE c.relid = tbl AND a.attname = document->>'column' ORDER BY c.seq::regclass::text <> name;
+		IF NOT FOUND THEN
+			RAISE object_not_in_prerequisite_state USING
+				MESSAGE = format('column "%s" of table %s takes its values from a sequence on the hub, '
+					'but not here', document->>'column', tbl),
+				HINT = 'Give the column the same default or identity as on the hub.';
+		END IF;
+		RETURN local;
+	END IF;
+
+	local := coalesce((SELECT min(seq::oid) FROM repcoord.managed_sequence WHERE hub_seq = (document->>'id')::oid),
+		to_regclass(name));
+	IF local IS NULL THEN
+		PERFORM repcoord.provide_schema(document->>'schema', document, owner);
+		PERFORM repcoord.run_ddl(format('CREATE SEQUENCE %s AS %s', name, document->>'type'));
+		PERFORM repcoord.give_owner('SEQUENCE ' || name, document->>'owner', owner);
+		PERFORM repcoord.give_grants('SEQUENCE ' || name, document->'grants');
+	END IF;
+	RETURN coalesce(local, name::regclass);
+END
+$$;
+
+-- A worker that has no share yet, in a trial, answers with the highest id that it has used.
+CREATE FUNCTION repcoord.accept_sequence(document jsonb, tbl regclass, owner regrole) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+	seq regclass := repcoord.provide_sequence(document, tbl, owner);
+	share jsonb := document->'share';
+BEGIN
+	PERFORM repcoord.check_sequence(seq);
+	IF coalesce(share->>'ranges', share->>'stripe') IS NULL THEN
+		RETURN greatest(pg_sequence_last_value(seq),
+			repcoord.highest_stored(seq, (share->'next_id')::numeric, (share->'last_id')::bigint));
+	END IF;
+	PERFORM repcoord.accept_share(seq, share);
+	RETURN NULL;
+END
+$$;

@@ -1,0 +1,286 @@
+-- A worker's side of the fleet.  The hub calls these.
+
+CREATE FUNCTION repcoord.refuse_write() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	RAISE object_not_in_prerequisite_state USING
+		MESSAGE = format(CASE TG_ARGV[1]
+				WHEN 'shared' THEN 'table %I.%I is shared through hub "%s", and cannot be truncated on a worker'
+				ELSE 'table %I.%I is distributed by hub "%s", and is read-only on a worker' END,
+			TG_TABLE_SCHEMA, TG_TABLE_NAME, TG_ARGV[0]),
+		HINT = 'Make the change on the hub.';
+END
+$$;
+
+-- A statement trigger does not cover writes that name a partition, so each gets one.
+CREATE FUNCTION repcoord.protect_table(tbl regclass, hub text, kind text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	member regclass;
+BEGIN
+	FOR member IN SELECT t FROM repcoord.tree(tbl) t WHERE NOT EXISTS (
+			SELECT FROM pg_trigger WHERE tgrelid = t AND tgname = 'repcoord_read_only') LOOP
+		EXECUTE format('CREATE OR REPLACE TRIGGER repcoord_read_only '
+			'BEFORE %s TRUNCATE ON %s FOR EACH STATEMENT EXECUTE FUNCTION repcoord.refuse_write(%L, %L)',
+			CASE WHEN kind <> 'shared' THEN 'INSERT OR UPDATE OR DELETE OR' END, member, hub, kind);
+	END LOOP;
+END
+$$;
+
+CREATE FUNCTION repcoord.claim_node_column(tbl regclass, node_column text, node text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	value text := repcoord.node_value(tbl, node_column, node);
+	type text := (SELECT format_type(atttypid, atttypmod) FROM pg_attribute
+				  WHERE attrelid = tbl AND attname = node_column);
+BEGIN
+	IF repcoord.query_as(format('SELECT %L::%s::text', value, type), repcoord.actor(tbl)) <> value THEN
+		RAISE string_data_right_truncation USING
+			MESSAGE = format('column "%s" of table %s is too short for the name of node "%s"', node_column, tbl, node),
+			HINT = 'Widen the column.';
+	END IF;
+	PERFORM repcoord.run_ddl(format('ALTER TABLE %1$s ALTER %2$I SET DEFAULT %3$L, '
+		'ADD CONSTRAINT repcoord_own_rows CHECK (%2$I IS NOT NULL AND %2$I = %3$L)', tbl, node_column, value),
+		repcoord.actor(tbl));
+EXCEPTION WHEN check_violation THEN
+	RAISE check_violation USING
+		MESSAGE = format('table %s has rows whose "%s" is not this worker''s, %s', tbl, node_column, value),
+		HINT = 'Remove those rows, or add the worker with the node_id that they have.';
+END
+$$;
+
+-- Undo what the fleet did to a table.  Its rows stay.
+CREATE FUNCTION repcoord.release_fleet_table(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET repcoord.replicate_ddl = off AS $$
+DECLARE
+	t repcoord.fleet_table;
+	member regclass;
+BEGIN
+	DELETE FROM repcoord.fleet_table WHERE relid = tbl RETURNING * INTO t;
+	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_collected';
+	PERFORM repcoord.replace_policies(tbl, '{}');
+
+	FOR member IN SELECT tgrelid FROM pg_trigger
+			WHERE tgrelid IN (SELECT repcoord.tree(tbl)) AND tgname = 'repcoord_read_only' LOOP
+		EXECUTE format('DROP TRIGGER repcoord_read_only ON %s', member);
+	END LOOP;
+	IF EXISTS (SELECT FROM pg_constraint WHERE conrelid = tbl AND conname = 'repcoord_own_rows') THEN
+		EXECUTE format('ALTER TABLE %s DROP CONSTRAINT repcoord_own_rows', tbl);
+	END IF;
+END
+$$;
+
+-- Can the hub take this worker's rows, and take each only once?
+CREATE FUNCTION repcoord.check_collectable(tbl regclass, entry jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	c record;
+	has_rows boolean;
+BEGIN
+	SELECT a.attname, format_type(a.atttypid, a.atttypmod) AS type, hub.type AS hub_type INTO c
+	FROM pg_attribute a
+	CROSS JOIN repcoord.wire_type(a.atttypid, a.atttypmod) sent
+	LEFT JOIN jsonb_to_recordset(entry->'columns') hub (name text, type text, wire_type int[], generated text)
+		ON hub.name = a.attname
+	WHERE a.attrelid = tbl AND a.attnum > 0 AND NOT a.attisdropped
+		AND CASE WHEN hub.name IS NULL THEN a.attgenerated = ''
+			ELSE hub.generated = '' AND hub.wire_type[1] <> 0
+				AND NOT repcoord.type_fits(sent[1], sent[2], hub.wire_type[1], hub.wire_type[2]) END;
+	IF FOUND THEN
+		RAISE datatype_mismatch USING
+			MESSAGE = format('the hub cannot take column "%s" of table %s, which has type %s here and %s there',
+				c.attname, tbl, c.type, coalesce('type ' || c.hub_type, 'does not exist')),
+			HINT = 'Give the table the same columns on the worker and on the hub.';
+	END IF;
+
+	IF NOT repcoord.has_key(tbl) AND EXISTS (SELECT FROM repcoord.former_fleet_table
+			WHERE relid = tbl AND hub_relid = (entry->>'id')::oid) THEN
+		has_rows := repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s)', tbl), repcoord.actor(tbl));
+	END IF;
+	IF has_rows THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('cannot collect table %s again without doubling rows, as it has no key', tbl),
+			DETAIL = 'The hub has kept the rows that this worker sent before it was removed.',
+			HINT = 'Give the table a primary key on both nodes, or move its rows out of it on the worker.';
+	END IF;
+END
+$$;
+
+CREATE FUNCTION repcoord.adopt_fleet_table(entry jsonb, node text, hub text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	t repcoord.fleet_table := ROW(repcoord.target_of(entry), entry->>'id', entry->>'kind',
+		entry->>'node_column', nullif(ARRAY(SELECT o #>> '{}' FROM repcoord.elements(entry->'operations') o), '{}'));
+	old repcoord.fleet_table := (SELECT f FROM repcoord.fleet_table f WHERE relid = t.relid);
+BEGIN
+	-- A renamed node column comes with its step, before this or after.
+	IF (t.hub_relid, t.kind) = (old.hub_relid, old.kind) AND t.node_column <> old.node_column
+			AND NOT (repcoord.has_column(t.relid, t.node_column) AND repcoord.has_column(t.relid, old.node_column)) THEN
+		t.node_column := old.node_column;
+	END IF;
+	IF (t.hub_relid, t.kind, t.node_column) IS DISTINCT FROM (old.hub_relid, old.kind, old.node_column) THEN
+		PERFORM repcoord.check_target(entry);
+		PERFORM repcoord.check_collectable(t.relid, entry) WHERE t.kind <> 'distributed';
+		PERFORM repcoord.release_fleet_table(t.relid) WHERE old.kind <> t.kind OR old.node_column IS NOT NULL;
+		PERFORM repcoord.claim_node_column(t.relid, t.node_column, node) WHERE t.node_column IS NOT NULL;
+	END IF;
+	DELETE FROM repcoord.fleet_table WHERE relid = t.relid OR hub_relid = t.hub_relid;
+	INSERT INTO repcoord.fleet_table VALUES (t.*);
+
+	PERFORM repcoord.replace_policies(t.relid, ARRAY(
+		SELECT ROW(t.relid, p->>'subject', p->>'policy', p->>'resolver')::repcoord.conflict_policy
+		FROM repcoord.elements(entry->'policies') p));
+	PERFORM repcoord.set_rule('repcoord_collected', t.relid, t.operations) WHERE t.kind <> 'distributed';
+	PERFORM repcoord.protect_table(t.relid, hub, t.kind) WHERE t.kind <> 'collected';
+END
+$$;
+
+-- The sequences keep their bounds, so that this node still issues none of the fleet's ids.
+CREATE FUNCTION repcoord.leave_fleet_body(subscription uuid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.lock_configuration();
+	IF EXISTS (SELECT FROM repcoord.subscription WHERE id = $1 AND in_fleet) THEN
+		PERFORM repcoord.require_fleet();
+		PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table;
+		PERFORM repcoord.end_subscription(subscription);
+		DELETE FROM repcoord.replication_set WHERE name = 'repcoord_collected';
+		PERFORM repcoord.release_sequences();
+		UPDATE repcoord.node SET role = 'peer', node_id = 0 WHERE is_local;
+	END IF;
+END
+$$;
+SELECT repcoord.make_gate('leave_fleet');
+
+CREATE FUNCTION repcoord.await_settled_body() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	FOR poll IN 1..250 LOOP
+		EXIT WHEN repcoord.is_settled();
+		PERFORM pg_sleep(0.02);
+	END LOOP;
+END
+$$;
+SELECT repcoord.make_gate('await_settled');
+
+-- Become the node that the hub's document describes.
+CREATE FUNCTION repcoord.become_worker(document jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	hub jsonb := document->'hub';
+	wanted jsonb := document->'node';
+	node repcoord.local_node;
+	s repcoord.subscription;
+BEGIN
+	-- The hub may have removed us without having been able to say so yet.
+	PERFORM repcoord.leave_fleet(x.id) FROM repcoord.subscription x JOIN repcoord.node n ON n.name = x.source
+	WHERE x.in_fleet AND n.uuid = (hub->>'uuid')::uuid AND NOT document->'members' ? x.id::text;
+
+	IF EXISTS (SELECT FROM repcoord.local_node) THEN
+		node := repcoord.require_node();
+	END IF;
+	IF node.role <> 'peer' OR node.name <> wanted->>'name' AND (EXISTS (SELECT FROM repcoord.rule)
+			OR EXISTS (SELECT FROM repcoord.subscription))
+			OR EXISTS (SELECT FROM repcoord.managed_sequence) THEN
+		RAISE duplicate_object USING
+			MESSAGE = format('this database is already %s "%s"', replace(node.role, 'peer', 'node'), node.name),
+			HINT = 'Use another database, or call repcoord.drop_node() in this one first.';
+	END IF;
+
+	PERFORM repcoord.require_everything(), repcoord.seal_node();
+	DELETE FROM repcoord.node WHERE is_local;
+	INSERT INTO repcoord.node (name, uuid, node_id, role, is_local, system)
+	VALUES (wanted->>'name', (wanted->>'uuid')::uuid, (wanted->>'node_id')::int, 'worker', true,
+		repcoord.this_system());
+	PERFORM repcoord.remember_node(hub->>'name', (hub->>'uuid')::uuid, hub->>'system', 'hub', 0);
+	UPDATE repcoord.node SET edition = (hub->>'edition')::uuid WHERE role = 'hub';
+	PERFORM repcoord.make_set('repcoord_collected');
+
+	s := repcoord.new_subscription((document->>'subscription')::uuid,
+		format('%s_to_%s', hub->>'name', wanted->>'name'), hub->>'name', '{repcoord_distributed}', true);
+	PERFORM repcoord.start_subscription(s, hub->>'dsn');
+END
+$$;
+
+-- The hub has been restored from a dump, so its tables and sequences have other OIDs.
+CREATE FUNCTION repcoord.rebind_hub(document jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	old repcoord.fleet_table[] := ARRAY(SELECT f FROM repcoord.fleet_table f);
+	hub text := document #>> '{hub,name}';
+BEGIN
+	DELETE FROM repcoord.fleet_table;
+	INSERT INTO repcoord.fleet_table
+	SELECT f.relid, coalesce((e->>'id')::bigint, row_number() OVER ()), f.kind, f.node_column, f.operations
+	FROM unnest(old) f LEFT JOIN repcoord.elements(document->'tables') e
+		ON f.relid = to_regclass(format('%I.%I', e->>'schema', e->>'name'));
+
+	UPDATE repcoord.managed_sequence m SET hub_seq = coalesce((
+		SELECT min((d->>'id')::oid) FROM repcoord.elements(document->'sequences') d
+		WHERE m.seq = to_regclass(format('%I.%I', d->>'schema', d->>'name')) OR EXISTS (
+			SELECT FROM repcoord.fleet_table f JOIN repcoord.column_sequences c ON c.relid = f.relid
+			JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.relid, c.attnum)
+			WHERE c.seq = m.seq AND f.hub_relid = (d->>'table')::oid AND a.attname = d->>'column')), 0);
+	DELETE FROM repcoord.accepted_share;
+	INSERT INTO repcoord.accepted_share SELECT DISTINCT hub_seq, method FROM repcoord.managed_sequence;
+
+	DELETE FROM repcoord.followed_table WHERE source = hub;
+	DELETE FROM repcoord.followed_object WHERE source = hub;
+	UPDATE repcoord.node SET edition = (document #>> '{hub,edition}')::uuid WHERE name = hub;
+END
+$$;
+
+-- Put the hub's document into effect.  It may be repeated.  A trial returns the
+-- highest id in use of each sequence, by the hub's OID.
+CREATE FUNCTION repcoord.join_fleet_body(document jsonb, trial boolean) RETURNS jsonb
+LANGUAGE plpgsql SET repcoord.replicate_ddl = off AS $$
+DECLARE
+	hub jsonb := document->'hub';
+	own_subscription uuid := document->>'subscription';
+	entries jsonb;
+BEGIN
+	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
+		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
+	IF trial AND repcoord.probe(hub->>'dsn', format('hub "%s"', hub->>'name'))->>'system' <> hub->>'system' THEN
+		RAISE invalid_parameter_value USING
+			MESSAGE = format('from here, the DSN of hub "%s" reaches another database', hub->>'name'),
+			HINT = 'Call repcoord.create_node() on the hub again, with a DSN that its workers can use.';
+	END IF;
+
+	IF NOT EXISTS (SELECT FROM repcoord.subscription WHERE id = own_subscription AND in_fleet) THEN
+		PERFORM repcoord.become_worker(document);
+	END IF;
+	PERFORM repcoord.require_node(), repcoord.set_connection(own_subscription, hub->>'dsn'),
+		repcoord.set_connection((document #>> '{node,uuid}')::uuid, document #>> '{node,dsn}');
+
+	PERFORM repcoord.rebind_hub(document) FROM repcoord.node WHERE role = 'hub' AND edition::text <> hub->>'edition';
+	PERFORM repcoord.allow_rejoin(hub->>'name') WHERE (document->'rejoin')::boolean;
+	UPDATE repcoord.node SET slot_name = document->>'hub_slot' WHERE role = 'hub' AND slot_name IS DISTINCT FROM document->>'hub_slot';
+
+	PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table
+	WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id);
+
+	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, f.relid, NULL)), '[]') INTO entries
+	FROM repcoord.elements(document->'tables') e
+	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid;
+	PERFORM repcoord.provide_tables(entries, document->'definitions', NULL, owner)
+	FROM repcoord.subscription WHERE id = own_subscription;
+	PERFORM repcoord.adopt_fleet_table(e, document #>> '{node,name}', hub->>'name')
+	FROM repcoord.elements(entries) e;
+
+	-- The hub may have taken steps since it wrote this, which the next round fetches.
+	PERFORM repcoord.start_following(s, entries, document->'definitions') FROM repcoord.subscription s WHERE id = own_subscription;
+	UPDATE repcoord.rule r SET serial = coalesce(f.definition->>'serial', e->>'first_serial')::bigint
+	FROM repcoord.followed_table f JOIN repcoord.elements(entries) e ON (e->>'id')::oid = f.source_id
+	WHERE r.relid = f.relid AND f.source = hub->>'name' AND r.set_name = 'repcoord_collected' AND r.serial = 0;
+	UPDATE repcoord.subscription SET resumes = resumes + FOUND::int WHERE id = own_subscription;
+
+	INSERT INTO repcoord.fleet_history
+	SELECT relid, own_subscription, hub->>'system', hub_relid, kind FROM repcoord.fleet_table
+	WHERE hub_relid IN (SELECT (e->>'id')::oid FROM repcoord.elements(entries) e)
+	ON CONFLICT ON CONSTRAINT fleet_history_pkey
+		DO UPDATE SET hub_relid = excluded.hub_relid, kind = excluded.kind;
+
+	RETURN (
+		SELECT jsonb_object_agg(sequence, highest) FROM (
+			SELECT d->>'id', max(repcoord.accept_sequence(d,
+				(SELECT relid FROM repcoord.fleet_table WHERE hub_relid = (d->>'table')::oid), s.owner))
+			FROM repcoord.elements(document->'sequences') d, repcoord.subscription s WHERE s.id = own_subscription
+			GROUP BY 1) marks (sequence, highest));
+END
+$$;
+SELECT repcoord.make_gate('join_fleet');

@@ -1,0 +1,116 @@
+-- Setting a worker up, and keeping it up to date.
+--
+-- All that a worker needs travels in one document, which join_fleet() puts into effect.
+-- add_worker() tries that in a transaction that it rolls back, so that mistakes show at
+-- the call and leave nothing.  The real thing follows the commit, from the apply worker
+-- of that node, and again whenever the fleet changes.
+
+-- For a trial, it may describe just one of the fleet's tables.
+CREATE FUNCTION repcoord.fleet_document(worker text, tbl regclass = NULL) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_build_object(
+		'hub', (SELECT jsonb_build_object('name', name, 'uuid', uuid, 'system', system, 'edition', edition, 'dsn', dsn)
+				FROM repcoord.node JOIN repcoord.connection ON id = uuid WHERE is_local),
+		'node', jsonb_build_object('name', n.name, 'uuid', n.uuid, 'node_id', n.node_id, 'dsn', c.dsn),
+		'subscription', w.worker_subscription,
+		'hub_slot', repcoord.slot_name(w.subscription),
+		'rejoin', w.rejoin_version > w.pushed_version,
+		'members', (SELECT jsonb_agg(worker_subscription) FROM repcoord.worker),
+		'table_ids', (SELECT jsonb_agg(hub_relid::bigint) FROM repcoord.fleet_table),
+		'tables', (SELECT coalesce(jsonb_agg(repcoord.table_entry(f.relid, '{repcoord_distributed}')
+			|| jsonb_build_object('kind', f.kind, 'node_column', f.node_column, 'operations', f.operations,
+				'first_serial', repcoord.first_serial(f.relid),
+				'policies', (SELECT jsonb_agg(to_jsonb(p) - 'relid') FROM repcoord.conflict_policy p WHERE p.relid = f.relid))
+			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
+		'definitions', (SELECT coalesce(jsonb_object_agg(f.hub_relid::text, repcoord.fleet_definition(f)), '{}')
+						FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
+		'sequences', repcoord.sequence_documents(worker, tbl))
+	FROM repcoord.worker w
+	JOIN repcoord.node n USING (name)
+	JOIN repcoord.connection c ON c.id = w.subscription
+	WHERE w.name = worker
+$$;
+
+-- A worker that refused the document outright would log it, DSNs and all.
+CREATE FUNCTION repcoord.check_worker_role(worker text, dsn text, timeout_ms int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	lack jsonb := repcoord.remote_value(dsn, format('node "%s"', worker), $ask$
+		SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'repcoord')
+				THEN jsonb_build_array(rolname, 'cannot create the extension', 'CREATE EXTENSION repcoord')
+			WHEN NOT pg_has_role('repcoord_admin', 'USAGE')
+				THEN jsonb_build_array(rolname, 'is not a member of repcoord_admin', format('GRANT repcoord_admin TO %I', rolname))
+			WHEN NOT rolreplication
+				THEN jsonb_build_array(rolname, 'may not replicate', format('ALTER ROLE %I REPLICATION', rolname)) END
+		FROM pg_roles WHERE rolname = current_user AND NOT rolsuper
+	$ask$, timeout_ms);
+BEGIN
+	IF lack IS NOT NULL THEN
+		RAISE insufficient_privilege USING
+			MESSAGE = format('on node "%s", role "%s" %s', worker, lack->>0, lack->>1),
+			HINT = format('Have a superuser run %s in that database.', lack->>2);
+	END IF;
+END
+$$;
+
+-- A worker's tables may be in use, and nobody should queue behind us there for long.
+CREATE FUNCTION repcoord.send_fleet_document(worker text, for_real boolean, lock_wait text = '1s',
+	timeout_ms int = 0, tbl regclass = NULL)
+RETURNS jsonb LANGUAGE sql AS $$
+	SELECT repcoord.check_worker_role(worker, c.dsn, timeout_ms)
+	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker;
+	SELECT repcoord.remote_value(c.dsn, format('node "%s"', worker), repcoord.unlogged(format(
+		'SET lock_timeout = %L; BEGIN; '
+		'SET client_min_messages = warning; CREATE EXTENSION IF NOT EXISTS repcoord; '
+		'SET client_min_messages = %s; SELECT repcoord.join_fleet(%L, %L); %s',
+		lock_wait, CASE WHEN for_real THEN 'warning' ELSE 'notice' END,
+		repcoord.fleet_document(worker, tbl), NOT for_real,
+		CASE WHEN for_real THEN 'COMMIT' ELSE 'ROLLBACK' END)), timeout_ms)::jsonb
+	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker
+$$;
+
+-- A table that the workers cannot take would hold up all of their streams, so a change
+-- of the fleet is tried first.  The caller holds locks, so one worker stands for all,
+-- and one that is away or busy is no reason to refuse.
+CREATE FUNCTION repcoord.try_fleet_change(since bigint, tbl regclass = NULL) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+BEGIN
+	PERFORM repcoord.send_fleet_document(name, false, timeout_ms => 5000, tbl => tbl) FROM (
+		SELECT w.name FROM repcoord.worker w, repcoord.local_node l, repcoord.stream_status(w.subscription) s
+		WHERE l.fleet_version <> since AND w.pushed_version > 0 AND s.state NOT IN ('retrying', 'stopped')
+		ORDER BY w.name LIMIT 1) healthy;
+EXCEPTION WHEN connection_exception OR lock_not_available OR transaction_rollback
+		OR insufficient_resources OR operator_intervention THEN
+	NULL;
+END
+$$;
+
+-- The hub may have lost grants since the last time, so the worker's ranges are checked too.
+CREATE FUNCTION repcoord.update_worker(subscription uuid) RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	version bigint := (SELECT fleet_version FROM repcoord.local_node);
+	w repcoord.worker := (SELECT w FROM repcoord.worker w WHERE w.subscription = subscription AND pushed_version < version);
+	dsn text := (SELECT c.dsn FROM repcoord.connection c WHERE c.id = subscription);
+	label text := format('node "%s"', w.name);
+	held jsonb;
+BEGIN
+	IF w.name IS NULL THEN
+		RETURN;
+	END IF;
+
+	-- A range must be on disk here before anything draws from it.
+	PERFORM repcoord.mark_position();
+	PERFORM repcoord.send_fleet_document(w.name, true);
+	held := repcoord.remote_value(dsn, label, 'SELECT repcoord.held_ranges()');
+	PERFORM repcoord.remote_value(dsn, label, format('SET lock_timeout = ''1s''; SELECT repcoord.abandon_ranges(%L)', seq))
+	FROM (SELECT DISTINCT repcoord.reclaim_ranges(w.name, held)) clashes (seq);
+	UPDATE repcoord.worker SET pushed_version = version, seal = (held->>'seal')::uuid WHERE name = w.name;
+END
+$$;
+
+-- The step before, which must commit by itself.
+CREATE FUNCTION repcoord.check_worker_shares(subscription uuid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.replace_lost_shares(w, repcoord.remote_value(c.dsn, format('node "%s"', w.name),
+		'SELECT repcoord.held_ranges()')::jsonb)
+	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription, repcoord.local_node l
+	WHERE w.subscription = check_worker_shares.subscription AND w.pushed_version BETWEEN 1 AND l.fleet_version - 1
+$$;

@@ -1,0 +1,123 @@
+-- The hub's rules for its fleet's tables.
+
+CREATE FUNCTION repcoord.set_fleet_table(t repcoord.fleet_table) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	old repcoord.fleet_table := (SELECT f FROM repcoord.fleet_table f WHERE relid = t.relid);
+	relative regclass := (SELECT f.relid FROM repcoord.fleet_table f
+		WHERE f.relid <> t.relid AND f.relid IN (
+			SELECT repcoord.tree(t.relid) UNION SELECT relid FROM repcoord.lineage(t.relid)) LIMIT 1);
+BEGIN
+	IF relative IS NOT NULL THEN
+		RAISE duplicate_object USING
+			MESSAGE = format('table %s shares rows with %s, which the fleet already has', t.relid, relative),
+			HINT = 'A partitioned table and its partitions take one rule between them.';
+	END IF;
+
+	-- Each side would be sent the rows that it has, and could not tell them from new ones.
+	IF old.kind <> t.kind AND EXISTS (SELECT FROM repcoord.worker)
+			AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = t.relid AND indisprimary) THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('table %s is %s, and cannot change direction without a primary key', t.relid, old.kind),
+			HINT = 'Add a primary key on every node first.';
+	END IF;
+
+	IF old.kind = 'shared' AND t.kind <> 'shared' THEN
+		PERFORM repcoord.replace_policies(t.relid, '{}');
+	END IF;
+	IF t IS DISTINCT FROM old THEN
+		DELETE FROM repcoord.fleet_table WHERE relid = t.relid;
+		INSERT INTO repcoord.fleet_table VALUES (t.*);
+		PERFORM repcoord.record_fleet_step(t, '{}', CASE WHEN t.kind IS DISTINCT FROM old.kind THEN pg_current_wal_insert_lsn() END)
+		WHERE t.kind <> 'distributed';
+		PERFORM repcoord.fleet_changed(), repcoord.warn_of_heirs(t.relid);
+	END IF;
+END
+$$;
+
+CREATE FUNCTION repcoord.distribute_body(tbl regclass, route_by name = NULL, row_filter text = NULL,
+	columns text[] = NULL, exclude_columns text[] = NULL)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	hub repcoord.local_node := repcoord.begin_as_hub();
+BEGIN
+	PERFORM repcoord.set_rule('repcoord_distributed', tbl, '{insert,update,delete,truncate}',
+		row_filter, route_by, columns, exclude_columns);
+	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'distributed', NULL, NULL));
+	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
+END
+$$;
+SELECT repcoord.make_gate('distribute');
+COMMENT ON ROUTINE repcoord.distribute IS 'send a table from the hub to its workers';
+
+CREATE FUNCTION repcoord.manage_sequences_of(tbl regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.start_managing(seq) FROM repcoord.column_sequences
+	WHERE relid = tbl AND seq NOT IN (SELECT m.seq::oid FROM repcoord.managed_sequence m) ORDER BY seq
+$$;
+
+-- Only the hub's TRUNCATE travels: one that crossed a write could not be put in order.
+CREATE FUNCTION repcoord.share_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	hub repcoord.local_node := repcoord.begin_as_hub();
+BEGIN
+	PERFORM repcoord.check_table(tbl, 'share');
+	IF NOT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared') THEN
+		PERFORM repcoord.amend_policies(tbl, repcoord.conflict_kinds(), false, 'last_update_wins');
+	END IF;
+	PERFORM repcoord.set_rule('repcoord_distributed', tbl, '{insert,update,delete,truncate}');
+	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'shared', NULL, '{delete,insert,update}'));
+	PERFORM repcoord.manage_sequences_of(tbl);
+	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
+END
+$$;
+SELECT repcoord.make_gate('share');
+COMMENT ON ROUTINE repcoord.share IS 'let every node of the fleet write a table';
+
+CREATE FUNCTION repcoord.collect_body(tbl regclass, node_column name = NULL,
+	operations text[] = '{insert,update}')
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	hub repcoord.local_node := repcoord.begin_as_hub();
+BEGIN
+	PERFORM repcoord.check_table(tbl, 'collect');
+	operations := repcoord.operation_names(operations);
+	IF node_column IS NOT NULL THEN
+		node_column := repcoord.column_name(tbl, node_column);
+		PERFORM repcoord.node_value(tbl, node_column, hub.name);
+		IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attname = node_column
+				   AND (attgenerated <> '' OR attidentity <> '')) THEN
+			RAISE generated_always USING
+				MESSAGE = format('node column "%s" of table %s is generated', node_column, tbl),
+				HINT = 'Use an ordinary column, which each worker can give its own default.';
+		END IF;
+	ELSIF operations && '{delete,truncate}' THEN
+		RAISE invalid_parameter_value USING
+			MESSAGE = 'collecting deletes or truncates needs a node_column',
+			DETAIL = 'Without one, a worker could remove the rows of others.',
+			HINT = 'Name the column that says which worker a row is from.';
+	END IF;
+
+	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_distributed';
+	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'collected', node_column, operations));
+	PERFORM repcoord.manage_sequences_of(tbl);
+	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
+END
+$$;
+SELECT repcoord.make_gate('collect');
+COMMENT ON ROUTINE repcoord.collect IS 'bring a table''s rows from the workers to the hub';
+
+-- The table's sequences keep their ranges, since the workers' rows keep their ids.
+CREATE FUNCTION repcoord.unmanage_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.require('tbl', tbl), repcoord.begin_as_hub(), repcoord.require_relation(tbl);
+	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_distributed';
+	PERFORM repcoord.replace_policies(tbl, '{}') FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared';
+	DELETE FROM repcoord.fleet_table WHERE relid = tbl;
+	IF FOUND THEN
+		PERFORM repcoord.fleet_changed();
+	ELSE
+		RAISE NOTICE 'table % is not a table of the fleet', tbl;
+	END IF;
+END
+$$;
+SELECT repcoord.make_gate('unmanage');
+COMMENT ON ROUTINE repcoord.unmanage IS 'take a table out of the fleet';

@@ -1,0 +1,26 @@
+-- Who may call and read what.  Gates and the mirror grant their own.
+
+-- What subscribers call.  Nothing can be granted to the attribute REPLICATION, so each checks for it.
+GRANT USAGE ON SCHEMA repcoord TO PUBLIC;
+GRANT EXECUTE ON FUNCTION repcoord.identify_node, repcoord.manifest, repcoord.definitions,
+	repcoord.await_rules, repcoord.read_table, repcoord.storage_changed, repcoord.mark_position,
+	repcoord.serve_wal_end, repcoord.slot_state, repcoord.comparison, repcoord.published_digest,
+	repcoord.fleet_steps, repcoord.signature, repcoord.serve_ids, repcoord.try_reserve, repcoord.serve_id_owner,
+	repcoord.describe_source, repcoord.worker_returns, repcoord.highest_id, repcoord.sequence_positions,
+	repcoord.copy_blockers TO PUBLIC;
+
+-- What applications call.  Each checks the privileges on its sequence.
+GRANT EXECUTE ON FUNCTION repcoord.allocate_range, repcoord.reserve_ids, repcoord.id_owner, repcoord.uuidv7,
+	repcoord.checked_setval(regclass, bigint), repcoord.checked_setval(regclass, bigint, boolean) TO PUBLIC;
+
+-- How things stand, with no row data and no DSN.
+GRANT SELECT ON repcoord.status, repcoord.tables, repcoord.nodes, repcoord.leftovers, repcoord.id_ranges
+	TO pg_monitor, repcoord_admin;
+GRANT EXECUTE ON FUNCTION repcoord.health, repcoord.metrics, repcoord.topology, repcoord.conflict_stats,
+	repcoord.stream_rows, repcoord.table_states, repcoord.range_rows, repcoord.redact TO pg_monitor, repcoord_admin;
+
+-- For administrators, beside the gates.  The views show only what belongs to a role that they can act as.
+GRANT SELECT ON repcoord.conflicts, repcoord.conflict_policies, repcoord.ddl_log TO repcoord_admin;
+GRANT EXECUTE ON ROUTINE repcoord.wait_for_sync, repcoord.wait_for_sync_step, repcoord.cut_over,
+	repcoord.reset_conflict_stats, repcoord.report_stream, repcoord.report_problems,
+	repcoord.qualified, repcoord.principal, repcoord.can_act_as TO repcoord_admin;

@@ -1,0 +1,197 @@
+-- The tables behind the Iceberg mirror.  None is dumped: they describe one server's files.
+
+CREATE TABLE repcoord.mirror (
+	id uuid PRIMARY KEY,
+	name text NOT NULL UNIQUE,
+	owner regrole NOT NULL,
+	location text NOT NULL,
+	sets text[] NOT NULL,
+	given jsonb NOT NULL,		-- the options as they were given, less the keys
+	options jsonb NOT NULL,		-- all of them, in milliseconds and bytes
+	version bigint NOT NULL DEFAULT 1,
+	generation text NOT NULL,	-- names its folder and its slot
+	system text NOT NULL,		-- these three are the one server that may write there
+	timeline bigint NOT NULL,
+	directory bigint NOT NULL,
+
+	captured_lsn pg_lsn,		-- the change logs have every commit before this
+	applied_lsn pg_lsn,			-- and the published targets exactly those before this
+	ready_lsn pg_lsn,			-- the last copy's; no earlier position can be published
+	captured_at timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
+	waiting_since timestamptz,	-- the oldest commit that is captured and not published
+	next_order bigint NOT NULL DEFAULT 1
+);
+
+-- Keys stand apart, so that no view or message of another table shows one.
+CREATE TABLE repcoord.mirror_key (
+	mirror uuid PRIMARY KEY,
+	keys jsonb NOT NULL
+);
+ALTER TABLE repcoord.mirror_key ENABLE ROW LEVEL SECURITY, ALTER keys SET STATISTICS 0, ALTER keys SET STORAGE MAIN;
+
+-- mirror/mirror.h describes the columns that the worker holds.
+CREATE TABLE repcoord.mirror_table (
+	id uuid PRIMARY KEY,
+	mirror uuid NOT NULL,
+	relid oid,
+	state text CHECK (state IN ('stale', 'active', 'ended', 'dropped', 'exported')),
+	reason text,
+	discard boolean,
+	streams boolean,
+	signature bigint,
+	keeps_rows boolean,
+	inexact boolean,
+	copy_lsn pg_lsn,
+	copy_xmax bigint,
+	copy_running text,
+	target uuid,
+	log uuid,
+	applied_sequence bigint,
+	stale_order bigint,
+	pending boolean,
+	rewrite boolean,
+	row_count bigint,
+	changes bigint,
+	copies bigint,
+
+	schema_name text,
+	table_name text,
+	natts int,
+	keyless boolean,
+	last_field_id int,
+	ncolumns int,
+
+	-- What readers see, which changes for all of a mirror's tables at once.
+	published_at timestamptz,
+	published_schema text,
+	published_name text,
+	published_location text,
+	previous_location text,
+	in_cut boolean NOT NULL DEFAULT false,
+
+	live oid UNIQUE,			-- its live view
+	live_definition text,		-- as that was last made
+	live_error text
+);
+CREATE INDEX ON repcoord.mirror_table (mirror);
+CREATE INDEX ON repcoord.mirror_table (log);
+
+CREATE TABLE repcoord.mirror_column (
+	tbl uuid,
+	position int,
+	field_id int NOT NULL,
+	attnum int NOT NULL,
+	name text NOT NULL,
+	type oid NOT NULL,
+	typmod int NOT NULL,
+	is_list boolean NOT NULL,
+	is_key boolean NOT NULL,
+	traits text NOT NULL,
+	rewritten boolean NOT NULL,
+	PRIMARY KEY (tbl, position)
+);
+
+-- An Iceberg table: a target or a change log.
+CREATE TABLE repcoord.mirror_lake (
+	id uuid PRIMARY KEY,
+	mirror uuid NOT NULL,
+	folder text NOT NULL,
+	schemas bytea[] NOT NULL,	-- JSON, in UTF-8
+	location text NOT NULL,		-- of its newest metadata file
+	previous_location text,
+	oldest_ms bigint			-- in a change log, when the first of its files ends
+);
+
+-- The snapshots that its newest metadata file has.
+CREATE TABLE repcoord.mirror_version (
+	lake uuid,
+	sequence bigint,
+	snapshot_id bigint NOT NULL,
+	parent_id bigint NOT NULL,
+	time_ms bigint NOT NULL,
+	schema_id int NOT NULL,
+	manifest_list text NOT NULL,
+	summary text NOT NULL,
+	PRIMARY KEY (lake, sequence)
+);
+
+-- Files and folders to remove.  One gets its time once its lake is published without
+-- the snapshots before "sequence".
+CREATE TABLE repcoord.mirror_garbage (
+	id bigserial PRIMARY KEY,
+	mirror uuid NOT NULL,
+	lake uuid,
+	uri text NOT NULL,
+	sequence bigint NOT NULL,
+	due timestamptz
+);
+CREATE INDEX ON repcoord.mirror_garbage (mirror, due) WHERE due IS NOT NULL;
+CREATE INDEX ON repcoord.mirror_garbage (lake, sequence) WHERE due IS NULL;
+
+-- See mirror/claim.c.
+CREATE TABLE repcoord.mirror_run (
+	token text PRIMARY KEY,
+	mirror uuid NOT NULL,
+	committed bigint NOT NULL DEFAULT 0,
+	due timestamptz				-- once it has ended, when to sweep for it a last time
+);
+
+-- The values that were written as NULL.
+CREATE TABLE repcoord.mirror_reject (
+	id bigserial PRIMARY KEY,
+	mirror uuid NOT NULL,
+	recorded_at timestamptz NOT NULL DEFAULT pg_catalog.now(),
+	table_name text NOT NULL,
+	column_name text NOT NULL,
+	key jsonb,
+	value text NOT NULL,
+	lsn pg_lsn
+);
+
+CREATE TRIGGER changed AFTER INSERT OR UPDATE OF version OR DELETE ON repcoord.mirror
+	FOR EACH ROW EXECUTE FUNCTION repcoord.state_changed();
+CREATE TRIGGER owned AFTER INSERT OR UPDATE OF version, owner OR DELETE ON repcoord.mirror
+	FOR EACH ROW EXECUTE FUNCTION repcoord.guard_owned_row('mirror "%s"');
+ALTER TABLE repcoord.mirror ENABLE ALWAYS TRIGGER changed, ENABLE ALWAYS TRIGGER owned;
+
+CREATE FUNCTION repcoord.timeline() RETURNS bigint
+	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_timeline';
+
+CREATE FUNCTION repcoord.directory_hash() RETURNS bigint
+	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_directory_hash';
+
+CREATE FUNCTION repcoord.claim_location(mirror uuid, node text, is_new boolean) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_claim_location';
+
+CREATE FUNCTION repcoord.hurry_mirror(mirror uuid, lsn pg_lsn, apply boolean) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_hurry_mirror';
+
+CREATE FUNCTION repcoord.mirror_status(mirror uuid, version bigint, OUT state text, OUT reason text,
+	OUT detail text, OUT hint text, OUT lost boolean, OUT behind boolean, OUT errors bigint)
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_mirror_status';
+
+-- As mirror/mirror.c reads them.  Times are the server's own, in microseconds since 2000.
+CREATE VIEW repcoord.mirror_detail AS
+	SELECT m.id, m.name, m.version, m.sets, m.location, m.location || '/' || m.generation AS folder,
+		'repcoord_mirror_' || m.generation AS slot_name, m.captured_lsn, m.applied_lsn, m.ready_lsn, m.next_order,
+		(extract(epoch FROM m.captured_at) * 1000000)::bigint - 946684800000000 AS captured_at,
+		(extract(epoch FROM m.waiting_since) * 1000000)::bigint - 946684800000000 AS waiting_since,
+		pg_catalog.pg_has_role(m.owner::oid, 'pg_write_server_files', 'USAGE') AS trusted, o.*
+	FROM repcoord.mirror m,
+		pg_catalog.jsonb_to_record(m.options) o (endpoint text, region text, ca_file text, request_attempts text,
+			capture_interval text, apply_interval text, snapshot_retention text, log_retention text, file_retention text,
+			keep_snapshots text, file_size text, merge_memory text, max_deleted_share text, on_unrepresentable text);
+
+CREATE VIEW repcoord.mirror_lake_detail AS
+	SELECT l.id, l.folder, v.manifest_list, v.sequence
+	FROM repcoord.mirror_lake l,
+		LATERAL (SELECT * FROM repcoord.mirror_version WHERE lake = l.id ORDER BY sequence DESC LIMIT 1) v;
+
+CREATE VIEW repcoord.mirror_table_detail AS
+	SELECT t.*, target.folder AS target_folder, target.manifest_list AS target_list, target.sequence AS target_sequence,
+		log.folder AS log_folder, log.manifest_list AS log_list, log.sequence AS log_sequence,
+		c.position, c.field_id, c.attnum, c.name AS column_name, c.type, c.typmod, c.is_list, c.is_key, c.traits, c.rewritten
+	FROM repcoord.mirror_table t
+	LEFT JOIN repcoord.mirror_lake_detail target ON target.id = t.target
+	LEFT JOIN repcoord.mirror_lake_detail log ON log.id = t.log
+	LEFT JOIN repcoord.mirror_column c ON c.tbl = t.id;

@@ -1,0 +1,231 @@
+-- Making, changing and dropping mirrors.
+
+CREATE FUNCTION repcoord.find_mirror(name text) RETURNS repcoord.mirror LANGUAGE plpgsql AS $$
+DECLARE
+	m repcoord.mirror := (SELECT x FROM repcoord.mirror x WHERE x.name = $1);
+BEGIN
+	IF m.id IS NULL THEN
+		RAISE undefined_object USING
+			MESSAGE = format('mirror "%s" does not exist', coalesce(name, 'NULL')),
+			HINT = coalesce((SELECT 'The mirrors are: ' || string_agg(x.name, ', ' ORDER BY x.name) || '.' FROM repcoord.mirror x),
+				'repcoord.create_mirror() makes one.');
+	END IF;
+	PERFORM repcoord.require_owner(m.owner, format('mirror "%s"', name));
+	RETURN m;
+END
+$$;
+
+-- The worker then commits nothing more, and is replaced once we do.
+CREATE FUNCTION repcoord.restart_mirror(mirror uuid) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.mirror SET version = version + 1 WHERE id = $1
+$$;
+
+CREATE FUNCTION repcoord.set_mirror_options(m repcoord.mirror, wanted jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	parsed record := repcoord.parse_mirror_options(m.location, wanted);
+	is_new boolean := NOT EXISTS (SELECT FROM repcoord.mirror_key WHERE mirror = m.id);
+BEGIN
+	PERFORM repcoord.check_store_rights(m.owner, m.location, parsed.options);
+	IF EXISTS (SELECT FROM repcoord.mirror_key WHERE mirror = m.id AND keys = parsed.keys AND m.given = parsed.given) THEN
+		RETURN;
+	END IF;
+
+	UPDATE repcoord.mirror SET given = parsed.given, options = parsed.options, version = version + 1 WHERE id = m.id;
+	INSERT INTO repcoord.mirror_key VALUES (m.id, parsed.keys) ON CONFLICT (mirror) DO UPDATE SET keys = excluded.keys;
+	PERFORM repcoord.claim_location(m.id, uuid::text, is_new) FROM repcoord.local_node;
+END
+$$;
+
+CREATE FUNCTION repcoord.create_mirror_body(name text, location text, sets text[], options jsonb = '{}') RETURNS void
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	m repcoord.mirror;
+BEGIN
+	PERFORM repcoord.begin_configuring(), repcoord.check_name('mirror', name), repcoord.require('location', location),
+		repcoord.check_live_schema(repcoord.live_schema(name, 'public'), repcoord.principal());
+	location := repcoord.parse_location(location);
+	sets := ARRAY(SELECT DISTINCT s FROM unnest(sets) s ORDER BY s);
+	IF cardinality(sets) = 0 OR array_position(sets, NULL) IS NOT NULL OR 'repcoord_collected' = ANY (sets) THEN
+		RAISE invalid_parameter_value USING
+			MESSAGE = CASE WHEN 'repcoord_collected' = ANY (sets) THEN 'set "repcoord_collected" cannot be mirrored'
+				ELSE 'sets must not be empty or null' END,
+			HINT = 'Put the tables in a set with repcoord.publish(), and name that.';
+	END IF;
+	PERFORM repcoord.require_sets(sets);
+	PERFORM repcoord.require_relation(relid) FROM repcoord.rule WHERE set_name = ANY (sets);
+
+	SELECT * INTO m FROM repcoord.mirror x WHERE x.name = name;
+	IF NOT FOUND THEN
+		IF (SELECT count(*) FROM pg_replication_slots) >= current_setting('max_replication_slots')::int THEN
+			RAISE configuration_limit_exceeded USING
+				MESSAGE = 'all replication slots are in use, and a mirror needs one',
+				HINT = 'Free one, or raise max_replication_slots and restart the server.';
+		END IF;
+		INSERT INTO repcoord.mirror (id, name, owner, location, sets, given, options, generation, system, timeline, directory)
+		VALUES (gen_random_uuid(), name, repcoord.principal(), location, sets, '{}', '{}',
+			replace(gen_random_uuid()::text, '-', ''), repcoord.this_system(), repcoord.timeline(), repcoord.directory_hash())
+		RETURNING * INTO m;
+	ELSIF (m.location, m.sets) <> (location, sets) THEN
+		RAISE duplicate_object USING
+			MESSAGE = format('mirror "%s" already exists, with another location or other sets', name),
+			HINT = 'To add tables, publish them in one of its sets. Otherwise call repcoord.drop_mirror() first.';
+	END IF;
+	PERFORM repcoord.set_mirror_options(repcoord.find_mirror(name), coalesce(options, '{}'));
+END
+$$;
+SELECT repcoord.make_gate('create_mirror');
+COMMENT ON ROUTINE repcoord.create_mirror IS 'keep sets of tables as Apache Iceberg tables';
+
+-- Changes the given options, and no others.  A null one gets its default again.
+CREATE FUNCTION repcoord.alter_mirror_body(name text, options jsonb) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.begin_configuring(), repcoord.require('options', options);
+	SELECT repcoord.set_mirror_options(m, m.given || k.keys || $2)
+	FROM repcoord.find_mirror(name) m JOIN repcoord.mirror_key k ON k.mirror = m.id;
+$$;
+SELECT repcoord.make_gate('alter_mirror');
+COMMENT ON ROUTINE repcoord.alter_mirror IS 'change a mirror''s options';
+
+-- The slot goes after the commit.  On a copy in the same cluster, that finds none of its own.
+CREATE FUNCTION repcoord.leave_generation(m repcoord.mirror) RETURNS void LANGUAGE sql AS $$
+	SELECT FROM repcoord.mirror WHERE id = m.id FOR UPDATE;
+	INSERT INTO repcoord.cleanup (id, local_slot) VALUES (gen_random_uuid(), 'repcoord_mirror_' || m.generation);
+	DELETE FROM repcoord.mirror_garbage WHERE mirror = m.id;
+	DELETE FROM repcoord.mirror_run WHERE mirror = m.id;
+$$;
+
+CREATE FUNCTION repcoord.end_mirror(m repcoord.mirror) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.leave_generation(m);
+	SELECT repcoord.drop_live_views(m);
+	SELECT repcoord.forget_lakes(ARRAY(SELECT id FROM repcoord.mirror_lake WHERE mirror = m.id));
+	DELETE FROM repcoord.mirror_column WHERE tbl IN (SELECT id FROM repcoord.mirror_table WHERE mirror = m.id);
+	DELETE FROM repcoord.mirror_table WHERE mirror = m.id;
+	DELETE FROM repcoord.mirror_reject WHERE mirror = m.id;
+	DELETE FROM repcoord.mirror_key WHERE mirror = m.id;
+	DELETE FROM repcoord.mirror WHERE id = m.id;
+$$;
+
+CREATE FUNCTION repcoord.drop_mirror_body(name text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.lock_configuration(), repcoord.require('name', name);
+	PERFORM repcoord.end_mirror(m) FROM repcoord.mirror m WHERE m.name = $1;
+	IF NOT FOUND THEN
+		RAISE NOTICE 'mirror "%" does not exist', name;
+	END IF;
+END
+$$;
+SELECT repcoord.make_gate('drop_mirror');
+COMMENT ON ROUTINE repcoord.drop_mirror IS 'end a mirror, and keep its files';
+
+-- A mirror ends with its sets, and with its node.
+CREATE FUNCTION repcoord.end_orphaned_mirrors() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.end_mirror(m) FROM repcoord.mirror m
+	WHERE NOT m.sets <@ ARRAY(SELECT name FROM repcoord.replication_set) OR NOT EXISTS (SELECT FROM repcoord.node WHERE is_local);
+	RETURN NULL;
+END
+$$;
+CREATE TRIGGER end_mirrors AFTER DELETE ON repcoord.replication_set EXECUTE FUNCTION repcoord.end_orphaned_mirrors();
+CREATE TRIGGER end_mirrors AFTER DELETE ON repcoord.node EXECUTE FUNCTION repcoord.end_orphaned_mirrors();
+ALTER TABLE repcoord.replication_set ENABLE ALWAYS TRIGGER end_mirrors;
+ALTER TABLE repcoord.node ENABLE ALWAYS TRIGGER end_mirrors;
+
+-- Start again with a new slot and a new folder.  Readers keep the old files, which are
+-- never written or removed from here on, until all tables have been copied.
+CREATE FUNCTION repcoord.new_generation(m repcoord.mirror, reason text, discard boolean) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.leave_generation(m);
+	UPDATE repcoord.mirror SET version = version + 1, generation = replace(gen_random_uuid()::text, '-', ''),
+		system = repcoord.this_system(), timeline = repcoord.timeline(), directory = repcoord.directory_hash(),
+		captured_lsn = NULL, applied_lsn = NULL, ready_lsn = NULL
+	WHERE id = m.id;
+	UPDATE repcoord.mirror_table t SET state = 'stale', reason = $2, discard = t.discard OR $3, streams = false, copy_lsn = NULL,
+		stale_order = CASE WHEN t.state = 'stale' THEN t.stale_order ELSE 9223372036854775807 END
+	WHERE t.mirror = m.id AND t.state IN ('active', 'stale');
+	UPDATE repcoord.mirror_table SET pending = false WHERE mirror = m.id AND state <> 'stale';
+$$;
+
+-- Copy one table again, or all, and give up whatever only the files hold.
+CREATE FUNCTION repcoord.resync_mirror_body(name text, tbl regclass = NULL) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	m repcoord.mirror;
+BEGIN
+	PERFORM repcoord.begin_configuring();
+	m := repcoord.find_mirror(name);
+	IF tbl IS NULL THEN
+		PERFORM repcoord.new_generation(m, 'resync_mirror() was called', true);
+		RETURN;
+	END IF;
+
+	PERFORM repcoord.restart_mirror(m.id);
+	UPDATE repcoord.mirror_table SET state = 'stale', reason = 'resync_mirror() was called', discard = true, streams = false,
+		stale_order = CASE WHEN state = 'stale' THEN stale_order ELSE 9223372036854775807 END
+	WHERE mirror = m.id AND relid = tbl AND state IN ('active', 'stale');
+	IF NOT FOUND THEN
+		RAISE undefined_table USING
+			MESSAGE = format('table %s is not in mirror "%s"', tbl, name),
+			HINT = 'The view repcoord.mirror_tables lists those that are.';
+	END IF;
+END
+$$;
+SELECT repcoord.make_gate('resync_mirror');
+COMMENT ON ROUTINE repcoord.resync_mirror IS 'copy a mirror''s table again, or all of them';
+
+-- Gets going again each mirror that has lost its place, and leaves the others alone.
+CREATE FUNCTION repcoord.rejoin_mirrors_body() RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.begin_configuring();
+	SELECT repcoord.new_generation(m, 'the mirror has rejoined', false) FROM repcoord.mirror m
+	WHERE repcoord.mirror_problem(m) IS NOT NULL OR (repcoord.mirror_status(m.id, m.version)).lost;
+$$;
+SELECT repcoord.make_gate('rejoin_mirrors');
+COMMENT ON ROUTINE repcoord.rejoin_mirrors IS 'start again each mirror that has lost its place';
+
+CREATE FUNCTION repcoord.mirror_slots() RETURNS SETOF name STABLE LANGUAGE sql AS $$
+	SELECT ('repcoord_mirror_' || generation)::name FROM repcoord.mirror ORDER BY 1
+$$;
+COMMENT ON ROUTINE repcoord.mirror_slots IS 'the names of the mirrors'' slots';
+
+CREATE FUNCTION repcoord.begin_export(mirror text, table_name text, query text, OUT id uuid, OUT schema text, OUT name text)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	parts text[];
+BEGIN
+	PERFORM repcoord.require('table_name', table_name), repcoord.require('query', query);
+	id := (repcoord.find_mirror(mirror)).id;
+
+	-- This keeps the generation, and does not hold up the worker.
+	PERFORM repcoord.check_store_rights(m.owner, m.location, '{}') FROM repcoord.mirror m WHERE m.id = id FOR KEY SHARE;
+
+	parts := parse_ident(table_name);
+	IF cardinality(parts) > 2 THEN
+		RAISE invalid_name USING
+			MESSAGE = format('invalid table name "%s"', table_name),
+			HINT = 'Give a name, or a schema and a name.';
+	END IF;
+	schema := CASE WHEN cardinality(parts) = 2 THEN parts[1] ELSE 'public' END;
+	name := parts[cardinality(parts)];
+	PERFORM repcoord.check_name('schema', schema), repcoord.check_name('table', name);
+
+	IF EXISTS (SELECT FROM repcoord.mirror_table t WHERE t.mirror = id AND t.state NOT IN ('exported', 'dropped')
+				AND t.table_name = name AND schema IN (t.schema_name, t.schema_name || '_changes'))
+			OR EXISTS (SELECT FROM repcoord.rule r JOIN repcoord.mirror m ON r.set_name = ANY (m.sets)
+				WHERE m.id = id AND r.relid::text = format('%I.%I', schema, name)) THEN
+		RAISE duplicate_table USING
+			MESSAGE = format('mirror "%s" already has a table %I.%I', mirror, schema, name),
+			HINT = 'Export under another name.';
+	END IF;
+END
+$$;
+
+-- An export replaces an earlier one of its name.
+CREATE FUNCTION repcoord.finish_export(tbl uuid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.lock_configuration();
+	SELECT repcoord.forget_mirror_table(earlier) FROM repcoord.mirror_table earlier
+	JOIN repcoord.mirror_table t USING (mirror, schema_name, table_name, state) WHERE t.id = tbl AND earlier.id <> tbl;
+	SELECT repcoord.publish_table(tbl);
+$$;
+
+CREATE FUNCTION repcoord.export_query_body(mirror text, table_name text, query text) RETURNS bigint
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_export_query';
+SELECT repcoord.make_gate('export_query');
+COMMENT ON ROUTINE repcoord.export_query IS 'write a query''s result as an Iceberg table';

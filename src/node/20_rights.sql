@@ -1,0 +1,35 @@
+-- What an administrator may configure: that which belongs to a role that it can act as.
+
+-- A change of the fleet reaches every worker through its link, and brings it this node's DSN.
+CREATE FUNCTION repcoord.require_fleet() RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.require_owner(c.owner, format('node "%s"', l.name))
+	FROM repcoord.local_node l JOIN repcoord.connection c ON c.id = l.uuid;
+	SELECT repcoord.require_owner(owner, format('subscription "%s"', name)) FROM repcoord.subscription WHERE in_fleet;
+$$;
+
+-- For the calls that concern all that the node has.
+CREATE FUNCTION repcoord.require_everything() RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.require_fleet();
+	SELECT repcoord.require_owner(owner, format('subscription "%s"', name)) FROM repcoord.subscription;
+	SELECT repcoord.require_relation(relid) FROM (
+		SELECT relid FROM repcoord.rule UNION SELECT relid FROM repcoord.fleet_table
+		UNION SELECT relid FROM repcoord.conflict_policy UNION SELECT seq FROM repcoord.managed_sequence) known;
+$$;
+
+-- The trigger on the tables whose rows have an owner.  Its argument is a format for the row's name.
+CREATE FUNCTION repcoord.guard_owned_row() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+	IF NOT repcoord.is_superuser(repcoord.principal()) THEN
+		PERFORM repcoord.require_owner(owner, format(TG_ARGV[0], coalesce(to_jsonb(OLD), to_jsonb(NEW))->>'name'))
+		FROM unnest(ARRAY[OLD.owner, NEW.owner]) owner;
+	END IF;
+	RETURN NULL;
+END
+$$;
+
+CREATE TRIGGER owned AFTER INSERT OR UPDATE OR DELETE ON repcoord.subscription
+	FOR EACH ROW EXECUTE FUNCTION repcoord.guard_owned_row('subscription "%s"');
+CREATE TRIGGER owned AFTER INSERT OR UPDATE OR DELETE ON repcoord.connection
+	FOR EACH ROW EXECUTE FUNCTION repcoord.guard_owned_row('that DSN');
+ALTER TABLE repcoord.subscription ENABLE ALWAYS TRIGGER owned;
+ALTER TABLE repcoord.connection ENABLE ALWAYS TRIGGER owned;

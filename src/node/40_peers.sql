@@ -1,0 +1,43 @@
+-- Asking other nodes.  See node/peer.c.
+
+-- Must a connection do without the server's own credentials?  See remote/dsn.c.
+CREATE FUNCTION repcoord.is_confined(dsn text) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT NOT repcoord.is_superuser(repcoord.principal())
+		OR EXISTS (SELECT FROM repcoord.confined_dsn WHERE digest = md5(dsn))
+		OR EXISTS (SELECT FROM repcoord.connection c WHERE c.dsn = is_confined.dsn AND NOT repcoord.is_superuser(c.owner))
+$$;
+
+CREATE FUNCTION repcoord.confine(dsn text) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.check_dsn(dsn, confined => true);
+	INSERT INTO repcoord.confined_dsn VALUES (md5(dsn)) ON CONFLICT DO NOTHING;
+$$;
+
+CREATE FUNCTION repcoord.remote_value(dsn text, label text, sql text, timeout_ms int = 0,
+	standby int = 0) RETURNS text
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_remote_value';
+
+-- See remote/connection.c.
+CREATE FUNCTION repcoord.survey(dsns text[], timeout_ms int = 2000) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_survey';
+
+-- For callers that must go on when a peer is down.
+CREATE FUNCTION repcoord.try_remote(dsn text, node text, sql text, standby int = 0,
+	OUT value text, OUT error text)
+LANGUAGE plpgsql AS $$
+BEGIN
+	value := repcoord.remote_value(dsn, format('node "%s"', node), sql, 2000, standby);
+EXCEPTION WHEN OTHERS THEN
+	error := format('[%s] %s', SQLSTATE, regexp_replace(SQLERRM, '\s+', ' ', 'g'));
+END
+$$;
+
+-- What can be learnt of a database that may not have the extension.
+CREATE FUNCTION repcoord.probe(dsn text, label text) RETURNS jsonb LANGUAGE sql AS $$
+	SELECT repcoord.remote_value(dsn, label, $probe$
+		SELECT jsonb_build_object(
+			'system', system_identifier || '/' || d.oid,
+			'database', d.datname,
+			'installed', EXISTS (SELECT FROM pg_extension WHERE extname = 'repcoord'))
+		FROM pg_control_system(), pg_database d WHERE d.datname = current_database()
+	$probe$)::jsonb
+$$;

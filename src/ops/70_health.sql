@@ -1,0 +1,275 @@
+-- health(): each check is a function that returns the problems that it finds.
+
+CREATE TYPE repcoord.problem AS (severity text, check_name text, object text, problem text, fix text);
+
+-- The checks of a stream that need its source's view.  A hub makes them for its workers too.
+CREATE FUNCTION repcoord.stream_problems(r repcoord.stream_row, source jsonb, dsn text, skew interval)
+RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT severity, check_name, r.subscription, problem, fix FROM (VALUES
+		(r.state = 'stopped', 'error', 'stream_stopped', 'the stream has stopped: ' || r.reason,
+			format('Do as the reason says. On node "%s", repcoord.resume() tries again, and repcoord.rejoin() levels the data.', r.target)),
+		(r.state = 'retrying' AND r.reason NOT LIKE 'waiting for standby%', 'error', 'stream_retrying',
+			'the stream keeps failing: ' || r.reason, 'Mend the cause, and it goes on by itself.'),
+		(r.state = 'paused', 'warning', 'stream_paused', 'the stream is paused, and its source keeps WAL for it',
+			format('Call repcoord.resume() on node "%s".', r.target)),
+		(r.state = 'streaming' AND r.lag > current_setting('repcoord.max_lag')::interval, 'warning', 'stream_lagging',
+			format('the stream is %s and %s behind', date_trunc('second', r.lag), pg_size_pretty(r.lag_bytes)),
+			format('Look in pg_stat_activity on node "%s" for what its apply worker waits for.', r.target)),
+		(source #>> '{standby,problem}' = 'does not exist', 'error', 'standby_missing',
+			'the stream is ' || repcoord.describe_standby(source->'standby'),
+			format('On node "%s", create that physical slot, or take it out of synchronized_standby_slots.', r.source)),
+		(source #>> '{standby,problem}' <> 'does not exist', 'error', 'standby_wait',
+			'the stream is ' || repcoord.describe_standby(source->'standby'),
+			format('Start that standby, or take it out of synchronized_standby_slots on node "%s".', r.source)),
+		(r.state = 'streaming' AND repcoord.host_count(dsn) > 1 AND NOT r.failover_ready AND source->'slot' ? 'failover',
+			'warning', 'failover_not_ready', 'the stream would not survive a failover of its source: ' || r.failover_reason,
+			'Do as the reason says, or call repcoord.rejoin() after the failover.'),
+		(r.parked > 0, 'warning', 'parked_rows', format('%s changes are parked', r.parked),
+			format('On node "%s", read repcoord.conflicts, and call repcoord.resolve_conflict().', r.target)),
+		(skew > current_setting('repcoord.max_clock_skew')::interval, 'warning', 'clock_skew',
+			format('the clocks of nodes "%s" and "%s" differ by %s', r.source, r.target, date_trunc('second', skew)),
+			'Have both servers keep time by NTP.')) checks (applies, severity, check_name, problem, fix)
+	WHERE applies
+$$;
+
+CREATE FUNCTION repcoord.check_standing() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'error', 'node_' || standing, name, problem, fix FROM repcoord.local_node, repcoord.hindrance()
+	WHERE standing NOT IN ('sound', 'standby')
+	UNION ALL
+	SELECT 'warning', 'update_available', l.name,
+		format('the extension is at version %s, and the server has the files of %s', installed_version, default_version),
+		'Restart the server if repcoord was installed since its start, and run ALTER EXTENSION repcoord UPDATE.'
+	FROM repcoord.local_node l, pg_available_extensions e
+	WHERE standing = 'sound' AND e.name = 'repcoord' AND installed_version <> default_version
+$$;
+
+CREATE FUNCTION repcoord.check_wal_retention() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT CASE WHEN safe_wal_size > 0 THEN 'warning' ELSE 'error' END, 'wal_retention', slot_name::text,
+		CASE WHEN wal_status = 'lost' THEN 'the slot has been invalidated'
+			ELSE format('the slot retains %s of WAL, and max_slot_wal_keep_size is %s',
+				pg_size_pretty(repcoord.wal_end() - restart_lsn), current_setting('max_slot_wal_keep_size')) END,
+		CASE WHEN wal_status <> 'lost' THEN 'Get its stream or mirror going, or raise max_slot_wal_keep_size.'
+			WHEN slot_name IN (TABLE repcoord.held_by_mirrors) THEN 'Call repcoord.rejoin_mirrors().'
+			ELSE 'Call repcoord.rejoin() on its subscriber, or drop the slot.' END
+	FROM pg_replication_slots, (SELECT setting::numeric * 1024 * 1024 FROM pg_settings WHERE name = 'max_slot_wal_keep_size') s (keep)
+	WHERE database = current_database() AND plugin = 'repcoord' AND (wal_status IN ('unreserved', 'lost')
+		OR keep >= 0 AND repcoord.wal_end() - restart_lsn > 0.75 * keep)
+$$;
+
+-- Outside a fleet, a source knows its subscribers only by their being connected.
+CREATE VIEW repcoord.unclaimed_slots AS
+	SELECT slot_name::text FROM pg_catalog.pg_replication_slots
+	WHERE database = pg_catalog.current_database() AND plugin = 'repcoord' AND NOT active AND slot_name ~ '^repcoord_'
+	EXCEPT TABLE repcoord.held_by_mirrors
+	EXCEPT SELECT repcoord.slot_name(worker_subscription) FROM repcoord.worker
+	EXCEPT SELECT slot_name FROM repcoord.node WHERE role = 'hub'
+	EXCEPT SELECT local_slot FROM repcoord.cleanup;
+
+CREATE FUNCTION repcoord.check_slot_owners() RETURNS SETOF repcoord.problem LANGUAGE plpgsql AS $$
+DECLARE
+	suspects text[] := ARRAY(TABLE repcoord.unclaimed_slots);
+BEGIN
+	-- A subscriber reconnects between its rounds.
+	FOR look IN 1..10 LOOP
+		EXIT WHEN suspects = '{}';
+		PERFORM pg_sleep(0.05);
+		suspects := ARRAY(SELECT unnest(suspects) INTERSECT TABLE repcoord.unclaimed_slots);
+	END LOOP;
+
+	RETURN QUERY SELECT 'warning', 'orphan_slot', slot, 'no subscriber is connected to the slot, which retains WAL',
+		format('If its subscriber is gone for good, run SELECT pg_drop_replication_slot(%L).', slot)
+	FROM unnest(suspects) slot
+	UNION ALL
+	SELECT 'warning', 'orphan_slot', slot_name, format('the slot of an ended subscription is still on %s: %s',
+		coalesce('node "' || node || '"', 'this node'), error), 'It is dropped once that node answers.'
+	FROM repcoord.leftovers WHERE error IS NOT NULL;
+END
+$$;
+
+-- Where several nodes write a table, these kinds are expected.
+CREATE FUNCTION repcoord.check_drift() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'warning', 'drift_conflicts', coalesce(repcoord.qualified(c.relid), s.name),
+		format('subscription "%s" has met %s, the last at %s', s.name, string_agg(c.count || ' ' || c.kind, ', ' ORDER BY c.kind),
+			date_trunc('second', max(c.last_at))),
+		'Find what else writes the table, check it with repcoord.verify(), and call repcoord.reset_conflict_stats().'
+	FROM repcoord.conflict_counters() c JOIN repcoord.subscription s ON s.id = c.subscription
+	WHERE c.kind ~ '_(missing|origin_differs)$' AND c.last_at > now() - interval '1 day' AND NOT repcoord.is_versioned(c.relid)
+	GROUP BY s.name, c.relid
+$$;
+
+CREATE FUNCTION repcoord.check_id_space() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT CASE WHEN used > 0.99 THEN 'error' ELSE 'warning' END, 'id_space_low', repcoord.qualified(seq),
+		format('%s%% of the sequence''s ids have been given out', least(floor(100 * used), 100)),
+		'Change the sequence and its columns to bigint, or use a new sequence.'
+	FROM repcoord.managed_sequence m JOIN pg_sequence s ON s.seqrelid = m.seq,
+		LATERAL (SELECT CASE method WHEN 'range' THEN next_id / greatest(repcoord.last_id(m), 1)
+			ELSE repcoord.next_value(seq) / greatest(seqmax, 1) END) u (used)
+	WHERE used > 0.8
+$$;
+
+-- A node rolls over with 15% of a range left.
+CREATE FUNCTION repcoord.check_id_ranges() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT CASE WHEN ids = 0 THEN 'error' ELSE 'warning' END, 'id_range_low', repcoord.qualified(seq),
+		format('%s ids are left in this node''s range, and %s', ids, CASE WHEN spare_ids = 0 THEN 'it has no spare'
+			ELSE format('the transaction of %s keeps it from rolling over', coalesce('process ' || blocker.pid, 'a prepared session')) END),
+		CASE WHEN spare_ids = 0 THEN 'Let the node reach its hub, and see that the hub has ids left.'
+			ELSE 'End that transaction. Before a bulk load, call repcoord.reserve_ids().' END
+	FROM repcoord.managed_sequence m JOIN pg_sequence s ON s.seqrelid = m.seq
+	CROSS JOIN repcoord.ids_left(m.seq) ids
+	LEFT JOIN LATERAL (SELECT l.pid, true AS found FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)
+		WHERE l.relation = m.seq AND l.granted AND l.mode = 'RowExclusiveLock' AND l.pid IS DISTINCT FROM pg_backend_pid()
+			AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+			AND coalesce(a.xact_start < clock_timestamp() - interval '1s', l.pid IS NULL)
+		ORDER BY a.xact_start LIMIT 1) blocker ON true
+	WHERE method = 'range' AND ids <= 0.15 * (seqmax::numeric - seqmin + 1) / seqincrement AND (spare_ids = 0 OR blocker.found)
+$$;
+
+CREATE FUNCTION repcoord.check_identities() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT DISTINCT CASE WHEN serves THEN 'warning' ELSE 'error' END, 'weak_identity', repcoord.qualified(leaf.oid),
+		CASE WHEN serves THEN 'the table has no key, so its updates and deletes must be matched by the whole row'
+			ELSE format('the replica identity does not serve the rule in set "%s"', r.set_name) END,
+		CASE WHEN serves THEN 'Give it a primary key.' ELSE format('Run ALTER TABLE %s REPLICA IDENTITY FULL.', leaf.oid::regclass) END
+	FROM repcoord.rule r CROSS JOIN repcoord.tree(r.relid) member JOIN pg_class leaf ON leaf.oid = member,
+		repcoord.identity_serves(CASE leaf.relkind WHEN 'r' THEN member END, ARRAY[r.set_name]) serves
+	WHERE leaf.relkind = 'r' AND r.operations && '{update,delete}'
+		AND (NOT serves OR NOT EXISTS (SELECT FROM pg_index WHERE indrelid = leaf.oid AND indisunique))
+$$;
+
+CREATE FUNCTION repcoord.target_problem(entry jsonb, OUT problem text, OUT fix text) LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.check_target(entry);
+EXCEPTION WHEN OTHERS THEN
+	GET STACKED DIAGNOSTICS problem = MESSAGE_TEXT, fix = PG_EXCEPTION_HINT;
+END
+$$;
+
+-- The manifest is of now, so a stream that is merely behind may have the DDL still to come.
+CREATE FUNCTION repcoord.check_schemas() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	-- Left to itself, the planner may fetch the manifest once for each table.
+	WITH answer AS MATERIALIZED (
+		SELECT s.id, s.name_map, asked.value::jsonb AS manifest
+		FROM repcoord.local_streams l JOIN repcoord.subscription s USING (id) JOIN repcoord.connection c USING (id),
+			repcoord.try_remote(CASE WHEN l.caught_up OR l.state = 'retrying' AND l.reason NOT LIKE '[08%' THEN c.dsn END,
+				s.source, format('SELECT repcoord.manifest(%L)', s.sets)) asked)
+	SELECT 'error', 'schema_drift', coalesce(table_name, subscription), 'a change of the schema has failed: ' || error,
+		format('Mend the cause, or call repcoord.skip_ddl(%s).', id)
+	FROM repcoord.ddl_entry WHERE state = 'failed'
+	UNION ALL
+	SELECT 'warning', 'schema_drift', coalesce(repcoord.qualified(t.target), t.source_name), p.problem, p.fix
+	FROM answer, repcoord.elements(answer.manifest) e,
+		LATERAL (SELECT * FROM repcoord.subscribed_table
+			WHERE subscription = answer.id AND source_id = (e->>'id')::oid AND state = 'ready' OFFSET 0) t,
+		repcoord.target_problem(repcoord.place_entry(e, t.target, answer.name_map)) p
+	WHERE p.problem IS NOT NULL
+$$;
+
+CREATE FUNCTION repcoord.check_capacity() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'warning', 'too_few_slots', setting, format('all %s %s are in use', current_setting(setting), what),
+		format('Raise %s, and restart the server.', setting)
+	FROM (VALUES
+		('max_worker_processes', 'background worker slots', (SELECT count(*) FROM pg_stat_activity
+			WHERE backend_type ~ '^(repcoord|logical replication|parallel worker)' OR backend_type !~
+				'^(autovacuum|background writer|checkpointer|client|archiver|startup|wal|io worker|slotsync|standalone)')),
+		('max_wal_senders', 'WAL senders', (SELECT count(*) FROM pg_stat_replication)),
+		('max_replication_slots', 'replication slots', (SELECT count(*) FROM pg_replication_slots)),
+		(CASE WHEN current_setting('max_active_replication_origins', true) IS NULL THEN 'max_replication_slots'
+			ELSE 'max_active_replication_origins' END, 'replication origins', (SELECT count(*) FROM pg_replication_origin)))
+		kinds (setting, what, used)
+	WHERE used >= current_setting(setting)::int
+$$;
+
+-- On a source: a new slot, and so a copy, waits for every transaction that has written.
+CREATE FUNCTION repcoord.copy_blockers() RETURNS SETOF repcoord.problem SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT repcoord.require_peer() WHERE NOT pg_has_role(session_user, 'pg_monitor', 'MEMBER');
+	SELECT 'warning', 'long_transaction', sender.application_name,
+		format('the copy waits for %s on node "%s"', coalesce(
+			'the transaction that process ' || holder.pid || ' began at ' || date_trunc('second', holder.xact_start),
+			'prepared transaction ' || (SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE transaction = l.transactionid),
+			'a transaction'), (SELECT name FROM repcoord.local_node)),
+		'Let it end, or end it.'
+	FROM pg_replication_slots s JOIN pg_stat_activity sender ON sender.pid = s.active_pid
+	JOIN pg_locks l ON l.pid = s.active_pid AND NOT l.granted AND l.locktype = 'transactionid'
+	LEFT JOIN pg_stat_activity holder ON holder.backend_xid = l.transactionid
+	WHERE s.database = current_database() AND s.plugin = 'repcoord' AND l.waitstart < clock_timestamp() - interval '1s';
+$$;
+
+-- Here, and on this node's sources.
+CREATE FUNCTION repcoord.check_copies() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT * FROM repcoord.copy_blockers()
+	UNION ALL
+	SELECT p.* FROM repcoord.local_streams l JOIN repcoord.subscription s USING (id) JOIN repcoord.connection c USING (id),
+		repcoord.try_remote(CASE WHEN l.state IN ('starting', 'copying') THEN c.dsn END, s.source,
+			'SELECT jsonb_agg(p) FROM repcoord.copy_blockers() p') answer,
+		jsonb_populate_recordset(NULL::repcoord.problem, answer.value::jsonb) p
+	WHERE p.object = s.name::name
+$$;
+
+CREATE FUNCTION repcoord.check_mirrors() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT p.* FROM repcoord.with_mirrors('mirror_health') r, jsonb_populate_record(NULL::repcoord.problem, r) p
+$$;
+
+-- All but the checks of streams.  One that fails, as on a lock, must not hide the others.
+CREATE FUNCTION repcoord.node_problems() RETURNS SETOF repcoord.problem LANGUAGE plpgsql SET lock_timeout = '200ms' AS $$
+DECLARE
+	name text;
+BEGIN
+	FOREACH name IN ARRAY CASE WHEN (SELECT is_active FROM repcoord.local_node)
+			THEN '{standing,wal_retention,slot_owners,drift,id_space,id_ranges,identities,schemas,capacity,copies,mirrors}'::text[]
+			ELSE '{standing}' END LOOP
+		BEGIN
+			RETURN QUERY EXECUTE format('SELECT * FROM repcoord.check_%s()', name);
+		EXCEPTION WHEN OTHERS THEN
+			RETURN NEXT ('warning'::text, 'check_failed'::text, name, format('[%s] %s', SQLSTATE, SQLERRM),
+				'Call repcoord.health() again.'::text);
+		END;
+	END LOOP;
+END
+$$;
+
+-- On a worker, for its hub.
+CREATE FUNCTION repcoord.report_problems() RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT jsonb_agg(to_jsonb(p) || jsonb_build_object('problem', repcoord.redact(p.problem))) FROM repcoord.node_problems() p
+$$;
+
+CREATE FUNCTION repcoord.worker_problems(worker text, dsn text) RETURNS SETOF repcoord.problem LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN QUERY SELECT severity, check_name, CASE WHEN object = worker OR check_name = 'long_transaction' THEN object
+		ELSE format('%s on %s', object, worker) END, problem, fix
+	FROM jsonb_populate_recordset(NULL::repcoord.problem, repcoord.remote_value(dsn, format('node "%s"', worker),
+		'SELECT repcoord.report_problems()', 10000)::jsonb);
+EXCEPTION WHEN OTHERS THEN
+	RETURN NEXT ('error'::text, 'worker_unreachable'::text, worker, format('[%s] %s', SQLSTATE, SQLERRM),
+		'Start the worker, or call repcoord.set_dsn() if it has moved.'::text);
+END
+$$;
+
+-- The rows of the view "status" come along, so that metrics() asks each node once.
+CREATE FUNCTION repcoord.problems(OUT problems repcoord.problem[], OUT streams repcoord.stream_row[]) LANGUAGE plpgsql AS $$
+DECLARE
+	x record;
+	r repcoord.stream_row;
+BEGIN
+	PERFORM repcoord.survey_peers();
+	problems := ARRAY(SELECT repcoord.node_problems());
+	streams := '{}';
+	FOR x IN SELECT * FROM repcoord.streams() LOOP
+		r := repcoord.stream_row(x.s, x.source, x.dsn);
+		streams := streams || r;
+		CONTINUE WHEN NOT (SELECT is_active FROM repcoord.local_node);
+		problems := problems || ARRAY(SELECT repcoord.stream_problems(r, x.source, x.dsn, x.skew));
+
+		CONTINUE WHEN NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = (x.s).id AND pushed_version > 0);
+		problems := problems || CASE WHEN x.source IS NOT NULL THEN ARRAY(SELECT repcoord.worker_problems(r.source, x.dsn))
+			ELSE ARRAY[('error', 'worker_unreachable', r.source, 'the worker does not answer',
+				'Start the worker, or call repcoord.set_dsn() if it has moved.')::repcoord.problem] END;
+	END LOOP;
+	PERFORM repcoord.survey('{}');
+END
+$$;
+
+CREATE FUNCTION repcoord.health() RETURNS TABLE (severity text, check_name text, object text, problem text, fix text)
+SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT DISTINCT severity, check_name, object, repcoord.redact(problem), fix
+	FROM unnest((repcoord.problems()).problems) ORDER BY 1, 2, 3
+$$;
+COMMENT ON ROUTINE repcoord.health IS 'this node''s problems, each with its fix';

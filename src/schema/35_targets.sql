@@ -1,0 +1,190 @@
+-- Matching a source's manifest with the tables here.
+--
+-- A placed entry is a manifest's entry with "target_schema", "target_name" and,
+-- where that table exists, "target".
+
+-- A table that is known already keeps its target, whatever either is now called.
+CREATE FUNCTION repcoord.place_entry(entry jsonb, known oid, name_map jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+	name text[];
+BEGIN
+	SELECT ARRAY[nspname, relname] INTO name
+	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = known;
+	name := coalesce(name, repcoord.mapped_name(name_map, entry->>'schema', entry->>'name'));
+	PERFORM repcoord.check_target_schema(name[1]), repcoord.require_relation(to_regclass(format('%I.%I', name[1], name[2])));
+	RETURN entry || jsonb_build_object('target_schema', name[1], 'target_name', name[2],
+		'target', to_regclass(format('%I.%I', name[1], name[2]))::oid::bigint);
+END
+$$;
+
+CREATE FUNCTION repcoord.target_of(entry jsonb) RETURNS regclass STABLE LANGUAGE sql AS $$
+	SELECT to_regclass(format('%I.%I', entry->>'target_schema', entry->>'target_name'))
+$$;
+
+-- Can the target take the source's rows?
+CREATE FUNCTION repcoord.check_target(entry jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	target regclass := repcoord.target_of(entry);
+	c record;
+BEGIN
+	IF target IS NULL THEN
+		RAISE undefined_table USING
+			MESSAGE = format('table %I.%I does not exist here', entry->>'target_schema', entry->>'target_name'),
+			HINT = 'Create it, or subscribe with create_tables => true.';
+	END IF;
+	PERFORM repcoord.check_table(target, 'replicate into');
+
+	FOR c IN
+		SELECT s.name, s.type, s.wire_type, s.generated, a.attname, a.atttypid, a.atttypmod,
+			a.attgenerated, (a.attnotnull OR t.typnotnull) AND NOT a.atthasdef
+				AND a.attidentity = '' AND t.typdefaultbin IS NULL AS needs_value
+		FROM jsonb_to_recordset(entry->'columns') s (name text, type text, wire_type int[], generated text)
+		FULL JOIN (SELECT * FROM pg_attribute WHERE attrelid = target AND attnum > 0 AND NOT attisdropped) a
+			ON a.attname = s.name
+		LEFT JOIN pg_type t ON t.oid = a.atttypid
+	LOOP
+		IF c.attname IS NULL AND c.generated = '' THEN
+			RAISE undefined_column USING
+				MESSAGE = format('table %s has no column "%s", which the source sends', target, c.name),
+				HINT = format('Run ALTER TABLE %s ADD %I %s, or exclude the column.', target, c.name, c.type);
+		ELSIF (c.name IS NULL OR c.generated = 'v') AND c.needs_value THEN
+			RAISE not_null_violation USING
+				MESSAGE = format('column "%s" of table %s is NOT NULL with no default, and the '
+					'source does not send it', c.attname, target),
+				HINT = 'Give the column a default, or let it be null.';
+		ELSIF c.attgenerated <> '' AND c.generated = '' THEN
+			RAISE generated_always USING
+				MESSAGE = format('column "%s" of table %s is generated here, but not on the source',
+					c.name, target),
+				HINT = 'Use ALTER TABLE ... DROP EXPRESSION, or exclude the column.';
+		ELSIF c.attgenerated = '' AND c.generated = 'v' THEN
+			RAISE generated_always USING
+				MESSAGE = format('column "%s" of table %s is virtual on the source, which sends no '
+					'value for it', c.name, target),
+				HINT = 'Make it a generated column here, or drop it.';
+		ELSIF c.attgenerated = ''
+				AND NOT repcoord.type_fits(c.wire_type[1], c.wire_type[2], c.atttypid, c.atttypmod) THEN
+			RAISE datatype_mismatch USING
+				MESSAGE = format('column "%s" of table %s has type %s, which cannot hold every value '
+					'of the source''s type %s', c.name, target, format_type(c.atttypid, c.atttypmod), c.type),
+				HINT = 'Give the column the source''s type, or a wider one.';
+		END IF;
+	END LOOP;
+END
+$$;
+
+-- Is the target missing, or ours and short of the source's partitions or columns?
+-- One that follows the source's DDL gets those by itself.
+CREATE FUNCTION repcoord.needs_definition(entry jsonb) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT entry->>'target' IS NULL OR EXISTS (SELECT FROM repcoord.created_table c
+		WHERE relid = (entry->>'target')::oid AND NOT EXISTS (SELECT FROM repcoord.followed_table WHERE relid = c.relid)
+			AND (partitions IS DISTINCT FROM entry->>'partitions' OR entry ? 'rule_changed'))
+$$;
+
+-- Make what is missing of the placed entries' tables, with foreign keys last.
+CREATE FUNCTION repcoord.provide_tables(entries jsonb, definitions jsonb, name_map jsonb, owner regrole)
+RETURNS void LANGUAGE plpgsql
+SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC'
+SET extra_float_digits = 3 SET lc_monetary = 'C' SET xmloption = content
+AS $$
+DECLARE
+	entry jsonb;
+	definition jsonb;
+	target regclass;
+	created jsonb[] := '{}';
+	targets jsonb;
+BEGIN
+	PERFORM repcoord.lock_configuration();
+	FOR entry, definition IN
+		SELECT e, definitions->(e->>'id') FROM repcoord.elements(entries) e
+		WHERE definitions ? (e->>'id') AND repcoord.needs_definition(e)
+	LOOP
+		target := repcoord.target_of(entry);
+		IF target IS NULL THEN
+			target := repcoord.create_table(entry->>'target_schema', entry->>'target_name',
+				definition, name_map, owner);
+			created := created || entry;
+		END IF;
+
+		UPDATE repcoord.created_table SET partitions = entry->>'partitions' WHERE relid = target;
+		IF FOUND THEN
+			PERFORM repcoord.add_columns(target, definition, name_map, owner);
+			PERFORM repcoord.add_partitions(target, definition, name_map, owner);
+		END IF;
+	END LOOP;
+
+	SELECT jsonb_object_agg(e->>'id', repcoord.target_of(e)::oid::bigint) INTO targets
+	FROM repcoord.elements(entries) e;
+	PERFORM repcoord.add_foreign_keys(repcoord.target_of(e), definitions->(e->>'id'), targets)
+	FROM unnest(created) e;
+END
+$$;
+
+-- A hub takes from a worker only the tables that it collects, or did when they began.
+CREATE FUNCTION repcoord.place_manifest(s repcoord.subscription, manifest jsonb) RETURNS jsonb
+LANGUAGE sql AS $$
+	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, coalesce(f.relid, t.target), s.name_map)
+		|| CASE WHEN t.signature <> e->>'signature' THEN '{"rule_changed": true}' ELSE '{}' END::jsonb), '[]')
+	FROM repcoord.elements(manifest) e
+	LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid
+	LEFT JOIN repcoord.fleet_table f ON s.in_fleet AND f.hub_relid = (e->>'hub_id')::oid
+	WHERE NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = s.id)
+		OR f.kind <> 'distributed' OR repcoord.qualified(t.target) IS NOT NULL
+$$;
+
+CREATE FUNCTION repcoord.track_table(s repcoord.subscription, entry jsonb, first_state text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	old repcoord.subscribed_table;
+	new repcoord.subscribed_table;
+	target regclass := repcoord.target_of(entry);
+	scope record;
+BEGIN
+	SELECT * INTO old FROM repcoord.subscribed_table t
+	WHERE t.subscription = s.id AND t.source_id = (entry->>'id')::oid;
+
+	-- A table that replaces another on the source finds that one's rows here.
+	IF NOT FOUND THEN
+		DELETE FROM repcoord.subscribed_table t
+		WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry) AND NOT t.published
+		RETURNING * INTO old;
+	END IF;
+
+	new := old;
+	IF (old.signature, old.target, old.published) IS DISTINCT FROM (entry->>'signature', target, true) THEN
+		-- A worker that has migrations still to follow has other columns, which are converted.
+		PERFORM repcoord.check_target(entry) WHERE (old.target IS DISTINCT FROM target OR NOT s.ddl)
+			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
+				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
+		new := ROW(s.id, entry->>'id', NULL, target, true, entry->>'signature', NULL, entry->>'size',
+			NULL, NULL, first_state, NULL, clock_timestamp(), 0, NULL, 0, NULL, 0, false, old.rejoining IS TRUE, old.keeps_extra IS TRUE);
+		IF old.target = target AND old.state <> 'waiting' THEN
+			new.state := 'reconciling';
+			new.synced_at := old.synced_at;
+		ELSIF s.in_fleet AND EXISTS (SELECT FROM repcoord.former_fleet_table
+				WHERE relid = target AND hub_relid = new.source_id AND kind = 'distributed') THEN
+			-- A worker that returns has the hub's rows as they were when it left.
+			new.state := 'reconciling';
+		ELSIF first_state = 'waiting' AND NOT repcoord.has_key(target)
+				AND NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = s.id)
+				AND EXISTS (SELECT FROM repcoord.tree(target) t WHERE pg_relation_size(t) > 0) THEN
+			RAISE WARNING 'table % has no key, so rows that it already shares with the source may be doubled',
+				target USING HINT = 'Empty it first, or give it a primary key on both nodes.';
+		END IF;
+	END IF;
+
+	new.source_name := format('%I.%I', entry->>'schema', entry->>'name');
+	new.replicates_deletes := entry->>'deletes';
+	SELECT f.node_column, repcoord.node_value(target, f.node_column, s.source) AS value INTO scope
+	FROM repcoord.fleet_table f, repcoord.worker w
+	WHERE f.relid = target AND f.kind = 'collected' AND w.subscription = s.id;
+	new.scope_column := coalesce(scope.node_column, old.scope_column);
+	new.scope_value := coalesce(scope.value, old.scope_value);
+
+	IF new IS DISTINCT FROM old THEN
+		DELETE FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND t.source_id = new.source_id;
+		INSERT INTO repcoord.subscribed_table VALUES (new.*);
+	END IF;
+END
+$$;

@@ -1,0 +1,232 @@
+-- The target's half of DDL replay: taking steps.
+
+CREATE FUNCTION repcoord.create_from_step(s repcoord.subscription, step jsonb, lsn pg_lsn) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	entry jsonb := repcoord.place_entry(step->'entry', NULL, s.name_map);
+	definition jsonb := step->'definition';
+	target regclass := repcoord.target_of(entry);
+BEGIN
+	-- It has since become a partition, and a copy of its parent has brought it, rows and all.
+	IF EXISTS (SELECT FROM repcoord.lineage(target) l JOIN repcoord.subscribed_table t ON t.target = l.relid
+			   WHERE t.subscription = s.id AND l.height > 1) THEN
+		RETURN;
+	END IF;
+
+	IF target IS NULL AND s.create_tables THEN
+		target := repcoord.create_table(entry->>'target_schema', entry->>'target_name', definition, s.name_map, s.owner);
+		PERFORM repcoord.set_followed(target, s, definition);
+		PERFORM repcoord.add_partitions(target, definition, s.name_map, s.owner);
+		PERFORM repcoord.add_foreign_key(target, c, s.source) FROM repcoord.elements(definition->'constraints') c
+		WHERE c->>'type' = 'f';
+	END IF;
+
+	-- Anything less plain is left to the next refresh, and a copy.
+	IF target IS NOT NULL AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
+			WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry)) THEN
+		PERFORM repcoord.set_followed(target, s, definition), repcoord.track_table(s, entry, 'ready');
+		UPDATE repcoord.subscribed_table SET sync_lsn = lsn WHERE subscription = s.id AND source_id = (entry->>'id')::oid;
+	END IF;
+END
+$$;
+
+-- Would a row that was sent before the step be missing something, or mean something else, after it?
+-- A step without an id is a copy's, which does not tell whether a new type took a rewrite.
+CREATE FUNCTION repcoord.reshapes_rows(old jsonb, step jsonb) RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
+	SELECT step ?| '{rewritten,recomputed}' OR EXISTS (
+			SELECT FROM repcoord.elements(old->'columns') o
+			FULL JOIN repcoord.elements(step #> '{definition,columns}') n ON o->'id' = n->'id'
+			WHERE CASE WHEN o IS NULL THEN n ? 'missing' ELSE o->'name' IS DISTINCT FROM n->'name'
+				OR NOT step ? 'id' AND o->'type_id' <> n->'type_id' END)
+		OR EXISTS (SELECT FROM repcoord.elements(old->'types') o, repcoord.by_id(step #> '{definition,types}', o->'id') n
+			WHERE NOT n->'labels' @> (o->'labels') OR o->'attributes' <> n->'attributes')
+$$;
+
+-- Parked changes have the old shape.  Returns true if a copy has to take their place.
+CREATE FUNCTION repcoord.clear_parked(s repcoord.subscription, f repcoord.followed_table, step jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+	IF NOT EXISTS (SELECT FROM repcoord.parked_key WHERE subscription = s.id AND source_id = f.source_id) THEN
+		RETURN false;
+	ELSIF NOT repcoord.reshapes_rows(f.definition, step) THEN
+		RETURN false;
+	ELSIF NOT repcoord.is_expendable(s.id, f.relid) OR repcoord.is_versioned(f.relid) THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('table %s has parked changes, which would not fit its new definition', f.relid),
+			HINT = 'Mend their cause, and settle those in repcoord.conflicts with repcoord.resolve_conflict().';
+	END IF;
+	PERFORM repcoord.supersede_parked(s.id, f.source_id);
+	RETURN true;
+END
+$$;
+
+CREATE FUNCTION repcoord.follow_step(s repcoord.subscription, f repcoord.followed_table, step jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+	new jsonb := step->'definition';
+	expendable boolean := repcoord.is_expendable(s.id, f.relid);
+
+	-- A column that was added by hand has not got the value that the source's rows have.
+	stale boolean := EXISTS (SELECT FROM repcoord.elements(new->'columns') c WHERE c ? 'missing'
+		AND repcoord.by_id(f.definition->'columns', c->'id') IS NULL AND repcoord.has_column(f.relid, c->>'name'))
+		-- Nor does one that takes the source's values get those of a new expression.
+		OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = f.relid AND attgenerated = '' AND step->'recomputed' ? attname);
+	old jsonb := repcoord.follow_layout(f.relid, f.definition, new, s);
+BEGIN
+	PERFORM repcoord.follow_types(f.relid, old, new, coalesce(step->'conversions', '[]'), expendable);
+	PERFORM repcoord.follow_details(f.relid, old, new, s, expendable);
+	RETURN stale;
+END
+$$;
+
+-- A table that waits for its copy gives up its name at once, as another may take it next.
+CREATE FUNCTION repcoord.move_before_copy(s repcoord.subscription, old jsonb, new jsonb, lsn pg_lsn) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	was text[] := repcoord.mapped_name(s.name_map, old->>'schema', old->>'name');
+	t repcoord.subscribed_table;
+BEGIN
+	-- The copy may end while we wait for the lock, so look twice.
+	FOR attempt IN 1..2 LOOP
+		SELECT * INTO t FROM repcoord.subscribed_table
+		WHERE subscription = s.id AND source_id = (new->>'id')::oid AND (state = 'reconciling' OR behind AND lsn >= sync_lsn)
+			AND repcoord.home_of(target) = was AND was[2] = old->>'name';
+		IF NOT FOUND THEN
+			RETURN;
+		END IF;
+		EXECUTE format('LOCK TABLE ONLY %s', t.target);
+	END LOOP;
+
+	PERFORM repcoord.move_object('TABLE', was, repcoord.mapped_name(s.name_map, new->>'schema', new->>'name'), new, s.owner);
+	UPDATE repcoord.followed_table
+	SET definition = definition || jsonb_build_object('schema', new->'schema', 'schema_id', new->'schema_id', 'name', new->'name')
+	WHERE (relid, source) = (t.target, s.source) AND t.state = 'reconciling';
+END
+$$;
+
+-- Returns true if the table has to be read again, or the list of tables.
+CREATE FUNCTION repcoord.take_step(subscription uuid, step jsonb, lsn pg_lsn) RETURNS boolean LANGUAGE plpgsql
+SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC' SET client_min_messages = warning
+AS $$
+#variable_conflict use_variable
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
+	t repcoord.subscribed_table := (SELECT t FROM repcoord.subscribed_table t
+		WHERE t.subscription = s.id AND source_id = (step->>'table')::oid);
+	f repcoord.followed_table := (SELECT f FROM repcoord.followed_table f
+		WHERE source = s.source AND source_id = (step->>'table')::oid AND repcoord.qualified(relid) IS NOT NULL);
+	acts boolean := s.ddl AND NOT step ? 'local' AND NOT EXISTS (SELECT FROM repcoord.ddl_entry e
+		WHERE e.subscription = s.name AND e.step = (step->>'id')::uuid AND state = 'skipped');
+	other_feeds text[] := ARRAY(SELECT o.source FROM repcoord.subscribed_table x
+		JOIN repcoord.subscription o ON o.id = x.subscription WHERE x.target = t.target AND o.id <> s.id AND x.published);
+
+	-- USING would reach other sources' rows too, so it runs only when the type has yet to change.
+	ours_only boolean := s.source <> ANY (other_feeds) AND NOT EXISTS (
+		SELECT FROM repcoord.elements(step #> '{definition,columns}') c
+		JOIN pg_attribute a ON a.attrelid = t.target AND a.attname = c->>'name'
+		WHERE format_type(a.atttypid, a.atttypmod) <> c->>'type');
+	reconcile boolean := step ? 'rewritten' AND (step ? 'reconcile' OR ours_only OR NOT acts);
+	superseded boolean;
+BEGIN
+	-- A table in two of our sets has each step twice, and USING must not be applied again.
+	IF EXISTS (SELECT FROM repcoord.ddl_entry e
+			   WHERE e.subscription = s.name AND e.step = (step->>'id')::uuid AND state = 'applied') THEN
+		RETURN false;
+	ELSIF step ? 'refresh' THEN
+		RETURN s.in_fleet AND EXISTS (SELECT FROM repcoord.followed_table
+			WHERE source = s.source AND source_id = (step #>> '{refresh,table}')::oid
+				AND coalesce((definition->'serial')::bigint, 0) < (step #> '{refresh,serial}')::bigint);
+	ELSIF step ? 'moved' THEN
+		PERFORM repcoord.move_before_copy(s, step->'former', step->'moved', lsn) WHERE acts;
+		RETURN false;
+	ELSIF step ? 'dropped' THEN
+		PERFORM repcoord.drop_objects(s.source, step->'dropped') WHERE acts;
+		RETURN false;
+	ELSIF NOT step ? 'definition' THEN
+		-- Where deletes are not replicated, the table has rows that the source no longer had.
+		PERFORM repcoord.drop_from_step(s, f) WHERE acts AND f.relid IS NOT NULL AND (t.replicates_deletes OR s.in_fleet);
+		RETURN false;
+	ELSIF t.target IS NULL AND step ? 'entry' THEN
+		PERFORM repcoord.create_from_step(s, step, lsn) WHERE acts;
+		RETURN false;
+	END IF;
+
+	-- A copy brings the definition too.  A step with no position is a collected table's.
+	IF lsn IS NOT NULL AND (t.state IS DISTINCT FROM 'ready' OR lsn < t.sync_lsn)
+			OR (step #> '{definition,serial}')::bigint <= (f.definition->'serial')::bigint THEN
+		RETURN false;
+	END IF;
+
+	-- Another subscription to this source may be ahead, and an old step would undo its later ones.
+	IF s.source = ANY (other_feeds) AND f.relid IS NOT NULL THEN
+		EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', f.relid);
+		SELECT * INTO f FROM repcoord.followed_table x WHERE (x.relid, x.source) = (f.relid, f.source);
+	END IF;
+
+	superseded := acts AND repcoord.clear_parked(s, f, step);
+	IF f.relid IS NOT NULL AND NOT (acts AND reconcile) AND (f.taken_by <> s.id AND lsn <= f.taken_at) IS NOT TRUE THEN
+		IF acts THEN
+			reconcile := repcoord.follow_step(s, f, step);
+		END IF;
+		PERFORM repcoord.set_followed(f.relid, s, step->'definition');
+		UPDATE repcoord.followed_table x SET taken_by = s.id, taken_at = lsn WHERE (x.relid, x.source) = (f.relid, f.source);
+	ELSIF f.relid IS NOT NULL AND step ? 'rewritten' THEN
+		-- The rows that we have delivered since the other took this step are not converted.
+		reconcile := true;
+	END IF;
+	reconcile := reconcile OR step ? 'refiltered' OR step ? 'recomputed' AND NOT acts OR superseded;
+	UPDATE repcoord.subscribed_table x SET state = CASE WHEN reconcile THEN 'reconciling' ELSE state END,
+		source_name = format('%I.%I', step #>> '{definition,schema}', step #>> '{definition,name}')
+	WHERE x.subscription = s.id AND source_id = t.source_id;
+	RETURN reconcile;
+END
+$$;
+
+-- What stands for a part of a copy in the log.  The id is the same at each attempt.
+CREATE FUNCTION repcoord.copy_step(definitions jsonb, part text) RETURNS jsonb IMMUTABLE LANGUAGE sql AS $$
+	SELECT jsonb_build_object('id', md5(key || part)::uuid, 'name', format('%I.%I', value->>'schema', value->>'name'))
+	FROM jsonb_each(definitions)
+$$;
+
+-- A settled entry gives up that id, for the table's next copy.  A skipped one serves until this copy ends.
+CREATE FUNCTION repcoord.close_copy_step(subscription text, definitions jsonb, part text) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.ddl_entry e SET step = gen_random_uuid() FROM unnest('{layout,types,details}'::text[]) p
+	WHERE e.subscription = close_copy_step.subscription AND step = (repcoord.copy_step(definitions, p)->>'id')::uuid
+		AND (state = 'applied' OR part = 'details')
+$$;
+
+-- One part of bringing a table that is being copied to the definition of the copy's snapshot.
+CREATE FUNCTION repcoord.follow_for_copy(subscription uuid, definitions jsonb, part text) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
+	new jsonb := (SELECT value FROM jsonb_each(definitions));
+	f repcoord.followed_table := (SELECT f FROM repcoord.followed_table f
+		WHERE source = s.source AND source_id = (new->>'id')::oid);
+BEGIN
+	IF f.relid IS NULL OR f.definition = new THEN
+		NULL;
+	ELSIF EXISTS (SELECT FROM repcoord.ddl_entry e WHERE e.subscription = s.name AND state = 'skipped'
+			AND step = (repcoord.copy_step(definitions, part)->>'id')::uuid) THEN
+		PERFORM repcoord.set_followed(f.relid, s, new) WHERE part <> 'types';
+	ELSIF part = 'layout' THEN
+		PERFORM repcoord.clear_parked(s, f, jsonb_build_object('definition', new));
+		PERFORM repcoord.set_followed(f.relid, s, repcoord.follow_layout(f.relid, f.definition, new, s));
+	ELSIF part = 'types' THEN
+		PERFORM repcoord.follow_types(f.relid, f.definition, new, NULL, repcoord.is_expendable(s.id, f.relid));
+		PERFORM repcoord.follow_partitions(f.relid, f.definition, new, s, repcoord.is_expendable(s.id, f.relid));
+		PERFORM repcoord.alter_table(f.relid, format('ALTER %I DROP NOT NULL', n->>'name'))
+		FROM repcoord.elements(new->'columns') n, repcoord.by_id(f.definition->'columns', n->'id') o
+		WHERE (o->'not_null')::boolean AND NOT (n->'not_null')::boolean AND o->>'identity' = '';
+	ELSE
+		PERFORM repcoord.follow_details(f.relid, f.definition, new, s, repcoord.is_expendable(s.id, f.relid));
+		PERFORM repcoord.set_followed(f.relid, s, new);
+	END IF;
+
+	IF part = 'details' AND f.relid IS NOT NULL THEN
+		PERFORM repcoord.add_waiting_keys(s.source, f.relid);
+		PERFORM repcoord.drop_objects(s.source, jsonb_agg(source_id::bigint)) FROM repcoord.followed_object
+		WHERE source = s.source AND kind = 'DROPPED TYPE' HAVING count(*) > 0;
+	END IF;
+END
+$$;

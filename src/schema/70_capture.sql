@@ -1,0 +1,170 @@
+-- The source's half of DDL replay.
+--
+-- No statement travels.  After each one, every rule on a table that it touched gives a
+-- step: the table's new definition through that rule.  A subscriber runs whatever turns
+-- the last definition into it, so hidden columns, name maps and search paths need no
+-- special care.  A step is JSON:
+--
+--   id, table     of the step, the same in every set, and the table's OID
+--   definition    absent if the table is dropped
+--   conversions   for each column whose type changed: id, name, from, to and using
+--   rewritten     the statement has rewritten rows
+--   reconcile     and their values cannot be recomputed, so the table is read again
+--   recomputed    the stored columns that have a new expression
+--   refiltered    other rows may pass the rule now, so the table is read again after the step
+--   new_storage   it has rewritten the table for any reason, hidden columns included
+--   local         repcoord.replicate_ddl was off: take note of it, and do nothing
+--   entry         the manifest's entry for a table that is new, and has no rows yet
+--   dropped       in place of a table: the OIDs of dropped types, sequences and schemas
+--   moved, former in place of a table: its new and old names, for a subscriber that passes over its steps
+--   refresh       in place of a table: the table and serial of a step that a hub has for its workers to fetch
+
+CREATE FUNCTION repcoord.write_step(set_name text, step text) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_step';
+
+CREATE FUNCTION repcoord.emit_step(set_name text, step jsonb) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.write_step(set_name, jsonb_strip_nulls(jsonb_build_object('id', gen_random_uuid(),
+		'local', nullif(NOT current_setting('repcoord.replicate_ddl')::boolean, false)) || step)::text)
+	WHERE set_name <> 'repcoord_collected'
+$$;
+
+-- "facts" is what schema/capture.c has seen of the statement.
+CREATE FUNCTION repcoord.build_step(tbl regclass, definition jsonb, facts jsonb) RETURNS jsonb
+STABLE LANGUAGE sql AS $$
+	WITH published AS (SELECT c, c->>'name' AS name FROM repcoord.elements(definition->'columns') c),
+	converted AS (
+		SELECT (v - 'portable' - 'reads') || jsonb_build_object('id', c->'id') AS conversion,
+			(v->'portable')::boolean AND (SELECT jsonb_agg(name) FROM published) @> (v->'reads') AS portable
+		FROM repcoord.elements(facts->'conversions') v JOIN published ON name = v->>'name'),
+	statement (rewritten) AS (
+		SELECT EXISTS (SELECT FROM repcoord.tree(tbl) t WHERE facts->'rewritten' @> to_jsonb(t::oid::bigint)))
+	SELECT jsonb_build_object('table', tbl::oid::bigint, 'definition', definition,
+		'conversions', (SELECT jsonb_agg(CASE WHEN portable THEN conversion ELSE conversion - 'using' END) FROM converted),
+		'recomputed', (SELECT jsonb_agg(name) FROM published JOIN pg_attribute ON attrelid = tbl AND attname = name
+			WHERE rewritten AND attgenerated = 's' AND facts->'redefined' ? name),
+		'new_storage', nullif(rewritten, false),
+		'rewritten', nullif(rewritten AND (EXISTS (SELECT FROM converted) OR unknown), false),
+		'reconcile', nullif(rewritten AND (EXISTS (SELECT FROM converted WHERE NOT portable) OR unknown), false))
+	FROM statement, LATERAL (SELECT EXISTS (SELECT FROM published WHERE facts->'added' ? name AND c->>'generated' = ''
+		AND NOT c ? 'missing' AND (c ? 'expression' OR c->>'identity' <> '' OR facts->'redefined' ? name
+			OR EXISTS (SELECT FROM pg_type WHERE oid = to_regtype(c->>'type') AND typdefaultbin IS NOT NULL)))) u (unknown)
+$$;
+
+-- The columns whose values a statement may have changed.  A cast that merely widens an integer does not.
+CREATE FUNCTION repcoord.changed_columns(tbl regclass, facts jsonb) RETURNS text[] STABLE LANGUAGE sql AS $$
+	SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = tbl AND (facts->'added' ? attname
+		OR EXISTS (SELECT FROM repcoord.tree(tbl) t WHERE facts->'rewritten' @> to_jsonb(t::oid::bigint))
+			AND (attgenerated <> '' AND facts->'redefined' ? attname OR EXISTS (
+				SELECT FROM repcoord.elements(facts->'conversions') v WHERE v->>'name' = attname
+					AND NOT (ARRAY[v->>'from', v->>'to'] <@ '{smallint,integer,bigint}' AND (NOT v ? 'using'
+						OR translate(v->>'using', '()', '') = format('%I::%s', attname, v->>'to')))))))
+$$;
+
+CREATE FUNCTION repcoord.rule_reads(r repcoord.rule, names text[]) RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM unnest(names) name WHERE name = r.route_by OR quote_ident(name) IN (
+		SELECT token[1] FROM regexp_matches(r.row_filter, $token$(?:"[^"]*")+|(?:'[^']*')+|\w+$token$, 'g') token))
+$$;
+
+-- Where a rule has no deletes, reading the table again adds each row that it cannot pair by key.
+CREATE FUNCTION repcoord.check_pairing(r repcoord.rule, step jsonb, facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	IF 'delete' = ANY (r.operations) OR step->'rewritten' = 'null' THEN
+		RETURN;
+	ELSIF step->'reconcile' <> 'null' AND NOT repcoord.has_key(r.relid) OR EXISTS (
+			SELECT FROM pg_index WHERE indrelid = r.relid AND (indisprimary OR indisreplident)
+				AND repcoord.attribute_names(r.relid, indkey::int2[]) && repcoord.changed_columns(r.relid, facts)) THEN
+		RAISE feature_not_supported USING
+			MESSAGE = format('this statement could double the rows of table %s on the subscribers of set "%s"', r.relid, r.set_name),
+			DETAIL = 'The rule has no deletes, and no key would pair the rewritten rows with theirs.',
+			HINT = 'Add a column with no default, and set its default afterwards. To change the key, '
+				'unpublish the table, change it on every node, and publish it again.';
+	END IF;
+END
+$$;
+
+-- A rule's list may name columns that have been dropped.
+CREATE FUNCTION repcoord.still_columns(tbl oid, names text[]) RETURNS text[] STRICT STABLE LANGUAGE sql AS $$
+	SELECT ARRAY(SELECT name FROM unnest(names) name WHERE name = ANY (repcoord.published_columns(tbl, NULL)))
+$$;
+
+-- A table that has come into a published schema.  One that a stream has made could be
+-- sent back to its source, which could not tell rows without a key from new ones.
+-- A partition goes with its parent, and takes that one's rule along when it is detached,
+-- so that what the parent kept home stays there.
+CREATE FUNCTION repcoord.join_schema_sets(tbl oid, replayed boolean, detached_from oid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.set_rule(p.set_name, tbl, coalesce(was.operations, '{insert,update,delete,truncate}'),
+		was.row_filter, was.route_by, repcoord.still_columns(tbl, was.columns), repcoord.still_columns(tbl, was.exclude_columns))
+	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN repcoord.published_schema p ON p.schema = n.nspname
+	LEFT JOIN repcoord.rule was ON was.set_name = p.set_name AND was.relid IN (SELECT relid FROM repcoord.lineage(detached_from))
+	WHERE c.oid = tbl AND c.relkind IN ('r', 'p') AND c.relpersistence = 'p'
+		AND NOT EXISTS (SELECT FROM repcoord.lineage(tbl) l JOIN pg_class a ON a.oid = l.relid
+						WHERE a.oid <> tbl AND a.relnamespace = n.oid)
+		AND (detached_from = 0 OR was.relid IS NOT NULL)
+		AND (NOT replayed OR repcoord.has_key(tbl))
+		AND NOT EXISTS (SELECT FROM repcoord.rule r JOIN repcoord.lineage(tbl) USING (relid) WHERE r.set_name = p.set_name)
+$$;
+
+-- A table that has joined with its schema gives up that rule when it is attached to a published one.
+CREATE FUNCTION repcoord.yield_to_parent(tbl oid) RETURNS void LANGUAGE sql AS $$
+	DELETE FROM repcoord.rule r USING pg_class c, pg_namespace n, repcoord.published_schema p
+	WHERE r.relid IN (SELECT repcoord.tree(tbl)) AND c.oid = r.relid AND n.oid = c.relnamespace
+		AND (p.schema, p.set_name) = (n.nspname, r.set_name)
+		AND cardinality(r.operations) = 4 AND num_nonnulls(r.row_filter, r.route_by, r.columns, r.exclude_columns) = 0
+		AND EXISTS (SELECT FROM repcoord.rule above JOIN repcoord.lineage(tbl) USING (relid)
+					WHERE relid <> tbl AND above.set_name = r.set_name)
+$$;
+
+CREATE FUNCTION repcoord.capture_ddl(touched oid[], facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	tables regclass[] := ARRAY(SELECT DISTINCT l.relid FROM unnest(touched) t, repcoord.lineage(t) l);
+	statement text := gen_random_uuid();
+	r record;
+	step jsonb;
+BEGIN
+	PERFORM repcoord.record_fleet_step(f, facts) FROM repcoord.fleet_table f, repcoord.local_node l
+	WHERE l.role = 'hub' AND f.relid = ANY (tables) AND f.kind <> 'distributed';
+	PERFORM repcoord.check_former_writers(relid, facts) FROM repcoord.fleet_table
+	WHERE relid = ANY (tables) AND kind = 'distributed';
+
+	-- A new table comes before those that refer to it.
+	FOR r IN SELECT *, rule, facts->'created' @> to_jsonb(relid::oid::bigint) AND pg_relation_size(relid) = 0 AS is_new
+			FROM repcoord.rule WHERE relid = ANY (tables) AND set_name <> 'repcoord_collected'
+			ORDER BY is_new DESC, relid::oid LOOP
+		step := repcoord.build_step(r.relid, repcoord.table_definition(r.relid, ARRAY[r.set_name]), facts);
+		PERFORM repcoord.check_pairing(r.rule, step, facts);
+		PERFORM repcoord.emit_step(r.set_name, jsonb_build_object('moved', repcoord.relation_basics(r.relid), 'former', former))
+		FROM repcoord.by_id(facts->'moved', to_jsonb(r.relid::oid::bigint)) former WHERE former IS NOT NULL;
+		PERFORM repcoord.emit_step(r.set_name, step
+			|| jsonb_build_object('refiltered', nullif(repcoord.rule_reads(r.rule, repcoord.changed_columns(r.relid, facts)), false))
+			|| jsonb_build_object('id', md5(statement || r.relid::oid)::uuid, 'entry', CASE WHEN r.is_new THEN repcoord.table_entry(r.relid, ARRAY[r.set_name])
+				|| jsonb_build_object('signature', r.version, 'deletes', true) END));
+	END LOOP;
+END
+$$;
+
+CREATE FUNCTION repcoord.capture_drop(tbl oid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.emit_step(set_name, jsonb_build_object('table', tbl::bigint)) FROM (
+		SELECT set_name FROM repcoord.rule WHERE relid = tbl
+		UNION
+		SELECT 'repcoord_distributed' FROM repcoord.fleet_table, repcoord.local_node WHERE relid = tbl AND role = 'hub') sets
+$$;
+
+CREATE FUNCTION repcoord.capture_dropped_objects(objects oid[]) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.emit_step(name, jsonb_build_object('dropped', objects::bigint[])) FROM repcoord.replication_set;
+	DELETE FROM repcoord.published_schema WHERE to_regnamespace(quote_ident(schema)) IS NULL;
+$$;
+
+-- Whatever names a column keeps meaning the same one, and a hidden one does not come out
+-- by taking the name of a listed one that has been dropped.
+CREATE FUNCTION repcoord.column_renamed(tbl oid, old text, new text) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.rule SET columns = array_replace(array_remove(columns, new), old, new),
+		exclude_columns = array_replace(exclude_columns, old, new),
+		route_by = CASE route_by WHEN old THEN new ELSE route_by END,
+		row_filter = repcoord.rename_in_filter(tbl, row_filter, old, new)
+	WHERE relid = tbl;
+	UPDATE repcoord.fleet_table SET node_column = new WHERE relid = tbl AND node_column = old;
+	UPDATE repcoord.conflict_policy SET subject = new WHERE relid = tbl AND policy = 'counter' AND subject = old;
+	UPDATE repcoord.subscription SET resumes = resumes + 1
+	WHERE id IN (SELECT subscription FROM repcoord.subscribed_table WHERE target = tbl AND scope_column = old);
+	UPDATE repcoord.subscribed_table SET scope_column = new WHERE target = tbl AND scope_column = old;
+$$;

@@ -1,0 +1,56 @@
+-- What each round does with its source's manifest.
+
+-- Bring a subscription's tables into line with its source's manifest.
+--
+-- The manifest is of now, while the stream may have earlier DDL still to replay.  So a table
+-- that was published after "applied" waits.  Returns where the first of those was.
+CREATE FUNCTION repcoord.refresh_subscription(subscription uuid, manifest jsonb,
+	first_state text = 'waiting', applied pg_lsn = NULL)
+RETURNS pg_lsn LANGUAGE plpgsql AS $$
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
+	later jsonb := (SELECT jsonb_object_agg(e->>'id', e->'since') FROM repcoord.elements(manifest) e
+		WHERE s.ddl AND (e->>'since')::pg_lsn >= applied AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
+			WHERE t.subscription = s.id AND source_id = (e->>'id')::oid));
+	entries jsonb := repcoord.place_manifest(s, (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e
+												 WHERE later->(e->>'id') IS NULL));
+	wanted oid[] := ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e
+		WHERE s.create_tables AND repcoord.needs_definition(e) OR s.ddl AND NOT EXISTS (
+			SELECT FROM repcoord.followed_table WHERE source = s.source AND source_id = (e->>'id')::oid
+				AND relid = (e->>'target')::oid));
+	definitions jsonb;
+	shared text := (SELECT format('%I.%I', e->>'target_schema', e->>'target_name')
+					FROM repcoord.elements(entries) e GROUP BY 1 HAVING count(*) > 1 LIMIT 1);
+BEGIN
+	IF s.id IS NULL THEN
+		RETURN NULL;
+	ELSIF shared IS NOT NULL THEN
+		RAISE duplicate_table USING
+			MESSAGE = format('several tables of the source map to table %s', shared),
+			HINT = 'Map each to a table of its own, or use one subscription for each.';
+	END IF;
+
+	-- A shared table must have its policy and its ID ranges before it has rows.
+	IF s.in_fleet AND (SELECT role FROM repcoord.local_node) = 'worker' AND EXISTS (
+			SELECT FROM repcoord.elements(entries) e WHERE e->>'fleet_kind' = 'shared' AND NOT EXISTS (
+				SELECT FROM repcoord.fleet_table WHERE hub_relid = (e->>'id')::oid AND kind = 'shared')) THEN
+		RAISE object_not_in_prerequisite_state USING MESSAGE = 'the hub has yet to set up a shared table here';
+	END IF;
+
+	IF wanted <> '{}' THEN
+		SELECT repcoord.remote_value(c.dsn, format('node "%s"', s.source),
+			format('SELECT repcoord.definitions(%L, %L)', s.sets, wanted)) INTO definitions
+		FROM repcoord.connection c WHERE c.id = s.id;
+		PERFORM repcoord.provide_tables(entries, definitions, s.name_map, s.owner) WHERE s.create_tables;
+		PERFORM repcoord.start_following(s, entries, definitions);
+		PERFORM repcoord.protect_table(repcoord.target_of(e), s.source, e->>'fleet_kind')
+		FROM repcoord.elements(entries) e WHERE s.in_fleet AND (e->>'id')::oid = ANY (wanted);
+	END IF;
+
+	UPDATE repcoord.subscribed_table t SET published = false
+	WHERE t.subscription = s.id AND t.published
+		AND t.source_id NOT IN (SELECT (e->>'id')::oid FROM repcoord.elements(entries) e);
+	PERFORM repcoord.track_table(s, e, first_state) FROM repcoord.elements(entries) e;
+	RETURN (SELECT min(value::pg_lsn) FROM jsonb_each_text(later));
+END
+$$;

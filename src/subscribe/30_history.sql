@@ -1,0 +1,149 @@
+-- Proving that a subscription's position is part of its source's history, and starting anew if not.
+-- node/50_history.sql says how.
+
+-- Returns why the stream must stop, or null.  What will pass by itself is an error.
+CREATE FUNCTION repcoord.check_source(subscription uuid, source jsonb) RETURNS text LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	n repcoord.node := (SELECT n FROM repcoord.subscription s JOIN repcoord.node n ON n.name = s.source WHERE s.id = subscription);
+	awaited text;
+BEGIN
+	IF source IS NULL THEN
+		RETURN format('the database of node "%s" is not a node now', n.name);
+	ELSIF source->>'uuid' <> n.uuid::text THEN
+		RETURN format('the DSN of node "%s" reaches a different node', n.name);
+	ELSIF source->>'standing' = 'restored' THEN
+		RETURN format('the DSN of node "%s" reaches a restored copy of it, which waits for repcoord.rejoin()', n.name);
+	END IF;
+
+	awaited := CASE
+		WHEN source->>'standing' = 'upgrading' AND (NOT (source->'has_slot')::boolean
+				OR source #>> '{handover,final_lsn}' IS NOT NULL AND source #>> '{handover,start_lsn}' IS NULL)
+			THEN 'is being upgraded'
+		WHEN source->>'standing' = 'mismatched' THEN 'waits for ALTER EXTENSION repcoord UPDATE'
+		WHEN n.role = 'hub' AND source->>'edition' <> n.edition::text
+			THEN 'has been restored, and has yet to set this worker up again' END;
+	IF awaited IS NOT NULL THEN
+		RAISE cannot_connect_now USING MESSAGE = format('node "%s" %s', n.name, awaited);
+	END IF;
+	RETURN NULL;
+END
+$$;
+
+-- Returns why the subscription has lost its place, or else where it is to go on.
+CREATE FUNCTION repcoord.check_history(subscription uuid, source jsonb, OUT cause text, INOUT position_lsn pg_lsn)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
+	handover jsonb := source->'handover';
+	known jsonb := coalesce(s.history, repcoord.history_of(source)
+		|| (SELECT jsonb_build_object('system', system) FROM repcoord.node WHERE name = s.source));
+BEGIN
+	-- pg_upgrade starts the new cluster's WAL after the old one's.  A stream that has
+	-- started past the old one's end has been reading another copy of the prepared cluster.
+	IF position_lsn >= (handover->>'final_lsn')::pg_lsn AND position_lsn < (handover->>'start_lsn')::pg_lsn
+			AND known->'edition' = source->'edition' AND s.start_lsn <= (handover->>'final_lsn')::pg_lsn AND NOT known ? 'lost' THEN
+		position_lsn := handover->>'start_lsn';
+		known := handover->'history';
+		UPDATE repcoord.subscription SET start_lsn = position_lsn, history = known WHERE id = s.id;
+	END IF;
+
+	-- A volume's snapshot keeps the seal, and its WAL will soon have grown past our position.
+	IF s.start_lsn IS NOT NULL AND known->'seal' = source->'seal' AND (source->>'wal_end')::pg_lsn < position_lsn THEN
+		known := jsonb_build_object('lost', format('has been rolled back: its WAL ended at %s, before this node''s position %s',
+			source->>'wal_end', position_lsn)) || known;
+		UPDATE repcoord.subscription SET history = known WHERE id = s.id;
+	END IF;
+
+	-- A copy's snapshot, and the positions of its tables, can be ahead of the stream.
+	IF s.start_lsn IS NOT NULL OR known->'edition' <> source->'edition' THEN
+		cause := format('node "%s" ', s.source) || repcoord.parting(known, source, greatest(position_lsn,
+			(SELECT max(sync_lsn) FROM repcoord.subscribed_table t WHERE t.subscription = s.id)));
+	END IF;
+END
+$$;
+
+-- All is proven.  "start" is given for a new slot, and "resumes" is as the worker read it.
+CREATE FUNCTION repcoord.accept_source(subscription uuid, source jsonb, start pg_lsn, resumes bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
+	history jsonb := repcoord.history_of(source);
+BEGIN
+	UPDATE repcoord.subscription x
+	SET history = history, start_lsn = coalesce(start, x.start_lsn), may_rejoin = x.may_rejoin AND x.resumes <> resumes
+	WHERE id = s.id AND (x.history IS DISTINCT FROM history OR start IS NOT NULL OR x.may_rejoin);
+
+	UPDATE repcoord.fleet_history h SET hub_system = source->>'system' FROM repcoord.node n
+	WHERE n.name = s.source AND h.hub_system = n.system AND n.system <> source->>'system';
+	UPDATE repcoord.node SET system = source->>'system' WHERE name = s.source AND system <> source->>'system';
+
+	-- A worker that was promoted may lack what it was last sent.
+	PERFORM repcoord.fleet_changed() FROM repcoord.worker w
+	WHERE w.subscription = s.id AND s.history->'seal' <> source->'seal';
+END
+$$;
+
+-- The source has been restored from a dump, so its tables have other OIDs, and are paired by name.
+CREATE FUNCTION repcoord.rebind_source(s repcoord.subscription, manifest jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	ids jsonb := (SELECT jsonb_object_agg(t.source_id::text, e->'id')
+		FROM repcoord.subscribed_table t
+		JOIN repcoord.elements(manifest) e ON format('%I.%I', e->>'schema', e->>'name') = t.source_name
+		WHERE t.subscription = s.id AND t.published);
+
+	-- Old and new OIDs may overlap, so the rows cannot be updated in place.
+	tables repcoord.subscribed_table[] := ARRAY(SELECT t FROM repcoord.subscribed_table t WHERE subscription = s.id);
+	parked repcoord.parked_key[] := ARRAY(SELECT k FROM repcoord.parked_key k WHERE subscription = s.id);
+BEGIN
+	DELETE FROM repcoord.subscribed_table WHERE subscription = s.id;
+	INSERT INTO repcoord.subscribed_table SELECT new.* FROM unnest(tables) t,
+		jsonb_populate_record(t, jsonb_build_object('source_id', ids->t.source_id::text)) new
+	WHERE ids ? t.source_id::text;
+
+	DELETE FROM repcoord.parked_key WHERE subscription = s.id;
+	INSERT INTO repcoord.parked_key
+	SELECT s.id, coalesce((ids->>source_id::text)::oid, 0), key, conflict, kind FROM unnest(parked);
+	UPDATE repcoord.conflict SET source_id = coalesce((ids->>source_id::text)::oid, 0)
+	WHERE subscription = s.id AND resolution = 'parked';
+
+	-- A worker has done this when its hub set it up again.
+	DELETE FROM repcoord.followed_table WHERE source = s.source AND NOT s.in_fleet;
+	DELETE FROM repcoord.followed_object WHERE source = s.source AND NOT s.in_fleet;
+END
+$$;
+
+-- Give up the position, and have every table read again at a new slot.
+CREATE FUNCTION repcoord.restart_subscription(subscription uuid, source jsonb, manifest jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
+	source_moved boolean := s.history IS DISTINCT FROM repcoord.history_of(source);
+BEGIN
+	PERFORM repcoord.rebind_source(s, manifest) WHERE s.history->'edition' IS DISTINCT FROM source->'edition';
+	PERFORM pg_replication_origin_create(name) FROM repcoord.origin_name(s.id) name WHERE pg_replication_origin_oid(name) IS NULL;
+	UPDATE repcoord.subscription SET start_lsn = NULL, skip_lsn = NULL, history = repcoord.history_of(source) WHERE id = s.id;
+	UPDATE repcoord.followed_table SET taken_by = NULL, taken_at = NULL WHERE taken_by = s.id;
+
+	-- What a worker has lost, the hub may be the last to have.
+	UPDATE repcoord.subscribed_table t SET state = CASE state WHEN 'waiting' THEN state ELSE 'reconciling' END,
+		rejoining = true,
+		keeps_extra = keeps_extra OR source_moved AND EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = s.id),
+		sync_lsn = NULL, behind = false, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0
+	WHERE t.subscription = s.id;
+
+	-- Rows that the source has lost must go back to it, where both write.
+	UPDATE repcoord.rule SET version = gen_random_uuid()
+	WHERE relid IN (SELECT target FROM repcoord.subscribed_table t WHERE t.subscription = s.id) AND repcoord.is_versioned(relid);
+	PERFORM repcoord.fleet_changed() FROM repcoord.worker w WHERE w.subscription = s.id;
+END
+$$;
+
+-- This node's streams from that source, or from all, may start anew if they have lost their place.
+CREATE FUNCTION repcoord.allow_rejoin(source text) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscription s SET may_rejoin = true, resumes = resumes + 1
+	WHERE s.source = coalesce(allow_rejoin.source, s.source)
+$$;
