@@ -99,6 +99,12 @@ private_server() {
 	echo "$bin"
 }
 
+# let_tests_install BINDIR: the servers' user may then add and replace extensions in that
+# copy.  The files in these folders may be hard links, and stay root's.
+let_tests_install() {
+	((EUID != 0)) || chown nobody "$("$1/pg_config" --pkglibdir)" "$("$1/pg_config" --sharedir)/extension"
+}
+
 lives_in() {
 	[[ $("$1/pg_config" --pkglibdir) == "$2"/* && $("$1/pg_config" --sharedir) == "$2"/* ]]
 }
