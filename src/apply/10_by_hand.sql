@@ -92,3 +92,6 @@ END
 $$;
 SELECT repcoord.make_gate('resolve_conflict');
 COMMENT ON ROUTINE repcoord.resolve_conflict IS 'settle a parked change, and those behind it';
+
+CREATE FUNCTION repcoord.lock_stream(subscription uuid) RETURNS void
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_lock_stream';

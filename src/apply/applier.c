@@ -24,6 +24,7 @@
 #include "apply/feed.h"
 #include "apply/triggers.h"
 #include "base/query.h"
+#include "catalog/subscription.h"
 
 /* One collision makes more likely, and starting over costs more than care does. */
 #define STAY_CAREFUL_MS 3000

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * by_hand.c
- *	  SQL-callable functions that write a source's rows by hand, and the tombstone trigger.
+ *	  SQL-callable functions that write a source's rows by hand.
  *
  * What they write is the source's doing, not this node's. Notes in the WAL keep it from
  * being sent back to its author, and it counts as no local change later on.
@@ -28,36 +28,14 @@
 #include "base/query.h"
 #include "catalog/note.h"
 #include "catalog/origin.h"
+#include "catalog/subscription.h"
 #include "conflict/record.h"
 #include "node/standing.h"
 #include "wire/parcel.h"
 
-PG_FUNCTION_INFO_V1(repcoord_lock_stream);
-PG_FUNCTION_INFO_V1(repcoord_lock_versions);
 PG_FUNCTION_INFO_V1(repcoord_replay_change);
 PG_FUNCTION_INFO_V1(repcoord_write_for_source);
-PG_FUNCTION_INFO_V1(repcoord_note_delete);
-PG_FUNCTION_INFO_V1(repcoord_decide);
-
-Datum
-repcoord_lock_stream(PG_FUNCTION_ARGS)
-{
-	if (IsolationUsesXactSnapshot())
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("this call needs to see what streams commit while it runs"),
-				errhint("Use the isolation level READ COMMITTED."));
-	if (!PG_ARGISNULL(0))
-		rc_parked_lock(PG_GETARG_UUID_P(0), true);
-	PG_RETURN_VOID();
-}
-
-Datum
-repcoord_lock_versions(PG_FUNCTION_ARGS)
-{
-	rc_versions_lock();
-	PG_RETURN_VOID();
-}
+PG_FUNCTION_INFO_V1(repcoord_lock_stream);
 
 /* Returns the level of settings to restore. */
 static int
@@ -180,63 +158,15 @@ repcoord_write_for_source(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(result));
 }
 
-/* The versions of the table, or of the one it is a partition of, that has the policy. */
-static RcVersions *
-open_versions(Relation rel)
-{
-	List *lineage = list_make1_oid(RelationGetRelid(rel));
-	RcVersions *versions = NULL;
-	ListCell *cell;
-
-	if (rel->rd_rel->relispartition)
-		lineage = list_concat(lineage, get_partition_ancestors(RelationGetRelid(rel)));
-	foreach(cell, lineage)
-	{
-		Relation owner;
-
-		if (!rc_policies_load(lfirst_oid(cell))->versioned)
-			continue;
-		owner = RelationIdGetRelation(lfirst_oid(cell));
-		versions = rc_versions_open(owner);
-		RelationClose(owner);
-	}
-	return versions;
-}
-
-/* The AFTER DELETE trigger of a table whose policy compares times. */
 Datum
-repcoord_note_delete(PG_FUNCTION_ARGS)
+repcoord_lock_stream(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	pg_uuid_t key;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
-		elog(ERROR, "not called as a row trigger");
-
-	if (fcinfo->flinfo->fn_extra == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-
-		fcinfo->flinfo->fn_extra = open_versions(trigger->tg_relation);
-		MemoryContextSwitchTo(caller);
-	}
-	if (fcinfo->flinfo->fn_extra != NULL)
-	{
-		key = rc_versions_key(fcinfo->flinfo->fn_extra, trigger->tg_trigslot);
-		rc_version_note_local_delete(fcinfo->flinfo->fn_extra, &key);
-	}
-	return PointerGetDatum(NULL);
-}
-
-/* Arguments: policy, kind, the remote and the local time and author, in a stream?, whole? */
-Datum
-repcoord_decide(PG_FUNCTION_ARGS)
-{
-	RcVersion remote = {PG_GETARG_TIMESTAMPTZ(2), *PG_GETARG_UUID_P(3)};
-	RcVersion local = {PG_GETARG_TIMESTAMPTZ(4), *PG_GETARG_UUID_P(5)};
-	RcAction action = rc_decide(rc_policy_from_name(text_to_cstring(PG_GETARG_TEXT_PP(0))),
-								rc_conflict_kind_from_name(text_to_cstring(PG_GETARG_TEXT_PP(1))),
-								rc_version_order(&remote, &local, PG_GETARG_BOOL(6)), PG_GETARG_BOOL(7));
-
-	PG_RETURN_TEXT_P(cstring_to_text(rc_action_name(action)));
+	if (IsolationUsesXactSnapshot())
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("this call needs to see what streams commit while it runs"),
+				errhint("Use the isolation level READ COMMITTED."));
+	if (!PG_ARGISNULL(0))
+		rc_parked_lock(PG_GETARG_UUID_P(0), true);
+	PG_RETURN_VOID();
 }

@@ -13,7 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "apply/counter.h"
-#include "publish/rule.h"
+#include "base/names.h"
 
 void
 rc_counters_prepare(RcTarget *target)

@@ -28,6 +28,7 @@
 #include "apply/tally.h"
 #include "apply/triggers.h"
 #include "apply/write.h"
+#include "catalog/subscription.h"
 #include "conflict/record.h"
 
 struct RcLoad

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "apply/tally.h"
+#include "conflict/counters.h"
 
 #define LOG_WINDOW_MS		 10000
 #define LOG_LINES_PER_WINDOW 10

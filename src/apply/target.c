@@ -19,9 +19,9 @@
 
 #include "apply/counter.h"
 #include "apply/history.h"
+#include "base/names.h"
 #include "base/query.h"
 #include "catalog/types.h"
-#include "publish/rule.h"
 
 Relation
 rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock)

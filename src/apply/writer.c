@@ -26,6 +26,7 @@
 #include "base/settings.h"
 #include "base/waits.h"
 #include "catalog/note.h"
+#include "catalog/subscription.h"
 #include "conflict/record.h"
 
 RcWriter *

@@ -16,6 +16,7 @@
 #include "executor/execPartition.h"
 #include "nodes/execnodes.h"
 
+#include "base/registry.h"
 #include "base/session.h"
 #include "catalog/policy.h"
 #include "catalog/subscription.h"

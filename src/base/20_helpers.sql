@@ -77,3 +77,9 @@ CREATE FUNCTION repcoord.by_id(list jsonb, id jsonb) RETURNS jsonb IMMUTABLE LAN
 $$;
 
 CREATE FUNCTION repcoord.clock() RETURNS timestamptz LANGUAGE sql AS $$ SELECT clock_timestamp() $$;
+
+CREATE FUNCTION repcoord.publications_of(tbl oid) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT string_agg(DISTINCT format('"%s"', p.pubname), ', ')
+	FROM pg_publication_tables p JOIN repcoord.lineage(tbl) l
+		ON l.relid = format('%I.%I', p.schemaname, p.tablename)::regclass
+$$;

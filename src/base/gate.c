@@ -5,7 +5,7 @@
  *
  * A security definer cannot tell who has called it, if that was itself a definer or a
  * trigger. So a configuring call NAME is this gate, which makes its caller the principal
- * and runs NAME_body as a superuser. See api/97_gates.sql.
+ * and runs NAME_body as a superuser. See base/40_gate.sql.
  *
  *-------------------------------------------------------------------------
  */

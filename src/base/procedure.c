@@ -20,7 +20,7 @@
 
 #include "base/process.h"
 #include "base/query.h"
-#include "base/shmem.h"
+#include "base/registry.h"
 
 #define MIN_POLL_MS 5
 #define MAX_POLL_MS 200

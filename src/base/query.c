@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "base/query.h"
 
@@ -114,6 +115,16 @@ rc_text_to_lsn(const char *text)
 	if (text == NULL)
 		return InvalidXLogRecPtr;
 	return DatumGetLSN(DirectFunctionCall1(pg_lsn_in, CStringGetDatum(text)));
+}
+
+TimestampTz
+rc_text_to_timestamp(const char *text)
+{
+	if (text == NULL)
+		return 0;
+	return DatumGetTimestampTz(DirectFunctionCall3(timestamptz_in, CStringGetDatum(text),
+												   ObjectIdGetDatum(InvalidOid),
+												   Int32GetDatum(-1)));
 }
 
 pg_uuid_t

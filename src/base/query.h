@@ -9,6 +9,7 @@
 #define RC_BASE_QUERY_H
 
 #include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
@@ -34,6 +35,7 @@ extern void rc_transaction_commit(void);
 extern bool rc_text_to_bool(const char *text);
 extern Oid rc_text_to_oid(const char *text);
 extern XLogRecPtr rc_text_to_lsn(const char *text);
+extern TimestampTz rc_text_to_timestamp(const char *text);
 extern pg_uuid_t rc_text_to_uuid(const char *text);
 extern char *rc_oid_to_text(Oid oid);
 extern char *rc_lsn_to_text(XLogRecPtr lsn);

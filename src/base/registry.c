@@ -21,7 +21,7 @@
 #include "base/query.h"
 #include "base/registry.h"
 #include "base/settings.h"
-#include "base/shmem.h"
+#include "base/registry.h"
 
 RcRegistry *rc_registry;
 LWLock *rc_registry_lock;
@@ -50,11 +50,10 @@ rc_registry_attach(LWLock *lock)
 
 	rc_registry = (RcRegistry *) next;
 	rc_registry_lock = lock;
-	if (!found)
-		memset(next, 0, rc_registry_size());
-	rc_seal_attach(&rc_registry->seal, lock, found);
 	if (found)
 		return;
+
+	memset(next, 0, rc_registry_size());
 
 	rc_registry->ndatabases = database_count();
 	rc_registry->nstreams = rc_max_subscriptions;
@@ -64,6 +63,22 @@ rc_registry_attach(LWLock *lock)
 	rc_registry->streams = (RcStream *) next;
 	for (int i = 0; i < rc_registry->ndatabases; i++)
 		pg_atomic_init_u64(&rc_registry->databases[i].changes, 0);
+}
+
+bool
+rc_shmem_ready(void)
+{
+	return rc_registry != NULL;
+}
+
+void
+rc_shmem_require(void)
+{
+	if (!rc_shmem_ready())
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("repcoord is not preloaded"),
+				errhint("Add repcoord to shared_preload_libraries and restart the server."));
 }
 
 RcDatabase *

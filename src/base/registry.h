@@ -16,8 +16,6 @@
 #include "utils/uuid.h"
 
 #include "base/settings.h"
-#include "conflict/counters.h"
-#include "node/seal.h"
 
 #define RC_REASON_SIZE 1024
 
@@ -52,6 +50,21 @@ typedef struct RcCopyStatus
 	double progress;
 	bool committed;
 } RcCopyStatus;
+
+/* A change's place in the stream. */
+typedef struct RcChangeId
+{
+	XLogRecPtr commit_lsn;
+	uint64 ordinal;
+} RcChangeId;
+
+/* How much a subscription has logged of its conflicts lately. */
+typedef struct RcLogBudget
+{
+	TimestampTz window_start;
+	int lines;
+	int64 unlogged;
+} RcLogBudget;
 
 /* A stream's condition. It outlives the worker, but not the server. */
 typedef struct RcStreamStatus
@@ -93,7 +106,6 @@ typedef struct RcRegistry
 {
 	Latch *launcher_latch;
 	bool rescan; /* a database found no free entry */
-	RcSealState seal;
 	int ndatabases;
 	int nstreams;
 	RcDatabase *databases;
@@ -106,6 +118,9 @@ extern LWLock *rc_registry_lock;
 
 extern Size rc_registry_size(void);
 extern void rc_registry_attach(LWLock *lock);
+
+extern bool rc_shmem_ready(void);
+extern void rc_shmem_require(void);
 
 /* The caller of these holds the lock. */
 extern RcDatabase *rc_database_find(Oid dboid, bool create);

@@ -92,7 +92,7 @@ CREATE TABLE repcoord.subscription (
 	slot_name text NOT NULL,
 	start_lsn pg_lsn,			-- where the slot began, once it exists
 	skip_lsn pg_lsn,			-- a commit whose changes are all to be parked
-	history jsonb,				-- the source's, which our position is part of: see sync/48_history.sql
+	history jsonb,				-- the source's, which our position is part of: see subscribe/30_history.sql
 	may_rejoin boolean NOT NULL DEFAULT false	-- if it has lost its place, it is to start anew
 );
 

@@ -17,7 +17,7 @@
 #include "utils/fmgroids.h"
 
 #include "catalog/access.h"
-#include "publish/rule.h"
+#include "catalog/installed.h"
 
 static RegProcedure
 equality_of(Oid type)

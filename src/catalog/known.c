@@ -13,15 +13,22 @@
  */
 #include "postgres.h"
 
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "fmgr.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
+#include "base/names.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "catalog/known.h"
-#include "publish/rule.h"
+
+PG_FUNCTION_INFO_V1(repcoord_known_changed);
 
 /* The first column of each is a relation. */
 const char *const rc_relation_tables[] = {
@@ -42,13 +49,13 @@ static HTAB *relations;
 static long relation_count;
 static long unanswered; /* questions since "relations" was last read */
 static List *schemas;
-static Oid anchor; /* the relation whose invalidation is ours */
+static Oid lock_table; /* the relation whose invalidation is ours */
 static uint64 invalidations = 1;
 
 static void
 invalidate(Datum arg, Oid relid)
 {
-	if (relid == anchor || !OidIsValid(relid))
+	if (relid == lock_table || !OidIsValid(relid))
 		invalidations++;
 }
 
@@ -96,12 +103,12 @@ refresh(Memo *memo)
 	while (memo->loaded_at != invalidations)
 	{
 		uint64 seen = invalidations;
-		Oid relid = rc_catalog_relid(RC_ANCHOR_TABLE);
+		Oid relid = rc_catalog_relid(RC_LOCK_TABLE);
 		MemoryContext caller = MemoryContextSwitchTo(memo->context);
 
-		if (!OidIsValid(anchor))
+		if (!OidIsValid(lock_table))
 			CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
-		anchor = relid;
+		lock_table = relid;
 		MemoryContextReset(memo->context);
 		memo->load();
 		memo->loaded_at = seen;
@@ -109,8 +116,8 @@ refresh(Memo *memo)
 	}
 }
 
-bool
-rc_relation_may_be_known(Oid relid)
+static bool
+may_be_known(Oid relid)
 {
 	static Memo memo = {load_relations};
 
@@ -136,5 +143,40 @@ rc_schema_may_be_published(Oid schema)
 void
 rc_known_invalidate(void)
 {
-	CacheInvalidateRelcacheByRelid(rc_catalog_relid(RC_ANCHOR_TABLE));
+	CacheInvalidateRelcacheByRelid(rc_catalog_relid(RC_LOCK_TABLE));
+}
+
+/*
+ * Does this table of ours, whose key starts with a regclass, list "relid"?  The caller
+ * goes on in SQL, which under REPEATABLE READ would overlook a row that is too new.
+ */
+bool
+rc_catalog_mentions(const char *table, Oid relid)
+{
+	Snapshot reader;
+	RcTableScan scan;
+	bool found = false;
+
+	if (!may_be_known(relid))
+		return false;
+
+	reader = IsolationUsesXactSnapshot() ? GetTransactionSnapshot() : NULL;
+	for (scan = rc_access_begin(table, NULL, 1, (Datum[]){ObjectIdGetDatum(relid)}); rc_access_next(&scan);)
+	{
+		found = true;
+		if (reader != NULL && !table_tuple_satisfies_snapshot(scan.table, scan.scan->slot, reader))
+			ereport(ERROR,
+					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to a concurrent change of a replication rule"),
+					errhint("Retry the transaction."));
+	}
+	rc_access_end(&scan);
+	return found;
+}
+
+Datum
+repcoord_known_changed(PG_FUNCTION_ARGS)
+{
+	rc_known_invalidate();
+	return PointerGetDatum(NULL);
 }

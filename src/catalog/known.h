@@ -11,7 +11,7 @@
 /* Our tables that have rows about relations, up to a NULL. */
 extern const char *const rc_relation_tables[];
 
-extern bool rc_relation_may_be_known(Oid relid);
+extern bool rc_catalog_mentions(const char *table, Oid relid);
 extern bool rc_schema_may_be_published(Oid schema);
 extern void rc_known_invalidate(void);
 

@@ -21,6 +21,8 @@
 #include "catalog/access.h"
 #include "catalog/origin.h"
 
+PG_FUNCTION_INFO_V1(repcoord_origin_name);
+
 #define ORIGIN_PREFIX "repcoord_"
 
 /* Columns of repcoord.node. */
@@ -75,4 +77,10 @@ rc_origins_of_database(Oid dboid)
 	table_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return names;
+}
+
+Datum
+repcoord_origin_name(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(rc_origin_name(PG_GETARG_UUID_P(0))));
 }

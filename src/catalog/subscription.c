@@ -16,6 +16,7 @@
 #include "base/errors.h"
 #include "base/principal.h"
 #include "base/query.h"
+#include "catalog/installed.h"
 #include "catalog/subscription.h"
 
 #define SELECT_SUBSCRIPTIONS \
@@ -32,35 +33,6 @@
 	"FROM repcoord.subscribed_table t WHERE subscription = $1::uuid"
 
 #define WHERE_TABLE " WHERE subscription = $1::uuid AND source_id = $2::oid"
-
-static TimestampTz
-text_to_timestamp(const char *text)
-{
-	if (text == NULL)
-		return 0;
-	return DatumGetTimestampTz(DirectFunctionCall3(timestamptz_in, CStringGetDatum(text),
-												   ObjectIdGetDatum(InvalidOid),
-												   Int32GetDatum(-1)));
-}
-
-/* Keep the extension from being dropped. Returns false if it is not there. */
-bool
-rc_catalog_lock(void)
-{
-	Oid extension = get_extension_oid("repcoord", true);
-
-	if (!OidIsValid(extension))
-		return false;
-	LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
-	return get_extension_oid("repcoord", true) == extension;
-}
-
-/* Is this database a node, and may it work as one? */
-bool
-rc_node_is_active(void)
-{
-	return rc_text_to_bool(rc_query_value("SELECT is_active FROM repcoord.local_node"));
-}
 
 static RcSubscription *
 read_subscription(char **field)
@@ -135,15 +107,6 @@ rc_subscription_serve(const pg_uuid_t *id)
 	return subscription;
 }
 
-/* Bring its tables into line with a manifest. Returns where one that must wait was published. */
-XLogRecPtr
-rc_subscription_refresh(const RcSubscription *subscription, const char *manifest, XLogRecPtr applied)
-{
-	return rc_text_to_lsn(
-		rc_query_value("SELECT repcoord.refresh_subscription($1::uuid, $2::jsonb, applied => $3::pg_lsn)",
-					   subscription->id_text, manifest, rc_lsn_to_text(applied)));
-}
-
 static RcSubscribedTable *
 read_table(char **field)
 {
@@ -157,12 +120,12 @@ read_table(char **field)
 	table->signature = *field++;
 	table->reconciling = rc_text_to_bool(*field++);
 	table->sync_lsn = rc_text_to_lsn(*field++);
-	table->synced_at = text_to_timestamp(*field++);
+	table->synced_at = rc_text_to_timestamp(*field++);
 	table->scope_column = *field++;
 	table->scope_value = *field++;
 	table->published = rc_text_to_bool(*field++);
 	table->failures = pg_strtoint32(*field++);
-	table->retry_at = text_to_timestamp(*field++);
+	table->retry_at = rc_text_to_timestamp(*field++);
 	table->conflicts_counted = pg_strtoint64(*field++);
 	table->size = pg_strtoint64(*field++);
 	table->replicates_deletes = rc_text_to_bool(*field++);
@@ -255,54 +218,4 @@ rc_table_set_gap(const RcSubscription *subscription, RcSubscribedTable *table)
 
 	rc_query_rows(sql, subscription->id_text, rc_oid_to_text(table->source_id));
 	table->ready = false;
-}
-
-bool
-rc_dsn_is_confined(const char *dsn)
-{
-	return rc_text_to_bool(rc_query_value("SELECT repcoord.is_confined($1)", dsn));
-}
-
-/* Both the cleanups that are due and those that live subscriptions would need. */
-List *
-rc_cleanups_load(void)
-{
-	List *cleanups = NIL;
-	ListCell *cell;
-	List *rows = rc_query_rows("SELECT id, due, retry_at, failures, node, dsn, repcoord.is_confined(dsn), "
-							   "remote_slot, leave_command, local_slot FROM repcoord.cleanup_plan "
-							   "LEFT JOIN repcoord.connection USING (id)");
-
-	foreach(cell, rows)
-	{
-		char **field = lfirst(cell);
-		RcCleanup *cleanup = palloc(sizeof(RcCleanup));
-
-		cleanup->id = *field++;
-		cleanup->due = rc_text_to_bool(*field++);
-		cleanup->retry_at = text_to_timestamp(*field++);
-		cleanup->failures = pg_strtoint32(*field++);
-		cleanup->node = *field++;
-		cleanup->dsn = *field++;
-		cleanup->confined = rc_text_to_bool(*field++);
-		cleanup->remote_slot = *field++;
-		cleanup->leave_command = *field++;
-		cleanup->local_slot = *field;
-		cleanups = lappend(cleanups, cleanup);
-	}
-	return cleanups;
-}
-
-/* With no error the cleanup is done. Otherwise it is tried again later. */
-void
-rc_cleanup_finish(const RcCleanup *cleanup, const char *error, int delay_ms)
-{
-	if (error == NULL)
-		rc_query_rows("WITH done AS (DELETE FROM repcoord.cleanup WHERE id = $1::uuid) "
-					  "DELETE FROM repcoord.connection WHERE id = $1::uuid",
-					  cleanup->id);
-	else
-		rc_query_rows("UPDATE repcoord.cleanup SET error = $2, failures = failures + 1, "
-					  "retry_at = clock_timestamp() + $3::interval WHERE id = $1::uuid",
-					  cleanup->id, error, psprintf("%d ms", delay_ms));
 }

@@ -72,31 +72,12 @@ rc_table_is_large(const RcSubscribedTable *table)
 	return table->size > INT64CONST(1024) * 1024;
 }
 
-/* What an ended subscription leaves on its source. */
-typedef struct RcCleanup
-{
-	char *id;
-	bool due; /* false while the subscription lives */
-	TimestampTz retry_at;
-	int failures;
-	char *node;
-	char *dsn; /* NULL if there is only a local slot */
-	bool confined;
-	char *remote_slot;
-	char *leave_command; /* takes a removed worker out of the fleet */
-	char *local_slot;
-} RcCleanup;
-
 /* All of these run in the caller's transaction. */
-extern bool rc_catalog_lock(void);
-extern bool rc_node_is_active(void);
 
 extern List *rc_subscriptions_load(void);
 extern RcSubscription *rc_subscription_load(const pg_uuid_t *id);
 extern RcSubscription *rc_subscription_serve(const pg_uuid_t *id);
 extern void rc_subscription_check_owner(const RcSubscription *subscription);
-extern XLogRecPtr rc_subscription_refresh(const RcSubscription *subscription, const char *manifest,
-										  XLogRecPtr applied);
 
 extern List *rc_tables_load(const RcSubscription *subscription);
 extern RcSubscribedTable *rc_table_load(const RcSubscription *subscription, Oid source_id);
@@ -108,9 +89,5 @@ extern void rc_table_advance(const RcSubscription *subscription, const RcSubscri
 extern void rc_table_set_failed(const RcSubscription *subscription,
 								const RcSubscribedTable *table, const char *error, int delay_ms);
 extern void rc_table_set_gap(const RcSubscription *subscription, RcSubscribedTable *table);
-
-extern bool rc_dsn_is_confined(const char *dsn);
-extern List *rc_cleanups_load(void);
-extern void rc_cleanup_finish(const RcCleanup *cleanup, const char *error, int delay_ms);
 
 #endif /* RC_CATALOG_SUBSCRIPTION_H */

@@ -12,10 +12,15 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/types.h"
 #include "wire/value.h"
+
+PG_FUNCTION_INFO_V1(repcoord_wire_type);
+PG_FUNCTION_INFO_V1(repcoord_type_fits);
 
 /* numeric(p, s) packs the precision above an 11-bit signed scale. */
 #define NUMERIC_PRECISION(typmod)	 (((typmod) -VARHDRSZ) >> 16)
@@ -110,4 +115,22 @@ rc_type_fits(Oid wire_type, int32 wire_typmod, Oid type, int32 typmod)
 	if (type == wire_type)
 		return typmod_fits(type, wire_typmod, typmod);
 	return widens(wire_type, wire_typmod, type, typmod);
+}
+
+/* A column's type and typmod as the protocol gives them. */
+Datum
+repcoord_wire_type(PG_FUNCTION_ARGS)
+{
+	int32 typmod = PG_GETARG_INT32(1);
+	Oid type = rc_value_wire_type(PG_GETARG_OID(0), &typmod);
+	Datum pair[] = {Int32GetDatum((int32) type), Int32GetDatum(typmod)};
+
+	PG_RETURN_ARRAYTYPE_P(construct_array(pair, 2, INT4OID, sizeof(int32), true, TYPALIGN_INT));
+}
+
+Datum
+repcoord_type_fits(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(rc_type_fits(PG_GETARG_OID(0), PG_GETARG_INT32(1), PG_GETARG_OID(2),
+								PG_GETARG_INT32(3)));
 }

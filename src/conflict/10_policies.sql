@@ -75,7 +75,7 @@ BEGIN
 			UNION ALL
 			SELECT ROW(tbl, s, new_policy, new_resolver)::repcoord.conflict_policy
 			FROM unnest(subjects) s WHERE new_policy IS NOT NULL)) THEN
-		PERFORM repcoord.fleet_changed() FROM repcoord.fleet_table WHERE relid = tbl;
+		PERFORM repcoord.raise_event('policies_changed', tbl::oid::text);
 	END IF;
 END
 $$;

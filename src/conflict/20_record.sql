@@ -60,6 +60,3 @@ LANGUAGE sql SET enable_sort = off SET enable_hashjoin = off SET enable_seqscan 
 		WHERE (p.subscription, p.source_id, p.key) = (k.subscription, k.source_id, k.key))
 	SELECT conflict FROM queue
 $$;
-
-CREATE FUNCTION repcoord.lock_stream(subscription uuid) RETURNS void
-	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_lock_stream';

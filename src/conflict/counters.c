@@ -170,31 +170,3 @@ rc_counters_reset(Oid dboid, const pg_uuid_t *subscription)
 	}
 	LWLockRelease(counters_lock);
 }
-
-const char *
-rc_conflict_kind_name(RcConflictKind kind)
-{
-	static const char *const names[RC_CONFLICT_KINDS] = {
-		[RC_INSERT_EXISTS] = "insert_exists",
-		[RC_UPDATE_ORIGIN_DIFFERS] = "update_origin_differs",
-		[RC_UPDATE_EXISTS] = "update_exists",
-		[RC_UPDATE_MISSING] = "update_missing",
-		[RC_DELETE_ORIGIN_DIFFERS] = "delete_origin_differs",
-		[RC_DELETE_MISSING] = "delete_missing",
-		[RC_MULTIPLE_UNIQUE_CONFLICTS] = "multiple_unique_conflicts",
-		[RC_APPLY_ERROR] = "apply_error",
-	};
-
-	return names[kind];
-}
-
-RcConflictKind
-rc_conflict_kind_from_name(const char *name)
-{
-	for (int kind = 0; kind < RC_CONFLICT_KINDS; kind++)
-	{
-		if (strcmp(rc_conflict_kind_name(kind), name) == 0)
-			return kind;
-	}
-	elog(ERROR, "unknown kind of conflict \"%s\"", name);
-}

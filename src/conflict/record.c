@@ -18,8 +18,8 @@
 
 #include "base/query.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "conflict/record.h"
-#include "publish/rule.h"
 
 #define CONFLICT_NATTS	17
 #define CONFLICT_CHANGE (CONFLICT_NATTS - 1)

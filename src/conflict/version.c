@@ -30,6 +30,7 @@
 
 #include "base/compat.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "catalog/origin.h"
 #include "conflict/version.h"
 #include "node/standing.h"

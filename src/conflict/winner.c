@@ -91,20 +91,6 @@ rc_decide(RcPolicy policy, RcConflictKind kind, RcOrder order, bool whole)
 	return action;
 }
 
-RcPolicy
-rc_policy_from_name(const char *name)
-{
-	static const char *const names[] = {"default", "apply_remote", "keep_local", "last_update_wins",
-										"first_update_wins", "park", "error", "custom"};
-
-	for (size_t i = 0; i < lengthof(names); i++)
-	{
-		if (strcmp(names[i], name) == 0)
-			return (RcPolicy) i;
-	}
-	elog(ERROR, "unknown conflict policy \"%s\"", name);
-}
-
 /* As the conflicts view has it. */
 const char *
 rc_action_name(RcAction action)

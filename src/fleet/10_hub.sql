@@ -10,12 +10,8 @@ CREATE FUNCTION repcoord.begin_as_hub() RETURNS repcoord.local_node LANGUAGE plp
 DECLARE
 	node repcoord.local_node := repcoord.begin_configuring();
 BEGIN
-	PERFORM repcoord.require_fleet();
-	IF node.role = 'worker' THEN
-		RAISE object_not_in_prerequisite_state USING
-			MESSAGE = format('node "%s" is a worker, not a hub', node.name),
-			HINT = format('Make this call on hub "%s".', (SELECT name FROM repcoord.node WHERE role = 'hub'));
-	ELSIF node.role = 'peer' THEN
+	PERFORM repcoord.require_fleet(), repcoord.require_not_worker();
+	IF node.role = 'peer' THEN
 		UPDATE repcoord.node SET role = 'hub', node_id = 0 WHERE is_local;
 		PERFORM repcoord.make_set('repcoord_distributed');
 	END IF;

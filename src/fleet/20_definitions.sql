@@ -122,7 +122,7 @@ CREATE FUNCTION repcoord.collected_serials(subscription uuid) RETURNS jsonb LANG
 	WHERE s.id = subscription AND s.in_fleet AND kind = 'collected'
 $$;
 
-CREATE FUNCTION repcoord.refuse_on_worker(tbl oid) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.on_table_restructured_in_fleet(tbl oid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	IF (SELECT role FROM repcoord.local_node) = 'worker' AND EXISTS (SELECT FROM repcoord.fleet_table
 			WHERE relid = tbl OR relid IN (SELECT relid FROM repcoord.lineage(tbl))) THEN

@@ -1,11 +1,8 @@
--- Reading and setting sequences.
+-- Where a sequence stands, and whether it can be managed.
 
 -- The value that nextval() would give next, were there no bounds.
 CREATE FUNCTION repcoord.next_value(seq regclass) RETURNS numeric
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_next_value';
-
-CREATE FUNCTION repcoord.alter_sequence(seq regclass, options text) RETURNS void
-	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_alter_sequence';
 
 CREATE FUNCTION repcoord.check_sequence(seq regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE

@@ -200,3 +200,9 @@ BEGIN
 	DELETE FROM repcoord.managed_sequence;
 END
 $$;
+
+CREATE FUNCTION repcoord.on_relation_dropped_in_ids(dropped oid) RETURNS void LANGUAGE sql AS $$
+	DELETE FROM repcoord.id_range WHERE seq = dropped;
+	DELETE FROM repcoord.id_stripe WHERE seq = dropped;
+	DELETE FROM repcoord.managed_sequence WHERE seq = dropped;
+$$;

@@ -30,7 +30,7 @@ BEGIN
 	ELSE
 		PERFORM repcoord.enter_range(repcoord.own_range(seq, 'current'));
 	END IF;
-	PERFORM repcoord.fleet_changed();
+	PERFORM repcoord.raise_event('ids_granted');
 END
 $$;
 
@@ -42,7 +42,7 @@ DECLARE
 	node repcoord.local_node := repcoord.begin_configuring();
 	old repcoord.managed_sequence := (SELECT m FROM repcoord.managed_sequence m WHERE m.seq = seq);
 BEGIN
-	PERFORM repcoord.begin_as_hub() WHERE node.role <> 'peer';
+	PERFORM repcoord.require_fleet(), repcoord.require_not_worker() WHERE node.role <> 'peer';
 	PERFORM repcoord.check_sequence(seq), repcoord.require('method', method);
 	method := lower(btrim(method));
 
@@ -66,7 +66,7 @@ BEGIN
 
 	IF old.method IS DISTINCT FROM method THEN
 		PERFORM repcoord.start_managing(seq, method, range_size, max_nodes);
-		PERFORM repcoord.try_fleet_change(node.fleet_version);
+		PERFORM repcoord.raise_event('sequence_declared', node.fleet_version::text);
 	ELSE
 		UPDATE repcoord.managed_sequence m SET range_size = range_size
 		WHERE m.seq = seq AND m.range_size IS DISTINCT FROM range_size;

@@ -23,12 +23,10 @@
 #include "base/compat.h"
 #include "base/session.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "ids/fence.h"
-#include "ids/refill.h"
+#include "ids/sequence.h"
 #include "node/standing.h"
-#include "publish/rule.h"
-
-static ExecutorRun_hook_type next_run_hook;
 
 static void
 put_on_record(Oid seq, int64 value, bool is_fenced)
@@ -126,23 +124,4 @@ rc_fence_explain(void *arg)
 		return;
 	errdetail("This database has been promoted, restored or cloned, so repcoord has given up its ID ranges.");
 	errhint("After a promotion, try again in a moment. Otherwise call repcoord.rejoin().");
-}
-
-static void
-run_executor(RC_EXECUTOR_RUN_PARAMETERS)
-{
-	ErrorContextCallback *outer = error_context_stack;
-	ErrorContextCallback callback = {outer, rc_fence_explain, NULL};
-
-	if (rc_id_fence_check())
-		error_context_stack = &callback;
-	(next_run_hook ? next_run_hook : standard_ExecutorRun)(RC_EXECUTOR_RUN_ARGUMENTS);
-	error_context_stack = outer;
-}
-
-void
-rc_fence_init(void)
-{
-	next_run_hook = ExecutorRun_hook;
-	ExecutorRun_hook = run_executor;
 }

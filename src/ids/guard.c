@@ -11,40 +11,28 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
+#include "fmgr.h"
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
 
 #include "base/query.h"
 #include "base/session.h"
+#include "catalog/installed.h"
+#include "catalog/known.h"
 #include "ids/fence.h"
 #include "ids/guard.h"
 #include "node/standing.h"
-#include "publish/rule.h"
+
+PG_FUNCTION_INFO_V1(repcoord_checked_setval);
+PG_FUNCTION_INFO_V1(repcoord_alter_sequence);
 
 static bool altering;
-
-/* Our own way past the guard. */
-void
-rc_ids_alter_sequence(Oid seq, const char *options)
-{
-	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(seq)), get_rel_name(seq));
-
-	altering = true;
-	PG_TRY();
-	{
-		rc_query_rows(psprintf("ALTER SEQUENCE %s %s", name, options));
-	}
-	PG_FINALLY();
-	{
-		altering = false;
-	}
-	PG_END_TRY();
-}
 
 bool
 rc_ids_is_altering(void)
@@ -137,8 +125,8 @@ rc_ids_check_truncate(Oid relid)
  * Skipping ahead is harmless. The lock keeps the sequence from overtaking the new value.
  * Returns false if the call is to do nothing, as that of a dump would lift the fence.
  */
-bool
-rc_ids_check_setval(Oid seq, int64 value, bool is_called)
+static bool
+check_setval(Oid seq, int64 value, bool is_called)
 {
 	RcRoleScope scope;
 	bool skips_ahead;
@@ -167,4 +155,35 @@ rc_ids_check_setval(Oid seq, int64 value, bool is_called)
 						  "setval() can only skip ahead, by a multiple of the increment. "
 						  "The sequence is already past every id that this node has issued.");
 	return true;
+}
+
+Datum
+repcoord_checked_setval(PG_FUNCTION_ARGS)
+{
+	bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
+
+	if (!check_setval(PG_GETARG_OID(0), PG_GETARG_INT64(1), is_called))
+		PG_RETURN_DATUM(PG_GETARG_DATUM(1));
+	return DirectFunctionCall3(setval3_oid, PG_GETARG_DATUM(0), PG_GETARG_DATUM(1),
+							   BoolGetDatum(is_called));
+}
+
+/* Run ALTER SEQUENCE with these options, past the guard. */
+Datum
+repcoord_alter_sequence(PG_FUNCTION_ARGS)
+{
+	Oid seq = PG_GETARG_OID(0);
+	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(seq)), get_rel_name(seq));
+
+	altering = true;
+	PG_TRY();
+	{
+		rc_query_rows(psprintf("ALTER SEQUENCE %s %s", name, text_to_cstring(PG_GETARG_TEXT_PP(1))));
+	}
+	PG_FINALLY();
+	{
+		altering = false;
+	}
+	PG_END_TRY();
+	PG_RETURN_VOID();
 }

@@ -10,10 +10,8 @@
 
 #include "nodes/nodes.h"
 
-extern void rc_ids_alter_sequence(Oid seq, const char *options);
 extern bool rc_ids_is_altering(void);
 extern void rc_ids_check_statement(const Node *statement);
 extern void rc_ids_check_truncate(Oid relid);
-extern bool rc_ids_check_setval(Oid seq, int64 value, bool is_called);
 
 #endif /* RC_IDS_GUARD_H */

@@ -22,9 +22,10 @@
 #include "base/retry.h"
 #include "base/settings.h"
 #include "catalog/access.h"
-#include "catalog/subscription.h"
+#include "catalog/installed.h"
 #include "ids/refill.h"
 #include "ids/rollover.h"
+#include "ids/sequence.h"
 
 /* The first columns of repcoord.managed_sequence. */
 #define MANAGED_SEQ		  0
@@ -56,23 +57,6 @@ ids_between(int64 from, int64 to, int64 step)
 	uint64 whole_steps = ((uint64) to - (uint64) from) / (uint64) step;
 
 	return (double) whole_steps;
-}
-
-/* Returns false if the sequence has issued nothing since it was last restarted. */
-bool
-rc_sequence_last_value(Oid seq, int64 *value)
-{
-	LOCAL_FCINFO(call, 1);
-	FmgrInfo function;
-	Datum last;
-
-	fmgr_info(F_PG_SEQUENCE_LAST_VALUE, &function);
-	InitFunctionCallInfoData(*call, &function, 1, InvalidOid, NULL, NULL);
-	call->args[0] = (NullableDatum){ObjectIdGetDatum(seq), false};
-	last = FunctionCallInvoke(call);
-	if (!call->isnull)
-		*value = DatumGetInt64(last);
-	return !call->isnull;
 }
 
 static double

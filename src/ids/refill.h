@@ -14,6 +14,5 @@
 typedef char *(*RcRefillRunner)(const char *sql, char **problem);
 
 extern TimestampTz rc_ids_refill(RcRefillRunner run);
-extern bool rc_sequence_last_value(Oid seq, int64 *value);
 
 #endif /* RC_IDS_REFILL_H */

@@ -17,17 +17,13 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/planner.h"
 #include "parser/parse_func.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
+#include "catalog/installed.h"
 #include "ids/setval.h"
-#include "publish/rule.h"
-
-static planner_hook_type next_planner_hook;
-static needs_fmgr_hook_type next_needs_hook;
 
 static Oid
 checked_setval(int nargs)
@@ -60,11 +56,11 @@ swap_calls(Node *node, void *context)
 	return expression_tree_walker(node, swap_calls, context);
 }
 
-static PlannedStmt *
-plan_query(Query *query, const char *source_text, int options, ParamListInfo params)
+/* Have the query call checked_setval() wherever it calls setval(). */
+void
+rc_setval_redirect(Query *query)
 {
 	swap_calls((Node *) query, NULL);
-	return (next_planner_hook ? next_planner_hook : standard_planner)(query, source_text, options, params);
 }
 
 static bool
@@ -85,15 +81,13 @@ column_mentions(HeapTuple function, AttrNumber column, const char *word)
 	return found;
 }
 
-static bool
-may_call_setval(Oid function)
+/* Could inlining this function bring a call of setval() into a query? */
+bool
+rc_setval_may_be_called_by(Oid function)
 {
 	HeapTuple tuple;
 	Form_pg_proc form;
 	bool found;
-
-	if (next_needs_hook && next_needs_hook(function))
-		return true;
 
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 	if (!HeapTupleIsValid(tuple))
@@ -107,13 +101,4 @@ may_call_setval(Oid function)
 			 column_mentions(tuple, Anum_pg_proc_prosqlbody, ":funcid " CppAsString2(F_SETVAL_REGCLASS_INT8_BOOL) " "));
 	ReleaseSysCache(tuple);
 	return found;
-}
-
-void
-rc_setval_hook_init(void)
-{
-	next_planner_hook = planner_hook;
-	planner_hook = plan_query;
-	next_needs_hook = needs_fmgr_hook;
-	needs_fmgr_hook = may_call_setval;
 }

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/names.h"
 #include "base/process.h"
 #include "base/query.h"
 #include "base/registry.h"
@@ -25,12 +26,14 @@
 #include "base/session.h"
 #include "base/settings.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "catalog/origin.h"
+#include "catalog/subscription.h"
+#include "conflict/counters.h"
 #include "main/upkeep.h"
 #include "node/standing.h"
 #include "ops/cleanup.h"
 #include "ops/takeover.h"
-#include "publish/rule.h"
 
 /* How often to look for a stopping worker that will not signal us. */
 #define EXIT_POLL_MS 20
@@ -91,7 +94,7 @@ read_declared(void)
 	else if (declared.installed)
 	{
 		rc_standing_forget();
-		declared.active = rc_node_is_active();
+		declared.active = rc_text_to_bool(rc_query_value("SELECT is_active FROM repcoord.local_node"));
 		declared.unconfirmed = rc_standing() == RC_STANDING_UNCONFIRMED && rc_access_exists("node", 0, NULL);
 		declared.subscriptions = rc_subscriptions_load();
 		declared.cleanups = rc_cleanups_load();

@@ -1,20 +1,31 @@
 /*-------------------------------------------------------------------------
  *
  * hooks.c
- *	  The hooks through which repcoord sees DDL.
+ *	  Every hook of the server's that repcoord takes, and what each feature does there.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/planner.h"
 #include "storage/ipc.h"
+#include "storage/shmem.h"
 #include "tcop/utility.h"
 
+#include "base/compat.h"
 #include "base/registry.h"
+#include "conflict/counters.h"
+#include "fleet/round.h"
 #include "ids/fence.h"
 #include "ids/guard.h"
+#include "ids/setval.h"
 #include "main/hooks.h"
+#include "mirror/registry.h"
+#include "node/seal.h"
 #include "node/standing.h"
+#include "ops/adopt.h"
 #include "ops/database.h"
 #include "ops/extension.h"
 #include "schema/guard.h"
@@ -33,11 +44,76 @@ typedef struct Utility
 	QueryCompletion *completion;
 } Utility;
 
+static shmem_request_hook_type next_shmem_request_hook;
+static shmem_startup_hook_type next_shmem_startup_hook;
+static planner_hook_type next_planner_hook;
+static needs_fmgr_hook_type next_needs_fmgr_hook;
+static ExecutorRun_hook_type next_run_hook;
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type next_access_hook;
 
 /* A TRUNCATE ... RESTART IDENTITY is under way. */
 static bool restarting_identity;
+
+static void
+request_shmem(void)
+{
+	if (next_shmem_request_hook)
+		next_shmem_request_hook();
+
+	RequestAddinShmemSpace(rc_registry_size());
+	RequestAddinShmemSpace(rc_seal_size());
+	RequestAddinShmemSpace(rc_counters_size());
+#ifdef RC_WITH_MIRROR
+	RequestAddinShmemSpace(rc_mirror_registry_size());
+#endif
+	RequestNamedLWLockTranche("repcoord", 2);
+}
+
+static void
+attach_shmem(void)
+{
+	LWLockPadded *locks;
+
+	if (next_shmem_startup_hook)
+		next_shmem_startup_hook();
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	locks = GetNamedLWLockTranche("repcoord");
+	rc_registry_attach(&locks[0].lock);
+	rc_seal_attach(&locks[0].lock);
+	rc_counters_attach(&locks[1].lock);
+#ifdef RC_WITH_MIRROR
+	rc_mirror_registry_attach();
+#endif
+	LWLockRelease(AddinShmemInitLock);
+}
+
+static PlannedStmt *
+plan_query(Query *query, const char *source_text, int options, ParamListInfo params)
+{
+	rc_setval_redirect(query);
+	return (next_planner_hook ? next_planner_hook : standard_planner)(query, source_text, options, params);
+}
+
+/* The planner does not inline a function for which this is true. */
+static bool
+needs_fmgr(Oid function)
+{
+	return (next_needs_fmgr_hook && next_needs_fmgr_hook(function)) || rc_setval_may_be_called_by(function);
+}
+
+static void
+run_executor(RC_EXECUTOR_RUN_PARAMETERS)
+{
+	ErrorContextCallback *outer = error_context_stack;
+	ErrorContextCallback callback = {outer, rc_fence_explain, NULL};
+
+	if (rc_id_fence_check())
+		error_context_stack = &callback;
+	(next_run_hook ? next_run_hook : standard_ExecutorRun)(RC_EXECUTOR_RUN_ARGUMENTS);
+	error_context_stack = outer;
+}
 
 static void
 run(const Utility *utility)
@@ -171,9 +247,32 @@ object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, voi
 	rc_guard_note_access(access, classid, objectid, subid, arg);
 }
 
-void
-rc_ddl_hook_init(void)
+static bool
+start_round(RcRound *round)
 {
+	return rc_fleet_set_up_worker(round) || rc_round_adopt(round);
+}
+
+/* Take the server's hooks, and set those of our lower layers.  pg_upgrade's server gets only shared memory. */
+void
+rc_hooks_install(void)
+{
+	next_shmem_request_hook = shmem_request_hook;
+	shmem_request_hook = request_shmem;
+	next_shmem_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_shmem;
+	if (IsBinaryUpgrade)
+		return;
+
+	rc_round_start_hook = start_round;
+	rc_round_refresh_hook = rc_fleet_follow_collected;
+
+	next_planner_hook = planner_hook;
+	planner_hook = plan_query;
+	next_needs_fmgr_hook = needs_fmgr_hook;
+	needs_fmgr_hook = needs_fmgr;
+	next_run_hook = ExecutorRun_hook;
+	ExecutorRun_hook = run_executor;
 	next_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 	next_access_hook = object_access_hook;

@@ -1,13 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * hooks.h
- *	  The hooks through which repcoord sees DDL.
+ *	  Every hook of the server's that repcoord takes.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef RC_MAIN_HOOKS_H
 #define RC_MAIN_HOOKS_H
 
-extern void rc_ddl_hook_init(void);
+extern void rc_hooks_install(void);
 
 #endif /* RC_MAIN_HOOKS_H */

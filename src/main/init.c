@@ -11,9 +11,6 @@
 #include "miscadmin.h"
 
 #include "base/settings.h"
-#include "base/shmem.h"
-#include "ids/fence.h"
-#include "ids/setval.h"
 #include "main/hooks.h"
 #include "main/launcher.h"
 
@@ -29,13 +26,8 @@ _PG_init(void)
 		return;
 
 	rc_settings_init();
-	rc_shmem_init();
+	rc_hooks_install();
 
-	if (IsBinaryUpgrade)
-		return;
-
-	rc_ddl_hook_init();
-	rc_setval_hook_init();
-	rc_fence_init();
-	rc_launcher_init();
+	if (!IsBinaryUpgrade)
+		rc_launcher_init();
 }

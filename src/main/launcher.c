@@ -23,7 +23,9 @@
 #include "base/query.h"
 #include "base/registry.h"
 #include "base/session.h"
+#include "conflict/counters.h"
 #include "main/launcher.h"
+#include "node/seal.h"
 
 #define RESTART_SECONDS 1
 

@@ -14,7 +14,7 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "base/settings.h"
-#include "catalog/subscription.h"
+#include "catalog/installed.h"
 #include "ids/refill.h"
 #include "main/upkeep.h"
 #include "mirror/supervisor.h"

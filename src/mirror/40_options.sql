@@ -143,7 +143,3 @@ CREATE FUNCTION repcoord.mirror_rights_problem(mirror uuid) RETURNS text STABLE 
 		 WHERE r.set_name = ANY (m.sets) AND NOT repcoord.can_act_as(c.relowner, m.owner) LIMIT 1))
 	FROM repcoord.mirror m WHERE m.id = $1 AND NOT repcoord.is_superuser(m.owner)
 $$;
-
-CREATE FUNCTION repcoord.mirror_owners() RETURNS SETOF oid STABLE LANGUAGE sql AS $$
-	SELECT owner FROM repcoord.mirror
-$$;

@@ -128,7 +128,7 @@ COMMENT ON ROUTINE repcoord.flush_mirror IS 'wait until a mirror has what is com
 
 -- What keeps prepare_upgrade() from dropping the slots, or null.  A later copy would not make
 -- up for a missed change: the change log needs it, and under a rule without deletes, so may the target.
-CREATE FUNCTION repcoord.await_mirrors(mark pg_lsn) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.on_position_awaited_in_mirror(mark pg_lsn) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
 	drained boolean := repcoord.standing() = 'upgrading';
 	m record;

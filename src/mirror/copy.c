@@ -42,6 +42,7 @@
 #include "mirror/log.h"
 #include "mirror/row.h"
 #include "mirror/worker.h"
+#include "publish/rule.h"
 
 typedef struct Copy
 {

@@ -20,7 +20,7 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "base/session.h"
-#include "base/shmem.h"
+#include "base/registry.h"
 #include "mirror/claim.h"
 #include "mirror/export.h"
 #include "mirror/registry.h"

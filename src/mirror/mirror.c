@@ -15,8 +15,9 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/names.h"
 #include "base/query.h"
-#include "catalog/subscription.h"
+#include "catalog/installed.h"
 #include "mirror/mirror.h"
 
 static const char *const state_names[] = {"stale", "active", "ended", "dropped", "exported"};

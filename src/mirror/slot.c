@@ -154,7 +154,7 @@ rc_mirror_open_slot(RcMirror *mirror)
 												.segment_close = wal_segment_close),
 									 NULL, NULL, NULL);
 	format = rc_mirror_format(mirror);
-	rc_plugin_set_format(decoding, &format->format);
+	*rc_plugin_format(decoding) = &format->format;
 	XLogBeginRead(decoding->reader, MyReplicationSlot->data.restart_lsn);
 	rc_transaction_commit();
 	MemoryContextSwitchTo(caller);

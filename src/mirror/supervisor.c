@@ -20,7 +20,7 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "base/settings.h"
-#include "catalog/subscription.h"
+#include "catalog/installed.h"
 #include "mirror/registry.h"
 #include "mirror/supervisor.h"
 

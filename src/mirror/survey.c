@@ -16,9 +16,11 @@
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
+#include "base/names.h"
 #include "catalog/access.h"
 #include "mirror/log.h"
 #include "mirror/survey.h"
+#include "publish/rule.h"
 
 static HTAB *
 create_table_hash(void)
@@ -245,7 +247,7 @@ rewritten_columns(JsonbContainer *step, const RcShape *old, const RcShape *new)
 	return indexes;
 }
 
-/* Follow a step of ddl/72_capture.sql. Returns false if it is for a table that we do not know. */
+/* Follow a step of schema/70_capture.sql. Returns false if it is for a table that we do not know. */
 bool
 rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text)
 {

@@ -7,6 +7,18 @@ CREATE FUNCTION repcoord.require_fleet() RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.require_owner(owner, format('subscription "%s"', name)) FROM repcoord.subscription WHERE in_fleet;
 $$;
 
+CREATE FUNCTION repcoord.require_not_worker() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	worker text := (SELECT name FROM repcoord.node WHERE is_local AND role = 'worker');
+BEGIN
+	IF worker IS NOT NULL THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('node "%s" is a worker, not a hub', worker),
+			HINT = format('Make this call on hub "%s".', (SELECT name FROM repcoord.node WHERE role = 'hub'));
+	END IF;
+END
+$$;
+
 -- For the calls that concern all that the node has.
 CREATE FUNCTION repcoord.require_everything() RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.require_fleet();
@@ -33,3 +45,15 @@ CREATE TRIGGER owned AFTER INSERT OR UPDATE OR DELETE ON repcoord.connection
 	FOR EACH ROW EXECUTE FUNCTION repcoord.guard_owned_row('that DSN');
 ALTER TABLE repcoord.subscription ENABLE ALWAYS TRIGGER owned;
 ALTER TABLE repcoord.connection ENABLE ALWAYS TRIGGER owned;
+
+-- Must a connection do without the server's own credentials?  See remote/dsn.c.
+CREATE FUNCTION repcoord.is_confined(dsn text) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT NOT repcoord.is_superuser(repcoord.principal())
+		OR EXISTS (SELECT FROM repcoord.confined_dsn WHERE digest = md5(dsn))
+		OR EXISTS (SELECT FROM repcoord.connection c WHERE c.dsn = is_confined.dsn AND NOT repcoord.is_superuser(c.owner))
+$$;
+
+CREATE FUNCTION repcoord.confine(dsn text) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.check_dsn(dsn, confined => true);
+	INSERT INTO repcoord.confined_dsn VALUES (md5(dsn)) ON CONFLICT DO NOTHING;
+$$;

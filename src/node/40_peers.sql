@@ -1,17 +1,5 @@
 -- Asking other nodes.  See node/peer.c.
 
--- Must a connection do without the server's own credentials?  See remote/dsn.c.
-CREATE FUNCTION repcoord.is_confined(dsn text) RETURNS boolean STABLE LANGUAGE sql AS $$
-	SELECT NOT repcoord.is_superuser(repcoord.principal())
-		OR EXISTS (SELECT FROM repcoord.confined_dsn WHERE digest = md5(dsn))
-		OR EXISTS (SELECT FROM repcoord.connection c WHERE c.dsn = is_confined.dsn AND NOT repcoord.is_superuser(c.owner))
-$$;
-
-CREATE FUNCTION repcoord.confine(dsn text) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.check_dsn(dsn, confined => true);
-	INSERT INTO repcoord.confined_dsn VALUES (md5(dsn)) ON CONFLICT DO NOTHING;
-$$;
-
 CREATE FUNCTION repcoord.remote_value(dsn text, label text, sql text, timeout_ms int = 0,
 	standby int = 0) RETURNS text
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_remote_value';

@@ -59,5 +59,5 @@ CREATE FUNCTION repcoord.store_dsn(n repcoord.node, dsn text) RETURNS void LANGU
 	SELECT repcoord.set_connection(n.uuid, dsn) WHERE n.is_local;
 	SELECT repcoord.set_connection(id, dsn) FROM repcoord.subscription WHERE source = n.name;
 	UPDATE repcoord.subscription SET resumes = resumes + 1 WHERE source = n.name;
-	SELECT repcoord.fleet_changed() WHERE n.role <> 'peer';
+	SELECT repcoord.raise_event('dsn_changed', n.name);
 $$;

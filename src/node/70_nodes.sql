@@ -38,7 +38,7 @@ BEGIN
 		INSERT INTO repcoord.node (name, uuid, node_id, role, is_local, system)
 		VALUES (name, node.uuid, 0, 'peer', true, repcoord.this_system());
 	ELSIF NOT EXISTS (SELECT FROM repcoord.connection c WHERE c.id = node.uuid AND c.dsn = dsn) THEN
-		PERFORM repcoord.fleet_changed();
+		PERFORM repcoord.raise_event('dsn_changed', name);
 	END IF;
 	PERFORM repcoord.set_connection(node.uuid, dsn);
 END

@@ -16,7 +16,8 @@
 #include "utils/pg_lsn.h"
 
 #include "base/compat.h"
-#include "base/shmem.h"
+#include "base/registry.h"
+#include "catalog/installed.h"
 #include "node/seal.h"
 #include "node/standing.h"
 

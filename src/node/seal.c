@@ -24,6 +24,7 @@
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
+#include "storage/shmem.h"
 #include "utils/fmgrprotos.h"
 
 #include "node/seal.h"
@@ -40,19 +41,34 @@ typedef struct SealFile
 	RcSeal seal;
 } SealFile;
 
-static RcSealState *state;
+/* In shared memory. */
+typedef struct SealState
+{
+	bool known;
+	RcSeal seal;
+} SealState;
+
+static SealState *state;
 static LWLock *lock;
 
-/* A copy's own WAL starts after the checkpoint that it starts up from. */
-void
-rc_seal_attach(RcSealState *shared, LWLock *shared_lock, bool found)
+/* The shared memory that the seal needs. */
+Size
+rc_seal_size(void)
 {
+	return sizeof(SealState);
+}
+
+/* Find that memory.  A copy's own WAL starts after the checkpoint that it starts up from. */
+void
+rc_seal_attach(LWLock *shared_lock)
+{
+	bool found;
 	bool crc_ok;
 
-	state = shared;
+	state = ShmemInitStruct("repcoord seal", rc_seal_size(), &found);
 	lock = shared_lock;
 	if (!found)
-		state->seal.began = get_controlfile(DataDir, &crc_ok)->checkPoint;
+		*state = (SealState){.seal.began = get_controlfile(DataDir, &crc_ok)->checkPoint};
 }
 
 static bool

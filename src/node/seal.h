@@ -18,14 +18,8 @@ typedef struct RcSeal
 	XLogRecPtr began; /* the WAL before this is that of the server that this one was made from */
 } RcSeal;
 
-/* In shared memory. */
-typedef struct RcSealState
-{
-	bool known;
-	RcSeal seal;
-} RcSealState;
-
-extern void rc_seal_attach(RcSealState *shared, LWLock *shared_lock, bool found);
+extern Size rc_seal_size(void);
+extern void rc_seal_attach(LWLock *shared_lock);
 extern RcSeal rc_seal(void);
 
 #endif /* RC_NODE_SEAL_H */

@@ -22,15 +22,12 @@
 #include "utils/timestamp.h"
 
 #include "base/query.h"
-#include "base/shmem.h"
+#include "base/registry.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "catalog/known.h"
 #include "node/seal.h"
 #include "node/standing.h"
-#include "publish/rule.h"
-
-/* A release renames this view when its library and its SQL need each other's changes. */
-#define CATALOG_MARK "catalog_version_2"
 
 /* The columns of repcoord.incarnation. */
 enum
@@ -43,33 +40,15 @@ enum
 
 static RcStanding standing;
 static TimestampTz restored_at;
-static Oid anchor;
+static Oid lock_table;
 static uint64 invalidations = 1;
 static uint64 loaded_at;
-
-/* Was the installed extension made for this library? */
-bool
-rc_catalog_matches(void)
-{
-	return OidIsValid(get_relname_relid(CATALOG_MARK, get_namespace_oid("repcoord", true)));
-}
-
-void
-rc_report_mismatch(int elevel)
-{
-	ereport(elevel,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the repcoord extension in database \"%s\" does not match the loaded library",
-				   get_database_name(MyDatabaseId)),
-			errhint("Restart the server if repcoord was installed since its start, "
-					"and run ALTER EXTENSION repcoord UPDATE."));
-}
 
 /* Any new relation may be the first of the extension's. */
 static void
 invalidate(Datum arg, Oid relid)
 {
-	if (relid == anchor || !OidIsValid(relid) || !OidIsValid(anchor))
+	if (relid == lock_table || !OidIsValid(relid) || !OidIsValid(lock_table))
 		invalidations++;
 }
 
@@ -110,11 +89,11 @@ load(void)
 	RcTableScan scan;
 	RcStanding found = RC_STANDING_SOUND;
 
-	anchor = InvalidOid;
+	lock_table = InvalidOid;
 	if (!rc_catalog_installed())
 		return RC_STANDING_ABSENT;
 
-	anchor = rc_catalog_relid(RC_ANCHOR_TABLE);
+	lock_table = rc_catalog_relid(RC_LOCK_TABLE);
 	scan = rc_access_begin("incarnation", NULL, 0, NULL);
 	if (rc_access_next(&scan))
 		found = judge(&scan);

@@ -22,9 +22,6 @@ typedef enum RcStanding
 	RC_STANDING_RESTORED,	 /* its tables came from a dump, a template or an unprepared upgrade */
 } RcStanding;
 
-extern bool rc_catalog_matches(void);
-extern void rc_report_mismatch(int elevel);
-
 extern RcStanding rc_standing(void);
 extern void rc_standing_forget(void);
 extern const char *rc_standing_name(RcStanding which);

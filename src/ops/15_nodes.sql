@@ -1,19 +1,10 @@
 -- The calls that concern every feature of a node.
 
--- A build may leave the mirror out.
-CREATE FUNCTION repcoord.with_mirrors(function text, argument text = NULL) RETURNS SETOF jsonb LANGUAGE plpgsql AS $$
-BEGIN
-	IF to_regclass('repcoord.mirror') IS NOT NULL THEN
-		RETURN QUERY EXECUTE format('SELECT to_jsonb(r) FROM repcoord.%I(%s) r', function, quote_literal(argument));
-	END IF;
-END
-$$;
-
 -- A database that was made from a template has the names of its original's slots.
 CREATE VIEW repcoord.held_by_mirrors AS
 	SELECT slot_name::text FROM pg_catalog.pg_replication_slots
 	WHERE database = pg_catalog.current_database()
-		AND pg_catalog.to_jsonb(slot_name) IN (SELECT repcoord.with_mirrors('mirror_slots'));
+		AND pg_catalog.to_jsonb(slot_name) IN (SELECT repcoord.raise_event('slots_wanted'));
 
 CREATE FUNCTION repcoord.set_dsn_body(node text, dsn text, check_dsn boolean = true) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -61,9 +52,7 @@ BEGIN
 
 	UPDATE repcoord.subscription SET owner = new_role, resumes = resumes + 1 WHERE owner = old_role;
 	UPDATE repcoord.connection SET owner = new_role WHERE owner = old_role;
-	IF to_regclass('repcoord.mirror') IS NOT NULL THEN
-		UPDATE repcoord.mirror SET owner = new_role, version = version + 1 WHERE owner = old_role;
-	END IF;
+	PERFORM repcoord.raise_event('role_reassigned', old_role::oid::text, new_role::oid::text);
 	PERFORM repcoord.confine(dsn) FROM repcoord.connection WHERE owner = new_role AND NOT repcoord.is_superuser(owner);
 	PERFORM repcoord.check_source_owners();
 END

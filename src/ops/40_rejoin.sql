@@ -104,7 +104,7 @@ BEGIN
 	IF problem IS NOT NULL THEN
 		RAISE WARNING 'the hub has not been told: %', problem USING HINT = 'Call repcoord.rejoin() on the hub too.';
 	END IF;
-	PERFORM repcoord.with_mirrors('rejoin_mirrors');
+	PERFORM repcoord.raise_event('node_rejoined');
 END
 $$;
 SELECT repcoord.make_gate('rejoin');

@@ -79,7 +79,7 @@ BEGIN
 			-- A mirror that is in trouble can be mended only before the freeze.
 			IF delay IS NULL THEN
 				state := state || jsonb_build_object('mirrored', coalesce(state->>'mirrored', repcoord.mark_position()::text));
-				delay := repcoord.with_mirrors('await_mirrors', state->>'mirrored') #>> '{}';
+				delay := repcoord.raise_event('position_awaited', state->>'mirrored') #>> '{}';
 			END IF;
 			RETURN CASE WHEN delay IS NULL THEN state || '{"synced": true, "marks": {}}'
 				ELSE repcoord.keep_waiting(state, delay, timeout) END;
@@ -104,7 +104,7 @@ BEGIN
 		WHERE start_lsn IS NOT NULL AND pg_replication_origin_oid(repcoord.origin_name(id)) IS NOT NULL;
 		state := state || jsonb_build_object('final', repcoord.mark_position());
 	ELSIF NOT state ? 'sent' THEN
-		delay := repcoord.with_mirrors('await_mirrors', state->>'final') #>> '{}';
+		delay := repcoord.raise_event('position_awaited', state->>'final') #>> '{}';
 		delay := coalesce(delay, repcoord.await_subscribers((state->>'final')::pg_lsn));
 		IF delay IS NULL THEN
 			INSERT INTO repcoord.handover AS h SELECT slot_name, (state->>'final')::pg_lsn
@@ -152,7 +152,7 @@ BEGIN
 		ELSE
 			PERFORM repcoord.seal_node(), repcoord.fleet_changed();
 		END IF;
-		PERFORM repcoord.with_mirrors('rejoin_mirrors');
+		PERFORM repcoord.raise_event('node_rejoined');
 	ELSIF tbl IS NOT NULL THEN
 		EXECUTE (SELECT string_agg(format('DROP TRIGGER %I ON %s', tgname, tbl), '; ') FROM pg_trigger
 			WHERE tgrelid = tbl AND tgname IN ('repcoord_upgrade', 'repcoord_upgrade_rows'));

@@ -205,7 +205,7 @@ CREATE FUNCTION repcoord.check_copies() RETURNS SETOF repcoord.problem LANGUAGE 
 $$;
 
 CREATE FUNCTION repcoord.check_mirrors() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
-	SELECT p.* FROM repcoord.with_mirrors('mirror_health') r, jsonb_populate_record(NULL::repcoord.problem, r) p
+	SELECT p.* FROM repcoord.raise_event('health_wanted') r, jsonb_populate_record(NULL::repcoord.problem, r) p
 $$;
 
 -- All but the checks of streams.  One that fails, as on a lock, must not hide the others.

@@ -40,7 +40,7 @@ CREATE FUNCTION repcoord.samples() RETURNS SETOF repcoord.sample LANGUAGE sql AS
 		jsonb_build_object('sequence', repcoord.qualified(seq)), repcoord.ids_left(seq)::float8 + spare_ids
 	FROM repcoord.managed_sequence, repcoord.local_node WHERE is_active
 	UNION ALL
-	SELECT s.* FROM repcoord.with_mirrors('mirror_metrics') r, jsonb_populate_record(NULL::repcoord.sample, r) s
+	SELECT s.* FROM repcoord.raise_event('metrics_wanted') r, jsonb_populate_record(NULL::repcoord.sample, r) s
 $$;
 
 -- A standby has none, as its streams are its primary's to answer for.

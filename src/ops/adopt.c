@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * adopt.c
- *	  The rounds that take over a core subscription. api/54_adopt.sql has the steps.
+ *	  The rounds that take over a core subscription. ops/35_adopt.sql has the steps.
  *
  *-------------------------------------------------------------------------
  */
@@ -9,7 +9,7 @@
 
 #include "base/process.h"
 #include "base/query.h"
-#include "subscribe/worker.h"
+#include "ops/adopt.h"
 
 /* Core tells us nothing of its progress. */
 #define POLL_MS 200

@@ -11,12 +11,14 @@
 #include "postgres.h"
 
 #include "replication/origin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "base/process.h"
 #include "base/query.h"
 #include "base/retry.h"
 #include "base/settings.h"
+#include "catalog/installed.h"
 #include "ops/cleanup.h"
 #include "subscribe/replication.h"
 
@@ -26,6 +28,50 @@
 
 /* A peer that has failed a few times may be gone for good. */
 #define MAX_RETRY_INTERVAL_MS (5 * 60 * 1000)
+
+/* Both the cleanups that are due and those that live subscriptions would need. */
+List *
+rc_cleanups_load(void)
+{
+	List *cleanups = NIL;
+	ListCell *cell;
+	List *rows = rc_query_rows("SELECT id, due, retry_at, failures, node, dsn, repcoord.is_confined(dsn), "
+							   "remote_slot, leave_command, local_slot FROM repcoord.cleanup_plan "
+							   "LEFT JOIN repcoord.connection USING (id)");
+
+	foreach(cell, rows)
+	{
+		char **field = lfirst(cell);
+		RcCleanup *cleanup = palloc(sizeof(RcCleanup));
+
+		cleanup->id = *field++;
+		cleanup->due = rc_text_to_bool(*field++);
+		cleanup->retry_at = rc_text_to_timestamp(*field++);
+		cleanup->failures = pg_strtoint32(*field++);
+		cleanup->node = *field++;
+		cleanup->dsn = *field++;
+		cleanup->confined = rc_text_to_bool(*field++);
+		cleanup->remote_slot = *field++;
+		cleanup->leave_command = *field++;
+		cleanup->local_slot = *field;
+		cleanups = lappend(cleanups, cleanup);
+	}
+	return cleanups;
+}
+
+/* With no error the cleanup is done. Otherwise it is tried again later. */
+static void
+finish(const RcCleanup *cleanup, const char *error, int delay_ms)
+{
+	if (error == NULL)
+		rc_query_rows("WITH done AS (DELETE FROM repcoord.cleanup WHERE id = $1::uuid) "
+					  "DELETE FROM repcoord.connection WHERE id = $1::uuid",
+					  cleanup->id);
+	else
+		rc_query_rows("UPDATE repcoord.cleanup SET error = $2, failures = failures + 1, "
+					  "retry_at = clock_timestamp() + $3::interval WHERE id = $1::uuid",
+					  cleanup->id, error, psprintf("%d ms", delay_ms));
+}
 
 static void
 clean_locally(const RcCleanup *cleanup)
@@ -97,7 +143,7 @@ rc_cleanup_run(const RcCleanup *cleanup, bool recorded)
 	{
 		rc_transaction_begin();
 		if (rc_catalog_lock())
-			rc_cleanup_finish(cleanup, problem,
+			finish(cleanup, problem,
 							  rc_retry_delay(cleanup->failures + 1,
 											 cleanup->failures < 100 ? rc_max_retry_interval
 																	 : MAX_RETRY_INTERVAL_MS));

@@ -16,10 +16,9 @@
 
 #include "base/query.h"
 #include "base/registry.h"
+#include "catalog/installed.h"
 #include "catalog/known.h"
-#include "node/standing.h"
 #include "ops/extension.h"
-#include "publish/rule.h"
 
 /* Does it name the extension, or its schema? */
 bool

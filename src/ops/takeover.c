@@ -16,7 +16,7 @@
 #include "base/query.h"
 #include "base/retry.h"
 #include "base/settings.h"
-#include "catalog/subscription.h"
+#include "catalog/installed.h"
 #include "ops/takeover.h"
 
 /* Returns NULL, or why not. */

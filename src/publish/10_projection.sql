@@ -30,12 +30,6 @@ ALTER TABLE repcoord.rule ENABLE ALWAYS TRIGGER changed;
 CREATE FUNCTION repcoord.await_rules() RETURNS pg_lsn
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_await_rules';
 
-CREATE FUNCTION repcoord.publications_of(tbl oid) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT string_agg(DISTINCT format('"%s"', p.pubname), ', ')
-	FROM pg_publication_tables p JOIN repcoord.lineage(tbl) l
-		ON l.relid = format('%I.%I', p.schemaname, p.tablename)::regclass
-$$;
-
 -- The column that a user means: by its exact name, or else as SQL would read it.
 CREATE FUNCTION repcoord.column_name(tbl regclass, given text) RETURNS text
 LANGUAGE plpgsql AS $$

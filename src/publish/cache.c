@@ -17,8 +17,10 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "catalog/installed.h"
 #include "catalog/origin.h"
 #include "publish/cache.h"
+#include "publish/rule.h"
 
 typedef struct Cache
 {

@@ -38,8 +38,14 @@ struct RcFormat
 	void (*parts_abort)(RcFormat *format, TransactionId xid, TransactionId subxid);
 };
 
-extern RcFormat *rc_plugin_format(const LogicalDecodingContext *ctx);
-extern void rc_plugin_set_format(LogicalDecodingContext *ctx, RcFormat *format);
+/* Where the plugin keeps its format.  A process that decodes for itself puts one of its own there. */
+static inline RcFormat **
+rc_plugin_format(const LogicalDecodingContext *ctx)
+{
+	return ctx->output_plugin_private;
+}
+
+/* native.c and json.c */
 extern RcFormat *rc_native_format(LogicalDecodingContext *ctx, const RcOutputOptions *options);
 extern RcFormat *rc_json_format(LogicalDecodingContext *ctx, const RcOutputOptions *options);
 

@@ -11,9 +11,10 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
-#include "funcapi.h"
+#include "commands/trigger.h"
+#include "fmgr.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
+#include "parser/parse_relation.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -21,14 +22,14 @@
 #include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
 
+#include "base/names.h"
 #include "base/principal.h"
 #include "base/session.h"
-#include "catalog/types.h"
+#include "catalog/installed.h"
 #include "node/wal.h"
 #include "publish/identity.h"
 #include "publish/projection.h"
-#include "subscribe/copy/scan.h"
-#include "wire/value.h"
+#include "publish/rule.h"
 
 PG_FUNCTION_INFO_V1(repcoord_normalize_filter);
 PG_FUNCTION_INFO_V1(repcoord_ensure_identity);
@@ -36,11 +37,9 @@ PG_FUNCTION_INFO_V1(repcoord_identity_serves);
 PG_FUNCTION_INFO_V1(repcoord_published_columns);
 PG_FUNCTION_INFO_V1(repcoord_has_key);
 PG_FUNCTION_INFO_V1(repcoord_published_key);
-PG_FUNCTION_INFO_V1(repcoord_wire_type);
-PG_FUNCTION_INFO_V1(repcoord_type_fits);
 PG_FUNCTION_INFO_V1(repcoord_rule_changed);
 PG_FUNCTION_INFO_V1(repcoord_await_rules);
-PG_FUNCTION_INFO_V1(repcoord_read_table);
+PG_FUNCTION_INFO_V1(repcoord_rename_in_filter);
 
 /* repcoord.rule, if this transaction has written to it. */
 static Oid written_rules;
@@ -136,24 +135,6 @@ repcoord_published_key(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(makeArrayResult(names, CurrentMemoryContext));
 }
 
-/* A column's type and typmod as the protocol gives them. */
-Datum
-repcoord_wire_type(PG_FUNCTION_ARGS)
-{
-	int32 typmod = PG_GETARG_INT32(1);
-	Oid type = rc_value_wire_type(PG_GETARG_OID(0), &typmod);
-	Datum pair[] = {Int32GetDatum((int32) type), Int32GetDatum(typmod)};
-
-	PG_RETURN_ARRAYTYPE_P(construct_array(pair, 2, INT4OID, sizeof(int32), true, TYPALIGN_INT));
-}
-
-Datum
-repcoord_type_fits(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_BOOL(rc_type_fits(PG_GETARG_OID(0), PG_GETARG_INT32(1), PG_GETARG_OID(2),
-								PG_GETARG_INT32(3)));
-}
-
 /*
  * A commit is decoded once it is flushed, which can be well before other sessions
  * see it. A subscriber that hears of a new rule must not fetch the old manifest, so
@@ -214,53 +195,15 @@ repcoord_rule_changed(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-static void
-end_scan(Datum scan)
-{
-	rc_scan_end((RcScan *) DatumGetPointer(scan));
-}
-
-static RcScan *
-begin_scan(Oid relid, List *pairs)
-{
-	RcOutputOptions options;
-	List *given = NIL;
-
-	for (int i = 0; i + 1 < list_length(pairs); i += 2)
-		given = lappend(given, makeDefElem(list_nth(pairs, i),
-										   (Node *) makeString(list_nth(pairs, i + 1)), -1));
-	rc_output_options_parse(given, &options);
-	return rc_scan_begin(relid, &options);
-}
-
-/* Called in a select list, this yields each frame as it is made. */
+/* Arguments: a table, a filter, and the old and new name of a column that has been renamed. */
 Datum
-repcoord_read_table(PG_FUNCTION_ARGS)
+repcoord_rename_in_filter(PG_FUNCTION_ARGS)
 {
-	FuncCallContext *call;
-	ExprContext *econtext;
-	bytea *frame;
+	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	char *filter = text_to_cstring(PG_GETARG_TEXT_PP(1));
 
-	if (SRF_IS_FIRSTCALL())
-	{
-		MemoryContext caller;
-
-		rc_require_peer();
-		call = SRF_FIRSTCALL_INIT();
-		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
-		call->user_fctx = begin_scan(PG_GETARG_OID(0), rc_text_array_to_list(PG_GETARG_DATUM(1)));
-		MemoryContextSwitchTo(caller);
-		RegisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext, end_scan,
-									PointerGetDatum(call->user_fctx));
-	}
-
-	call = SRF_PERCALL_SETUP();
-	frame = rc_scan_next_frame(call->user_fctx);
-	if (frame != NULL)
-		SRF_RETURN_NEXT(call, PointerGetDatum(frame));
-
-	econtext = ((ReturnSetInfo *) fcinfo->resultinfo)->econtext;
-	UnregisterExprContextCallback(econtext, end_scan, PointerGetDatum(call->user_fctx));
-	rc_scan_end(call->user_fctx);
-	SRF_RETURN_DONE(call);
+	filter = rc_filter_print(rel, rc_filter_parse_renamed(rel, filter, text_to_cstring(PG_GETARG_TEXT_PP(2)),
+														  text_to_cstring(PG_GETARG_TEXT_PP(3))));
+	table_close(rel, NoLock);
+	PG_RETURN_TEXT_P(cstring_to_text(filter));
 }

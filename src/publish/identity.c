@@ -23,6 +23,7 @@
 #include "base/session.h"
 #include "publish/identity.h"
 #include "publish/projection.h"
+#include "publish/rule.h"
 
 /* What all the rules on one leaf ask of its identity. */
 typedef struct Needs

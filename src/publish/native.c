@@ -133,7 +133,7 @@ limit_shutdown_wait(Native *native, TimestampTz now)
 static int
 read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *buffer)
 {
-	Native *native = (Native *) rc_plugin_format(reader->private_data);
+	Native *native = (Native *) *rc_plugin_format(reader->private_data);
 	TimestampTz now = GetCurrentTimestamp();
 	bool caught_up;
 	int result;

@@ -15,7 +15,9 @@
 #include "utils/builtins.h"
 #include "utils/varlena.h"
 
+#include "base/names.h"
 #include "base/query.h"
+#include "catalog/installed.h"
 #include "publish/options.h"
 #include "publish/rule.h"
 #include "wire/message.h"

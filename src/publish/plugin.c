@@ -24,10 +24,12 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "base/names.h"
 #include "base/query.h"
 #include "catalog/note.h"
 #include "catalog/origin.h"
 #include "publish/format.h"
+#include "publish/rule.h"
 
 /* How many changes pass between signs of life to the consumer. */
 #define PROGRESS_INTERVAL 1000
@@ -53,8 +55,8 @@ typedef struct Transaction
 
 typedef struct Plugin
 {
+	RcFormat *format; /* first, for rc_plugin_format() */
 	RcOutputOptions options;
-	RcFormat *format;
 	MemoryContext context;
 	MemoryContext change_context;
 	uint64 changes;
@@ -68,20 +70,9 @@ typedef struct Plugin
 	TransactionId sent_subxid; /* of the last one sent */
 } Plugin;
 
+StaticAssertDecl(offsetof(Plugin, format) == 0, "the plugin's state must start with its format");
+
 PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);
-
-RcFormat *
-rc_plugin_format(const LogicalDecodingContext *ctx)
-{
-	return ((Plugin *) ctx->output_plugin_private)->format;
-}
-
-/* For a process that decodes for itself, and so takes the changes without any encoding. */
-void
-rc_plugin_set_format(LogicalDecodingContext *ctx, RcFormat *format)
-{
-	((Plugin *) ctx->output_plugin_private)->format = format;
-}
 
 static void
 check_sets(const RcOutputOptions *options)

@@ -23,9 +23,11 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
+#include "base/names.h"
 #include "base/session.h"
 #include "catalog/policy.h"
 #include "publish/projection.h"
+#include "publish/rule.h"
 
 static Form_pg_attribute
 attribute(Relation rel, int attnum)

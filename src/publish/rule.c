@@ -10,22 +10,14 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
-#include "catalog/namespace.h"
 #include "catalog/partition.h"
-#include "catalog/pg_type.h"
-#include "commands/extension.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
+#include "base/names.h"
+#include "catalog/access.h"
 #include "catalog/known.h"
 #include "publish/rule.h"
 
@@ -45,77 +37,6 @@ enum
 	RULE_SINCE,
 	RULE_NATTS,
 };
-
-/* Anyone may make a schema of our name, so it is the extension that counts. */
-bool
-rc_catalog_installed(void)
-{
-	static Oid verified;
-	Oid schema = get_namespace_oid("repcoord", true);
-	Oid anchor = OidIsValid(schema) ? get_relname_relid(RC_ANCHOR_TABLE, schema) : InvalidOid;
-
-	/* Those two come from caches, which older majors do not have for extensions. */
-	if (OidIsValid(anchor) && anchor != verified && OidIsValid(get_extension_oid("repcoord", true)))
-		verified = anchor;
-	return OidIsValid(anchor) && anchor == verified;
-}
-
-/* One of our tables or indexes. The caller knows that we are installed. */
-Oid
-rc_catalog_relid(const char *name)
-{
-	Oid relid = get_relname_relid(name, get_namespace_oid("repcoord", false));
-
-	if (!OidIsValid(relid))
-		elog(ERROR, "relation \"repcoord.%s\" is missing", name);
-	return relid;
-}
-
-/* Scan one of our tables by the first column of its primary key. */
-static SysScanDesc
-begin_scan(Relation table, RegProcedure equals, Datum value, Snapshot snapshot)
-{
-	Oid index = rc_catalog_relid(psprintf("%s_pkey", RelationGetRelationName(table)));
-	ScanKeyData key;
-
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, equals, value);
-	return systable_beginscan(table, index, true, snapshot, 1, &key);
-}
-
-/* Each row that exists now must also be visible to "reader", if that is given. */
-static bool
-row_exists(const char *table_name, RegProcedure equals, Datum value, Snapshot reader)
-{
-	Relation table = table_open(rc_catalog_relid(table_name), AccessShareLock);
-	SysScanDesc scan = begin_scan(table, equals, value, NULL);
-	bool found = false;
-
-	while (systable_getnext(scan) != NULL)
-	{
-		found = true;
-		if (reader != NULL && !table_tuple_satisfies_snapshot(table, scan->slot, reader))
-			ereport(ERROR,
-					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to a concurrent change of a "
-						   "replication rule"),
-					errhint("Retry the transaction."));
-	}
-	systable_endscan(scan);
-	table_close(table, AccessShareLock);
-	return found;
-}
-
-/*
- * Does this table of ours, whose key starts with a regclass, list "relid"? The caller
- * goes on in SQL, which under REPEATABLE READ would overlook a row that is too new.
- */
-bool
-rc_catalog_mentions(const char *table, Oid relid)
-{
-	return rc_relation_may_be_known(relid) &&
-		   row_exists(table, F_OIDEQ, ObjectIdGetDatum(relid),
-					  IsolationUsesXactSnapshot() ? GetTransactionSnapshot() : NULL);
-}
 
 /* Is the table, or one that it is a partition of, under a rule of any kind? */
 bool
@@ -139,34 +60,7 @@ rc_table_is_covered(Oid relid)
 bool
 rc_set_exists(const char *set_name)
 {
-	return row_exists("replication_set", F_TEXTEQ, CStringGetTextDatum(set_name), NULL);
-}
-
-bool
-rc_name_listed(List *names, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, names)
-	{
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	}
-	return false;
-}
-
-List *
-rc_text_array_to_list(Datum array)
-{
-	Datum *elements;
-	int count;
-	List *names = NIL;
-
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &elements,
-					  NULL, &count);
-	for (int i = 0; i < count; i++)
-		names = lappend(names, TextDatumGetCString(elements[i]));
-	return names;
+	return rc_access_exists("replication_set", 1, (Datum[]){CStringGetTextDatum(set_name)});
 }
 
 char *
@@ -217,7 +111,6 @@ read_rule(HeapTuple tuple, TupleDesc desc)
 List *
 rc_rules_covering(Relation rel, List *sets, Snapshot snapshot)
 {
-	Relation table = table_open(rc_catalog_relid("rule"), AccessShareLock);
 	List *lineage = list_make1_oid(RelationGetRelid(rel));
 	List *rules = NIL;
 	ListCell *cell;
@@ -227,19 +120,16 @@ rc_rules_covering(Relation rel, List *sets, Snapshot snapshot)
 
 	foreach(cell, lineage)
 	{
-		SysScanDesc scan =
-			begin_scan(table, F_OIDEQ, ObjectIdGetDatum(lfirst_oid(cell)), snapshot);
-		HeapTuple tuple;
+		RcTableScan scan = rc_access_begin("rule", snapshot, 1, (Datum[]){ObjectIdGetDatum(lfirst_oid(cell))});
 
-		while ((tuple = systable_getnext(scan)) != NULL)
+		while (rc_access_next(&scan))
 		{
-			RcRule *rule = read_rule(tuple, RelationGetDescr(table));
+			RcRule *rule = read_rule(scan.tuple, RelationGetDescr(scan.table));
 
 			if (sets == NIL || rc_name_listed(sets, rule->set_name))
 				rules = lappend(rules, rule);
 		}
-		systable_endscan(scan);
+		rc_access_end(&scan);
 	}
-	table_close(table, AccessShareLock);
 	return rules;
 }

@@ -13,9 +13,6 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
-/* A table of ours that stands for all of them. */
-#define RC_ANCHOR_TABLE "configuration_lock"
-
 typedef enum RcOperation
 {
 	RC_OP_INSERT,
@@ -42,16 +39,10 @@ typedef struct RcRule
 } RcRule;
 
 /* A NULL snapshot is the latest one or, during decoding, the historic one. */
-extern bool rc_catalog_installed(void);
-extern Oid rc_catalog_relid(const char *name);
-extern bool rc_catalog_mentions(const char *table, Oid relid);
 extern bool rc_table_is_covered(Oid relid);
 extern bool rc_set_exists(const char *set_name);
 
 extern List *rc_rules_covering(Relation rel, List *sets, Snapshot snapshot);
 extern char *rc_rule_set_name(HeapTuple tuple, TupleDesc desc);
-
-extern bool rc_name_listed(List *names, const char *name);
-extern List *rc_text_array_to_list(Datum array);
 
 #endif /* RC_PUBLISH_RULE_H */

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "publish/rule.h"
 #include "publish/source.h"
 
 static ExprState *

@@ -283,8 +283,7 @@ BEGIN
 	WHERE f.source = s.source AND f.source_id = (n->>'id')::oid AND f.relid <> tbl
 		AND (expendable OR NOT EXISTS (SELECT FROM repcoord.tree(f.relid) t WHERE pg_relation_size(t) > 0));
 	PERFORM repcoord.add_partitions(tbl, new, s.name_map, s.owner);
-	PERFORM repcoord.protect_table(tbl, s.source, kind) FROM repcoord.fleet_table
-	WHERE relid = tbl AND s.in_fleet AND kind <> 'collected';
+	PERFORM repcoord.raise_event('partitions_followed', tbl::oid::text, s.id::text);
 END
 $$;
 

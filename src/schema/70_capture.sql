@@ -121,10 +121,7 @@ DECLARE
 	r record;
 	step jsonb;
 BEGIN
-	PERFORM repcoord.record_fleet_step(f, facts) FROM repcoord.fleet_table f, repcoord.local_node l
-	WHERE l.role = 'hub' AND f.relid = ANY (tables) AND f.kind <> 'distributed';
-	PERFORM repcoord.check_former_writers(relid, facts) FROM repcoord.fleet_table
-	WHERE relid = ANY (tables) AND kind = 'distributed';
+	PERFORM repcoord.raise_event('tables_altered', tables::oid[]::text, facts::text);
 
 	-- A new table comes before those that refer to it.
 	FOR r IN SELECT *, rule, facts->'created' @> to_jsonb(relid::oid::bigint) AND pg_relation_size(relid) = 0 AS is_new
@@ -142,11 +139,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.capture_drop(tbl oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.emit_step(set_name, jsonb_build_object('table', tbl::bigint)) FROM (
-		SELECT set_name FROM repcoord.rule WHERE relid = tbl
-		UNION
-		SELECT 'repcoord_distributed' FROM repcoord.fleet_table, repcoord.local_node WHERE relid = tbl AND role = 'hub') sets
+CREATE FUNCTION repcoord.emit_table_drop(set_name text, tbl oid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.emit_step(set_name, jsonb_build_object('table', tbl::bigint))
 $$;
 
 CREATE FUNCTION repcoord.capture_dropped_objects(objects oid[]) RETURNS void LANGUAGE sql AS $$

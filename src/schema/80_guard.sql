@@ -1,21 +1,13 @@
 -- What the DDL guard does to our tables, and asks of them.  See schema/guard.c.
 
 CREATE FUNCTION repcoord.forget_relation(dropped oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.capture_drop(dropped);
-	SELECT repcoord.fleet_changed() FROM repcoord.fleet_table WHERE relid = dropped;
-	DELETE FROM repcoord.subscribed_table
-	WHERE target = dropped AND subscription IN (SELECT subscription FROM repcoord.worker);
-	DELETE FROM repcoord.fleet_step WHERE relid = dropped;
+	SELECT repcoord.emit_table_drop(set_name, dropped) FROM repcoord.rule WHERE relid = dropped;
+	SELECT repcoord.raise_event('relation_dropped', dropped::text);
 	DELETE FROM repcoord.followed_table WHERE relid = dropped;
-	DELETE FROM repcoord.fleet_table WHERE relid = dropped;
-	DELETE FROM repcoord.fleet_history WHERE relid = dropped;
 	DELETE FROM repcoord.rule WHERE relid = dropped;
 	DELETE FROM repcoord.conflict_policy WHERE relid = dropped;
 	DELETE FROM repcoord.neutral_xid WHERE relid = dropped;
 	DELETE FROM repcoord.created_table WHERE relid = dropped;
-	DELETE FROM repcoord.id_range WHERE seq = dropped;
-	DELETE FROM repcoord.id_stripe WHERE seq = dropped;
-	DELETE FROM repcoord.managed_sequence WHERE seq = dropped;
 $$;
 
 -- A listed column may be dropped, but not one that decides where a row goes.

@@ -4,7 +4,7 @@
  *	  Noting what a statement does that subscribers have to follow.
  *
  * This finds the replicated tables whose definition may have changed, and hands them to
- * ddl/72_capture.sql. A statement that touches none costs a few cache lookups.
+ * schema/70_capture.sql. A statement that touches none costs a few cache lookups.
  *
  *-------------------------------------------------------------------------
  */
@@ -432,14 +432,14 @@ oid_list(List *oids)
 }
 
 static void
-refuse_on_worker(List *relids)
+announce_restructured(List *relids)
 {
 	ListCell *cell;
 
 	foreach(cell, rc_replicate_ddl && MyBackendType != B_BG_WORKER ? relids : NIL)
 	{
 		if (rc_table_is_covered(lfirst_oid(cell)))
-			rc_query_rows("SELECT repcoord.refuse_on_worker($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
+			rc_query_rows("SELECT repcoord.raise_event('table_restructured', $1)", rc_oid_to_text(lfirst_oid(cell)));
 	}
 }
 
@@ -450,7 +450,7 @@ rc_capture_follow_names(RcCapture *capture, List *altered, List *dropped)
 	ListCell *cell;
 	ListCell *table;
 
-	refuse_on_worker(list_concat_copy(capture->restructured, dropped));
+	announce_restructured(list_concat_copy(capture->restructured, dropped));
 	foreach(cell, capture->renames)
 	{
 		const RenameStmt *rename = lfirst(cell);

@@ -27,11 +27,14 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "base/names.h"
 #include "base/query.h"
 #include "base/session.h"
+#include "catalog/installed.h"
 #include "catalog/known.h"
 #include "publish/identity.h"
 #include "publish/projection.h"
+#include "publish/rule.h"
 #include "schema/capture.h"
 #include "schema/guard.h"
 
@@ -375,15 +378,13 @@ act_on_notes(const Notes *taken)
 	rc_capture_emit_drops(taken->capture);
 }
 
-/* Most statements concern no replicated object, and should pay as little as can be. */
 static bool
-needs_action(const Notes *taken)
+touches_replicated(const Notes *taken)
 {
 	List *touched = list_concat_copy(taken->altered, rc_capture_tables(taken->capture));
 
 	touched = list_concat(list_concat(touched, taken->attached), taken->lost);
-	return taken->rewritten != NIL || rc_capture_reaches_further(taken->capture) ||
-		   covered_among(touched) != NIL || known_among(taken->dropped) != NIL;
+	return covered_among(touched) != NIL || known_among(taken->dropped) != NIL;
 }
 
 /* Whoever ran the statement has no rights on our tables, and needs none. */
@@ -401,8 +402,14 @@ rc_guard_check(void)
 	taken.altered = list_copy(taken.altered);
 	taken.weakened = list_copy(taken.weakened);
 	rc_capture_resolve(taken.capture);
-	if (!needs_action(&taken))
-		return;
+	/* Most statements concern no replicated object, and should pay as little as can be. */
+	if (!touches_replicated(&taken))
+	{
+		if (taken.rewritten == NIL && !rc_capture_reaches_further(taken.capture))
+			return;
+	}
+	else if (!rc_catalog_matches())
+		rc_report_mismatch(ERROR);
 
 	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
 	(void) rc_session_fix_settings();

@@ -13,8 +13,5 @@
 extern bool rc_replay_step(const RcSubscription *subscription, const char *step, XLogRecPtr lsn);
 extern void rc_replay_for_copy(const RcSubscription *subscription, const char *definitions,
 							   const char *part);
-extern void rc_replay_log_failure(const RcSubscription *subscription, const char *error);
-extern bool rc_replay_in_step(void);
-extern void rc_replay_note_statement(const char *sql);
 
 #endif /* RC_SCHEMA_REPLAY_H */

@@ -12,11 +12,12 @@
 #include "parser/parser.h"
 #include "utils/builtins.h"
 
-#include "schema/replay.h"
+#include "schema/log.h"
 #include "schema/trust.h"
 
 PG_FUNCTION_INFO_V1(repcoord_run_ddl);
 PG_FUNCTION_INFO_V1(repcoord_query_as);
+PG_FUNCTION_INFO_V1(repcoord_in_step);
 
 /* The text holds parts from a peer, which must not add statements of its own. */
 Datum
@@ -31,7 +32,7 @@ repcoord_run_ddl(PG_FUNCTION_ARGS)
 				errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("the source sent a malformed table definition"));
 
-	rc_replay_note_statement(sql);
+	rc_step_note_statement(sql);
 	(void) rc_trust_run(sql, PG_GETARG_OID(1));
 	PG_RETURN_VOID();
 }
@@ -44,4 +45,10 @@ repcoord_query_as(PG_FUNCTION_ARGS)
 	if (value == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(value));
+}
+
+Datum
+repcoord_in_step(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(rc_step_is_running());
 }

@@ -43,8 +43,8 @@ BEGIN
 		FROM repcoord.connection c WHERE c.id = s.id;
 		PERFORM repcoord.provide_tables(entries, definitions, s.name_map, s.owner) WHERE s.create_tables;
 		PERFORM repcoord.start_following(s, entries, definitions);
-		PERFORM repcoord.protect_table(repcoord.target_of(e), s.source, e->>'fleet_kind')
-		FROM repcoord.elements(entries) e WHERE s.in_fleet AND (e->>'id')::oid = ANY (wanted);
+		PERFORM repcoord.raise_event('tables_provided', s.id::text,
+			(SELECT jsonb_agg(e)::text FROM repcoord.elements(entries) e WHERE (e->>'id')::oid = ANY (wanted)));
 	END IF;
 
 	UPDATE repcoord.subscribed_table t SET published = false

@@ -80,9 +80,7 @@ BEGIN
 	WHERE n.name = s.source AND h.hub_system = n.system AND n.system <> source->>'system';
 	UPDATE repcoord.node SET system = source->>'system' WHERE name = s.source AND system <> source->>'system';
 
-	-- A worker that was promoted may lack what it was last sent.
-	PERFORM repcoord.fleet_changed() FROM repcoord.worker w
-	WHERE w.subscription = s.id AND s.history->'seal' <> source->'seal';
+	PERFORM repcoord.raise_event('source_replaced', s.id::text) WHERE s.history->'seal' <> source->'seal';
 END
 $$;
 
@@ -138,7 +136,7 @@ BEGIN
 	-- Rows that the source has lost must go back to it, where both write.
 	UPDATE repcoord.rule SET version = gen_random_uuid()
 	WHERE relid IN (SELECT target FROM repcoord.subscribed_table t WHERE t.subscription = s.id) AND repcoord.is_versioned(relid);
-	PERFORM repcoord.fleet_changed() FROM repcoord.worker w WHERE w.subscription = s.id;
+	PERFORM repcoord.raise_event('source_replaced', s.id::text);
 END
 $$;
 

@@ -5,7 +5,7 @@ CREATE FUNCTION repcoord.caller_sees_errors() RETURNS boolean LANGUAGE sql AS $$
 	SELECT repcoord.owner_problem(caller) IS NULL AND NOT EXISTS (
 		SELECT FROM (SELECT owner::oid FROM repcoord.subscription
 			UNION ALL SELECT owner FROM repcoord.connection JOIN repcoord.cleanup USING (id)
-			UNION ALL SELECT (o #>> '{}')::oid FROM repcoord.with_mirrors('mirror_owners') o) owners
+			UNION ALL SELECT (o #>> '{}')::oid FROM repcoord.raise_event('owners_wanted') o) owners
 		WHERE NOT repcoord.can_act_as(owner, caller))
 	FROM repcoord.session_caller() caller
 $$;

@@ -15,7 +15,9 @@
 #include "base/query.h"
 #include "base/retry.h"
 #include "base/settings.h"
-#include "schema/replay.h"
+#include "catalog/installed.h"
+#include "catalog/subscription.h"
+#include "schema/log.h"
 #include "subscribe/worker.h"
 
 /* Only this table waits for its next try. The others go on at once. */
@@ -49,7 +51,7 @@ record_failed_stream(RcRound *round, const ErrorData *error)
 	try_care = error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION && lsn > status->careful_lsn;
 	status->careful_lsn = Max(status->careful_lsn, lsn);
 	status->counted = applier->writer->counted;
-	if (rc_error_blames_row(error->sqlerrcode) && !rc_replay_in_step() && lsn > status->guarded_lsn)
+	if (rc_error_blames_row(error->sqlerrcode) && !rc_step_is_running() && lsn > status->guarded_lsn)
 	{
 		if (!try_care)
 			status->guarded_lsn = lsn;
@@ -81,10 +83,10 @@ rc_round_fail(RcRound *round, ErrorData *error)
 
 	if (round->copying != NULL)
 		record_failed_copy(round, summary);
-	if (rc_replay_in_step())
+	if (rc_step_is_running())
 	{
 		rc_transaction_begin();
-		rc_replay_log_failure(round->subscription, summary);
+		rc_step_log_failure(round->subscription, summary);
 		rc_transaction_commit();
 		summary = psprintf("DDL failed, see repcoord.ddl_log: %s", summary);
 	}

@@ -32,6 +32,7 @@
 
 #include "base/process.h"
 #include "base/query.h"
+#include "catalog/subscription.h"
 #include "subscribe/parallel.h"
 
 #define QUEUE_SIZE ((Size) 4 * 1024 * 1024)

@@ -5,7 +5,7 @@
  *
  * The server starts a stream at the slot's position without a word if that is later
  * than the one asked for. We store each position before we acknowledge it, so a slot
- * that is ahead of us always means a gap. sync/48_history.sql checks that the position
+ * that is ahead of us always means a gap. subscribe/30_history.sql checks that the position
  * is still part of the source's history.
  *
  *-------------------------------------------------------------------------
@@ -21,9 +21,11 @@
 #include "base/query.h"
 #include "base/settings.h"
 #include "catalog/origin.h"
-#include "publish/rule.h"
-#include "schema/replay.h"
+#include "catalog/subscription.h"
+#include "node/peer.h"
 #include "subscribe/worker.h"
+
+void (*rc_round_refresh_hook)(RcRound *round);
 
 static char *
 fetch_manifest(const RcRound *round)
@@ -234,34 +236,6 @@ rc_round_connect(RcRound *round)
 	round->status->sender_pid = pid != NULL ? pg_strtoint32(pid) : 0;
 }
 
-/* No row of a collected table comes from the hub, so its steps need no place in the stream. */
-static void
-follow_collected_tables(RcRound *round)
-{
-	char *serials;
-	List *steps;
-	ListCell *cell;
-
-	rc_transaction_begin();
-	serials = rc_query_value("SELECT repcoord.collected_serials($1::uuid)", round->subscription->id_text);
-	rc_transaction_commit();
-	if (serials == NULL)
-		return;
-
-	steps = rc_remote_query(round->connection,
-							psprintf("SELECT repcoord.fleet_steps(%s, '%X/%X')", quote_literal_cstr(serials),
-									 LSN_FORMAT_ARGS(round->position)),
-							0);
-	foreach(cell, steps)
-	{
-		if (((char **) lfirst(cell))[0] == NULL)
-			rc_wire_damaged("A DDL step is missing.");
-		rc_transaction_begin();
-		rc_replay_step(round->subscription, ((char **) lfirst(cell))[0], InvalidXLogRecPtr);
-		rc_transaction_commit();
-	}
-}
-
 /* Fetch the manifest, under the connection's snapshot if it has one. */
 void
 rc_round_refresh(RcRound *round)
@@ -275,11 +249,13 @@ rc_round_refresh(RcRound *round)
 	else
 		round->manifest_lsn = rc_text_to_lsn(rc_query_first(
 			rc_remote_query(round->connection, "SELECT repcoord.await_rules()", 0)));
-	follow_collected_tables(round);
+	rc_round_refresh_hook(round);
 	manifest = fetch_manifest(round);
 
 	rc_transaction_begin();
-	waiting_since = rc_subscription_refresh(subscription, manifest, round->position);
+	waiting_since = rc_text_to_lsn(
+		rc_query_value("SELECT repcoord.refresh_subscription($1::uuid, $2::jsonb, applied => $3::pg_lsn)",
+					   subscription->id_text, manifest, rc_lsn_to_text(round->position)));
 	if (waiting_since != InvalidXLogRecPtr)
 		round->manifest_lsn = Min(round->manifest_lsn, waiting_since);
 	rc_tables_check_behind(subscription, round->confirmed_lsn, round->position);

@@ -17,44 +17,11 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "base/registry.h"
-#include "base/shmem.h"
+#include "base/registry.h"
 #include "catalog/origin.h"
 
-PG_FUNCTION_INFO_V1(repcoord_is_preloaded);
-PG_FUNCTION_INFO_V1(repcoord_origin_name);
-PG_FUNCTION_INFO_V1(repcoord_state_changed);
-PG_FUNCTION_INFO_V1(repcoord_is_settled);
 PG_FUNCTION_INFO_V1(repcoord_stream_status);
 PG_FUNCTION_INFO_V1(repcoord_copy_status);
-PG_FUNCTION_INFO_V1(repcoord_conflict_counters);
-PG_FUNCTION_INFO_V1(repcoord_reset_conflict_stats);
-
-Datum
-repcoord_is_preloaded(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_BOOL(rc_shmem_ready());
-}
-
-Datum
-repcoord_origin_name(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_TEXT_P(cstring_to_text(rc_origin_name(PG_GETARG_UUID_P(0))));
-}
-
-/* The trigger on the tables that workers act on. */
-Datum
-repcoord_state_changed(PG_FUNCTION_ARGS)
-{
-	rc_database_changed_at_commit();
-	return PointerGetDatum(NULL);
-}
-
-Datum
-repcoord_is_settled(PG_FUNCTION_ARGS)
-{
-	rc_shmem_require();
-	PG_RETURN_BOOL(rc_database_settled(MyDatabaseId));
-}
 
 /* Why a subscription has no entry in the registry, if that will not pass by itself. */
 static const char *
@@ -140,35 +107,4 @@ repcoord_copy_status(PG_FUNCTION_ARGS)
 			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	return (Datum) 0;
-}
-
-Datum
-repcoord_conflict_counters(PG_FUNCTION_ARGS)
-{
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	ListCell *cell;
-
-	rc_shmem_require();
-	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, rc_counters_list())
-	{
-		RcCounter *counter = lfirst(cell);
-		Row row = {0};
-
-		add_column(&row, UUIDPGetDatum(&counter->key.subscription), true);
-		add_column(&row, ObjectIdGetDatum(counter->key.relid), OidIsValid(counter->key.relid));
-		add_column(&row, CStringGetTextDatum(rc_conflict_kind_name(counter->key.kind)), true);
-		add_column(&row, Int64GetDatum(counter->count), true);
-		add_column(&row, TimestampTzGetDatum(counter->last_at), true);
-		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.nulls);
-	}
-	return (Datum) 0;
-}
-
-Datum
-repcoord_reset_conflict_stats(PG_FUNCTION_ARGS)
-{
-	rc_shmem_require();
-	rc_counters_reset(MyDatabaseId, NULL);
-	PG_RETURN_VOID();
 }

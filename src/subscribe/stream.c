@@ -24,11 +24,11 @@
 #include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
+#include "base/names.h"
 #include "base/process.h"
 #include "base/query.h"
 #include "base/settings.h"
 #include "base/standbys.h"
-#include "publish/rule.h"
 #include "schema/replay.h"
 #include "subscribe/worker.h"
 

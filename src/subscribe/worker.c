@@ -26,8 +26,11 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "base/settings.h"
+#include "catalog/subscription.h"
 #include "conflict/record.h"
 #include "subscribe/worker.h"
+
+bool (*rc_round_start_hook)(RcRound *round);
 
 static RcDatabase *database;
 static RcStream *stream;
@@ -105,27 +108,6 @@ rc_round_is_outdated(RcRound *round)
 	return outdated;
 }
 
-static bool
-run_step(const char *sql, const RcSubscription *subscription)
-{
-	bool again;
-
-	rc_transaction_begin();
-	again = rc_text_to_bool(rc_query_value(sql, subscription->id_text));
-	rc_transaction_commit();
-	return again;
-}
-
-/* Each partition is attached in a transaction of its own, to keep its locks short. */
-static void
-set_up_worker(const RcSubscription *subscription)
-{
-	run_step("SELECT repcoord.check_worker_shares($1::uuid)", subscription);
-	run_step("SELECT repcoord.update_worker($1::uuid)", subscription);
-	while (run_step("SELECT repcoord.attach_worker_partition($1::uuid)", subscription))
-		;
-}
-
 static void
 run_round(RcRound *round)
 {
@@ -150,13 +132,7 @@ run_round(RcRound *round)
 	rc_transaction_begin();
 	rc_subscription_check_owner(round->subscription);
 	rc_transaction_commit();
-	if (round->subscription->worker_outdated)
-	{
-		set_up_worker(round->subscription);
-		return;
-	}
-
-	if (rc_round_adopt(round))
+	if (rc_round_start_hook(round))
 		return;
 	rc_round_connect(round);
 	rc_round_refresh(round);

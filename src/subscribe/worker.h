@@ -43,7 +43,11 @@ typedef struct RcRound
 	RcApplier *applier;
 } RcRound;
 
-/* apply.c */
+/* What higher features add: work in place of a round, if this returns true, and before each refresh. */
+extern bool (*rc_round_start_hook)(RcRound *round);
+extern void (*rc_round_refresh_hook)(RcRound *round);
+
+/* worker.c */
 extern void rc_round_report(RcRound *round, RcStreamState state, const char *reason);
 extern RcWriter *rc_round_create_writer(RcRound *round);
 extern bool rc_round_may_be_outdated(void);
@@ -51,9 +55,6 @@ extern bool rc_round_is_outdated(RcRound *round);
 
 /* failure.c */
 RC_NORETURN extern void rc_round_fail(RcRound *round, ErrorData *error);
-
-/* adopt.c */
-extern bool rc_round_adopt(RcRound *round);
 
 /* source.c */
 extern void rc_round_open_connection(RcRound *round);

@@ -13,13 +13,19 @@
 #include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
-#include "conflict/winner.h"
 #include "wire/frame.h"
 #include "wire/value.h"
 
 /* A subscriber names the newest version it reads, and the source picks. */
 #define RC_PROTOCOL_OLDEST 1
 #define RC_PROTOCOL_NEWEST 1
+
+/* When and where a row was written or deleted. Time 0 is older than any change. */
+typedef struct RcVersion
+{
+	TimestampTz time;
+	pg_uuid_t author;
+} RcVersion;
 
 typedef enum RcMessageType
 {

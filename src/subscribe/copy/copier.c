@@ -27,6 +27,7 @@
 #include "base/query.h"
 #include "base/settings.h"
 #include "catalog/origin.h"
+#include "catalog/subscription.h"
 #include "subscribe/worker.h"
 
 #define START_POLL_MS 2

@@ -25,6 +25,7 @@
 
 #include "base/query.h"
 #include "base/settings.h"
+#include "catalog/subscription.h"
 #include "subscribe/worker.h"
 
 static bool

@@ -20,6 +20,7 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "catalog/origin.h"
+#include "catalog/subscription.h"
 #include "subscribe/worker.h"
 
 #define EXIT_POLL_MS 10

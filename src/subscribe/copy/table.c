@@ -14,6 +14,7 @@
 #include "apply/stage.h"
 #include "base/query.h"
 #include "catalog/note.h"
+#include "catalog/subscription.h"
 #include "schema/replay.h"
 #include "subscribe/worker.h"
 

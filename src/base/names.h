@@ -1,0 +1,16 @@
+/*-------------------------------------------------------------------------
+ *
+ * names.h
+ *	  Lists of names, as C strings.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_BASE_NAMES_H
+#define RC_BASE_NAMES_H
+
+#include "nodes/pg_list.h"
+
+extern bool rc_name_listed(List *names, const char *name);
+extern List *rc_text_array_to_list(Datum array);
+
+#endif /* RC_BASE_NAMES_H */

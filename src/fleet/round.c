@@ -1,0 +1,74 @@
+/*-------------------------------------------------------------------------
+ *
+ * round.c
+ *	  What the fleet adds to an apply worker's rounds, on the hub and on a worker.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "base/query.h"
+#include "fleet/round.h"
+#include "schema/replay.h"
+
+static bool
+run_step(const char *sql, const RcSubscription *subscription)
+{
+	bool again;
+
+	rc_transaction_begin();
+	again = rc_text_to_bool(rc_query_value(sql, subscription->id_text));
+	rc_transaction_commit();
+	return again;
+}
+
+/*
+ * On a hub, bring the round's source up to date if it lacks a change of the fleet.  Returns
+ * whether it did.  Each partition is attached in a transaction of its own, to keep its locks short.
+ */
+bool
+rc_fleet_set_up_worker(RcRound *round)
+{
+	const RcSubscription *subscription = round->subscription;
+
+	if (!subscription->worker_outdated)
+		return false;
+	run_step("SELECT repcoord.check_worker_shares($1::uuid)", subscription);
+	run_step("SELECT repcoord.update_worker($1::uuid)", subscription);
+	while (run_step("SELECT repcoord.attach_worker_partition($1::uuid)", subscription))
+		;
+	return true;
+}
+
+/*
+ * On a worker, fetch and take the DDL steps of the collected tables.  No row of theirs comes
+ * from the hub, so they need no place in the stream.
+ */
+void
+rc_fleet_follow_collected(RcRound *round)
+{
+	char *serials;
+	List *steps;
+	ListCell *cell;
+
+	rc_transaction_begin();
+	serials = rc_query_value("SELECT repcoord.collected_serials($1::uuid)", round->subscription->id_text);
+	rc_transaction_commit();
+	if (serials == NULL)
+		return;
+
+	steps = rc_remote_query(round->connection,
+							psprintf("SELECT repcoord.fleet_steps(%s, '%X/%X')", quote_literal_cstr(serials),
+									 LSN_FORMAT_ARGS(round->position)),
+							0);
+	foreach(cell, steps)
+	{
+		if (((char **) lfirst(cell))[0] == NULL)
+			rc_wire_damaged("A DDL step is missing.");
+		rc_transaction_begin();
+		rc_replay_step(round->subscription, ((char **) lfirst(cell))[0], InvalidXLogRecPtr);
+		rc_transaction_commit();
+	}
+}

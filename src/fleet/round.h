@@ -1,0 +1,16 @@
+/*-------------------------------------------------------------------------
+ *
+ * round.h
+ *	  What the fleet adds to an apply worker's rounds, on the hub and on a worker.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_FLEET_ROUND_H
+#define RC_FLEET_ROUND_H
+
+#include "subscribe/worker.h"
+
+extern bool rc_fleet_set_up_worker(RcRound *round);
+extern void rc_fleet_follow_collected(RcRound *round);
+
+#endif /* RC_FLEET_ROUND_H */

@@ -1,0 +1,15 @@
+/*-------------------------------------------------------------------------
+ *
+ * adopt.h
+ *	  The rounds that take over a core subscription.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_OPS_ADOPT_H
+#define RC_OPS_ADOPT_H
+
+#include "subscribe/worker.h"
+
+extern bool rc_round_adopt(RcRound *round);
+
+#endif /* RC_OPS_ADOPT_H */

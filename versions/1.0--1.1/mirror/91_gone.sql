@@ -1,0 +1,1 @@
+DROP FUNCTION repcoord.mirror_owners, repcoord.await_mirrors;
