@@ -70,7 +70,7 @@ rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start)
 		RcSubscribedTable *table = lfirst(cell);
 
 		find_table(applier, table->source_id)->subscribed = table;
-		if (table->behind)
+		if (table->state == RC_SYNC_BEHIND)
 		{
 			applier->behind = lappend(applier->behind, table);
 			start = Min(start, table->sync_lsn);
@@ -273,15 +273,15 @@ static bool
 is_repeat(const RcApplier *applier, const RcFeed *table)
 {
 	return applier->begin.commit_lsn < applier->behind_until &&
-		   (table == NULL || table->subscribed == NULL || !table->subscribed->behind);
+		   (table == NULL || table->subscribed == NULL || table->subscribed->state != RC_SYNC_BEHIND);
 }
 
 /* A table's copy, done or still to come, holds the changes that are passed over. */
 static bool
 takes_changes(RcApplier *applier, const RcFeed *table)
 {
-	if (unlikely(applier->writer->tentative) && (table->subscribed == NULL || !table->subscribed->ready ||
-												 table->subscribed->behind ||
+	if (unlikely(applier->writer->tentative) && (table->subscribed == NULL || !rc_table_is_copied(table->subscribed) ||
+												 table->subscribed->state == RC_SYNC_BEHIND ||
 												 applier->begin.commit_lsn < table->subscribed->sync_lsn))
 		rc_writer_require_commit(applier->writer, "writes a table that is being copied");
 	if (unlikely(applier->discarding || is_repeat(applier, table)))
@@ -291,7 +291,7 @@ takes_changes(RcApplier *applier, const RcFeed *table)
 		applier->needs_refresh |= applier->begin.commit_lsn >= applier->manifest_lsn;
 		return false;
 	}
-	return table->subscribed->ready && applier->begin.commit_lsn >= table->subscribed->sync_lsn;
+	return rc_table_is_copied(table->subscribed) && applier->begin.commit_lsn >= table->subscribed->sync_lsn;
 }
 
 static void
@@ -393,7 +393,7 @@ on_ddl(RcApplier *applier)
 	table = id != NULL ? find_table(applier, rc_text_to_oid(id)) : NULL;
 
 	/* A table that a copy worker has just finished will get this step when it catches up. */
-	if (is_repeat(applier, table) || (table != NULL && table->subscribed != NULL && !table->subscribed->ready &&
+	if (is_repeat(applier, table) || (table != NULL && table->subscribed != NULL && !rc_table_is_copied(table->subscribed) &&
 									  !rc_text_to_bool(rc_query_value("SELECT NOT $1::jsonb ? 'definition'", step))))
 		return;
 

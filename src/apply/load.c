@@ -68,7 +68,7 @@ rc_load_begin(RcWriter *writer, RcSubscribedTable *table)
 	writer->careful = table->failures > 0;
 	writer->may_defer_indexes =
 		rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL && !writer->careful &&
-		!table->reconciling;
+		table->state != RC_SYNC_RECONCILING;
 	return load;
 }
 
@@ -283,14 +283,14 @@ start_table(RcLoad *load, RcTable *table)
 	load->feed.table = table;
 	if (table->keyless)
 		supersede_keyless(load);
-	else if (subscribed->reconciling && removes_extra(load))
+	else if (subscribed->state == RC_SYNC_RECONCILING && removes_extra(load))
 		supersede_parked(load);
 	load->target = rc_feed_target(load->writer, &load->feed);
-	if (subscribed->reconciling && table->keyless && can_pair(load))
+	if (subscribed->state == RC_SYNC_RECONCILING && table->keyless && can_pair(load))
 		load->pairing = rc_pairing_begin();
 
 	/* Where versions decide, a row that the source lacks may be one that it has yet to get. */
-	load->writer->leveling = subscribed->reconciling && !table->keyless;
+	load->writer->leveling = subscribed->state == RC_SYNC_RECONCILING && !table->keyless;
 	load->marking = load->pairing != NULL ||
 					(load->writer->leveling && removes_extra(load) && load->target->versions == NULL);
 	if (load->marking)

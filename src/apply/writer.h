@@ -19,7 +19,7 @@
 #include "base/registry.h"
 #include "base/session.h"
 #include "catalog/policy.h"
-#include "catalog/subscription.h"
+#include "catalog/subscribed.h"
 #include "conflict/counters.h"
 #include "conflict/version.h"
 #include "wire/message.h"

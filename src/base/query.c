@@ -33,9 +33,9 @@ copy_rows(const SPITupleTable *table)
 	return rows;
 }
 
-/* arguments[0] is the statement, and the rest are its parameters. */
-List *
-rc_query_run(const char **arguments, int count)
+/* arguments[0] is the statement, and the rest are its parameters.  "names", if given, gets its columns'. */
+static List *
+run(const char **arguments, int count, List **names)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	Oid *types;
@@ -63,12 +63,54 @@ rc_query_run(const char **arguments, int count)
 	/* A value that is stored out of line is fetched only now, and needs the snapshot. */
 	MemoryContextSwitchTo(caller);
 	rows = copy_rows(SPI_tuptable);
+	for (int i = 0; names != NULL && rows != NIL && i < SPI_tuptable->tupdesc->natts; i++)
+		*names = lappend(*names, SPI_fname(SPI_tuptable->tupdesc, i + 1));
 	PopActiveSnapshot();
 	SPI_finish();
 	MemoryContextSwitchTo(caller);
 	return rows;
 }
 
+/* Run a statement, as rc_query_rows() does. */
+List *
+rc_query_run(const char **arguments, int count)
+{
+	return run(arguments, count, NULL);
+}
+
+/* Run a statement, as rc_query_records() does. */
+List *
+rc_query_run_named(const char **arguments, int count)
+{
+	List *names = NIL;
+	List *rows = run(arguments, count, &names);
+	ListCell *cell;
+
+	foreach(cell, rows)
+	{
+		RcRecord *record = palloc(sizeof(RcRecord));
+
+		*record = (RcRecord){names, lfirst(cell)};
+		lfirst(cell) = record;
+	}
+	return rows;
+}
+
+/* A record's value in that column, or NULL for null. */
+char *
+rc_field(const RcRecord *record, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, record->names)
+	{
+		if (strcmp(lfirst(cell), name) == 0)
+			return record->values[foreach_current_index(cell)];
+	}
+	elog(ERROR, "the query has no column \"%s\"", name);
+}
+
+/* The first column of the first row, or NULL. */
 char *
 rc_query_first(List *rows)
 {

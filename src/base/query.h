@@ -26,7 +26,18 @@
 /* The first column of the first row, or NULL. */
 #define rc_query_value(...) rc_query_first(rc_query_rows(__VA_ARGS__))
 
+/* A list of RcRecord, whose fields are read by name. */
+#define rc_query_records(...) rc_query_run_named(RC_ARGUMENTS(__VA_ARGS__))
+
+typedef struct RcRecord
+{
+	List *names;
+	char **values;
+} RcRecord;
+
 extern List *rc_query_run(const char **arguments, int count);
+extern List *rc_query_run_named(const char **arguments, int count);
+extern char *rc_field(const RcRecord *record, const char *name);
 extern char *rc_query_first(List *rows);
 
 extern void rc_transaction_begin(void);

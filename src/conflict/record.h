@@ -10,7 +10,7 @@
 
 #include "utils/jsonb.h"
 
-#include "catalog/subscription.h"
+#include "catalog/subscribed.h"
 #include "conflict/winner.h"
 
 /* Pointers that are NULL, and times that are 0, are stored as nulls. */

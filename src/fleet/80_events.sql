@@ -46,8 +46,8 @@ CREATE FUNCTION repcoord.on_relation_dropped_in_fleet(dropped oid) RETURNS void 
 	SELECT repcoord.emit_table_drop('repcoord_distributed', dropped) FROM repcoord.fleet_table, repcoord.local_node
 	WHERE relid = dropped AND role = 'hub' AND kind = 'collected';
 	SELECT repcoord.fleet_changed() FROM repcoord.fleet_table WHERE relid = dropped;
-	DELETE FROM repcoord.subscribed_table
-	WHERE target = dropped AND subscription IN (SELECT subscription FROM repcoord.worker);
+	SELECT repcoord.forget_table(subscription, source_id)
+	FROM repcoord.subscribed_table JOIN repcoord.worker USING (subscription) WHERE target = dropped;
 	DELETE FROM repcoord.fleet_step WHERE relid = dropped;
 	DELETE FROM repcoord.fleet_table WHERE relid = dropped;
 	DELETE FROM repcoord.fleet_history WHERE relid = dropped;

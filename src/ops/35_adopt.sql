@@ -280,8 +280,7 @@ BEGIN
 		'SELECT repcoord.make_set(x) FROM unnest(%1$L::text[]) x; SELECT repcoord.manifest(%1$L)', s.sets));
 	mark := repcoord.ask_source(s, 'SELECT repcoord.mark_position()');
 
-	UPDATE repcoord.subscribed_table t SET signature = e->>'signature' FROM repcoord.elements(manifest) e
-	WHERE t.subscription = s.id AND t.source_id = (e->>'id')::oid;
+	PERFORM repcoord.accept_signature(s.id, (e->>'id')::oid, e->>'signature') FROM repcoord.elements(manifest) e;
 	UPDATE repcoord.adoption SET rules_lsn = mark WHERE subscription = s.id;
 END
 $$;
@@ -324,7 +323,7 @@ BEGIN
 	-- since its origin's position does not come back with a rollback.
 	EXECUTE format('ALTER SUBSCRIPTION %I SET (slot_name = NONE)', core_name);
 	UPDATE repcoord.subscription SET start_lsn = start WHERE id = s.id;
-	UPDATE repcoord.subscribed_table SET synced_at = clock_timestamp() WHERE subscription = s.id;
+	PERFORM repcoord.mark_tables_synced(s.id);
 	RETURN '';
 END
 $$;

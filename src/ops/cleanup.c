@@ -35,25 +35,25 @@ rc_cleanups_load(void)
 {
 	List *cleanups = NIL;
 	ListCell *cell;
-	List *rows = rc_query_rows("SELECT id, due, retry_at, failures, node, dsn, repcoord.is_confined(dsn), "
-							   "remote_slot, leave_command, local_slot FROM repcoord.cleanup_plan "
-							   "LEFT JOIN repcoord.connection USING (id)");
 
-	foreach(cell, rows)
+	foreach(cell, rc_query_records("SELECT p.*, dsn, repcoord.is_confined(dsn) AS confined "
+								   "FROM repcoord.cleanup_plan p LEFT JOIN repcoord.connection USING (id)"))
 	{
-		char **field = lfirst(cell);
+		const RcRecord *row = lfirst(cell);
 		RcCleanup *cleanup = palloc(sizeof(RcCleanup));
 
-		cleanup->id = *field++;
-		cleanup->due = rc_text_to_bool(*field++);
-		cleanup->retry_at = rc_text_to_timestamp(*field++);
-		cleanup->failures = pg_strtoint32(*field++);
-		cleanup->node = *field++;
-		cleanup->dsn = *field++;
-		cleanup->confined = rc_text_to_bool(*field++);
-		cleanup->remote_slot = *field++;
-		cleanup->leave_command = *field++;
-		cleanup->local_slot = *field;
+		*cleanup = (RcCleanup){
+			.id = rc_field(row, "id"),
+			.due = rc_text_to_bool(rc_field(row, "due")),
+			.retry_at = rc_text_to_timestamp(rc_field(row, "retry_at")),
+			.failures = pg_strtoint32(rc_field(row, "failures")),
+			.node = rc_field(row, "node"),
+			.dsn = rc_field(row, "dsn"),
+			.confined = rc_text_to_bool(rc_field(row, "confined")),
+			.remote_slot = rc_field(row, "remote_slot"),
+			.leave_command = rc_field(row, "leave_command"),
+			.local_slot = rc_field(row, "local_slot"),
+		};
 		cleanups = lappend(cleanups, cleanup);
 	}
 	return cleanups;

@@ -146,9 +146,9 @@ BEGIN
 
 	-- A table that replaces another on the source finds that one's rows here.
 	IF NOT FOUND THEN
-		DELETE FROM repcoord.subscribed_table t
-		WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry) AND NOT t.published
-		RETURNING * INTO old;
+		SELECT * INTO old FROM repcoord.subscribed_table t
+		WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry) AND NOT t.published;
+		PERFORM repcoord.forget_table(s.id, old.source_id) WHERE FOUND;
 	END IF;
 
 	new := old;
@@ -157,16 +157,15 @@ BEGIN
 		PERFORM repcoord.check_target(entry) WHERE (old.target IS DISTINCT FROM target OR NOT s.ddl)
 			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
 				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
-		new := ROW(s.id, entry->>'id', NULL, target, true, entry->>'signature', NULL, entry->>'size',
-			NULL, NULL, first_state, NULL, clock_timestamp(), 0, NULL, 0, NULL, 0, false, old.rejoining IS TRUE, old.keeps_extra IS TRUE);
-		IF old.target = target AND old.state <> 'waiting' THEN
-			new.state := 'reconciling';
-			new.synced_at := old.synced_at;
-		ELSIF s.in_fleet AND EXISTS (SELECT FROM repcoord.former_fleet_table
-				WHERE relid = target AND hub_relid = new.source_id AND kind = 'distributed') THEN
-			-- A worker that returns has the hub's rows as they were when it left.
-			new.state := 'reconciling';
-		ELSIF first_state = 'waiting' AND NOT repcoord.has_key(target)
+		-- A worker that returns has the hub's rows as they were when it left.
+		IF s.in_fleet AND EXISTS (SELECT FROM repcoord.former_fleet_table
+				WHERE relid = target AND hub_relid = (entry->>'id')::oid AND kind = 'distributed') THEN
+			first_state := 'reconciling';
+		END IF;
+
+		new := repcoord.restart_table(old, s.id, (entry->>'id')::oid, target, entry->>'signature',
+			(entry->>'size')::bigint, first_state);
+		IF new.state = 'waiting' AND NOT repcoord.has_key(target)
 				AND NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = s.id)
 				AND EXISTS (SELECT FROM repcoord.tree(target) t WHERE pg_relation_size(t) > 0) THEN
 			RAISE WARNING 'table % has no key, so rows that it already shares with the source may be doubled',
@@ -183,8 +182,7 @@ BEGIN
 	new.scope_value := coalesce(scope.value, old.scope_value);
 
 	IF new IS DISTINCT FROM old THEN
-		DELETE FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND t.source_id = new.source_id;
-		INSERT INTO repcoord.subscribed_table VALUES (new.*);
+		PERFORM repcoord.store_table(new);
 	END IF;
 END
 $$;

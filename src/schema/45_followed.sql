@@ -40,7 +40,7 @@ $$;
 CREATE FUNCTION repcoord.drop_from_step(s repcoord.subscription, f repcoord.followed_table) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-	DELETE FROM repcoord.subscribed_table WHERE subscription = s.id AND source_id = f.source_id;
+	PERFORM repcoord.forget_table(s.id, f.source_id);
 	DELETE FROM repcoord.followed_table WHERE (relid, source) = (f.relid, f.source);
 	IF NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = f.relid AND published) THEN
 		PERFORM repcoord.drop_keys_to(f.relid, NULL);

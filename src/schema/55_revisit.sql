@@ -14,8 +14,7 @@ BEGIN
 	ELSE
 		UPDATE repcoord.ddl_entry x SET state = new_state WHERE x.id = e.id;
 		UPDATE repcoord.subscription SET resumes = resumes + 1 WHERE name = e.subscription;
-		UPDATE repcoord.subscribed_table t SET retry_at = NULL FROM repcoord.subscription s
-		WHERE s.name = e.subscription AND t.subscription = s.id AND t.retry_at IS NOT NULL;
+		PERFORM repcoord.retry_copies(s.id) FROM repcoord.subscription s WHERE s.name = e.subscription;
 	END IF;
 END
 $$;

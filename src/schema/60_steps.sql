@@ -25,7 +25,7 @@ BEGIN
 	IF target IS NOT NULL AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
 			WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry)) THEN
 		PERFORM repcoord.set_followed(target, s, definition), repcoord.track_table(s, entry, 'ready');
-		UPDATE repcoord.subscribed_table SET sync_lsn = lsn WHERE subscription = s.id AND source_id = (entry->>'id')::oid;
+		PERFORM repcoord.advance_table(s.id, (entry->>'id')::oid, lsn, false);
 	END IF;
 END
 $$;
@@ -175,9 +175,9 @@ BEGIN
 		reconcile := true;
 	END IF;
 	reconcile := reconcile OR step ? 'refiltered' OR step ? 'recomputed' AND NOT acts OR superseded;
-	UPDATE repcoord.subscribed_table x SET state = CASE WHEN reconcile THEN 'reconciling' ELSE state END,
-		source_name = format('%I.%I', step #>> '{definition,schema}', step #>> '{definition,name}')
-	WHERE x.subscription = s.id AND source_id = t.source_id;
+	PERFORM repcoord.reconcile_table(s.id, t.source_id) WHERE reconcile;
+	PERFORM repcoord.set_source_name(s.id, t.source_id,
+		format('%I.%I', step #>> '{definition,schema}', step #>> '{definition,name}'));
 	RETURN reconcile;
 END
 $$;

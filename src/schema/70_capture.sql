@@ -160,5 +160,5 @@ CREATE FUNCTION repcoord.column_renamed(tbl oid, old text, new text) RETURNS voi
 	UPDATE repcoord.conflict_policy SET subject = new WHERE relid = tbl AND policy = 'counter' AND subject = old;
 	UPDATE repcoord.subscription SET resumes = resumes + 1
 	WHERE id IN (SELECT subscription FROM repcoord.subscribed_table WHERE target = tbl AND scope_column = old);
-	UPDATE repcoord.subscribed_table SET scope_column = new WHERE target = tbl AND scope_column = old;
+	SELECT repcoord.rename_scope_column(tbl, old, new);
 $$;

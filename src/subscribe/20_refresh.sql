@@ -47,9 +47,7 @@ BEGIN
 			(SELECT jsonb_agg(e)::text FROM repcoord.elements(entries) e WHERE (e->>'id')::oid = ANY (wanted)));
 	END IF;
 
-	UPDATE repcoord.subscribed_table t SET published = false
-	WHERE t.subscription = s.id AND t.published
-		AND t.source_id NOT IN (SELECT (e->>'id')::oid FROM repcoord.elements(entries) e);
+	PERFORM repcoord.unpublish_other_tables(s.id, ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e));
 	PERFORM repcoord.track_table(s, e, first_state) FROM repcoord.elements(entries) e;
 	RETURN (SELECT min(value::pg_lsn) FROM jsonb_each_text(later));
 END

@@ -93,13 +93,9 @@ DECLARE
 		WHERE t.subscription = s.id AND t.published);
 
 	-- Old and new OIDs may overlap, so the rows cannot be updated in place.
-	tables repcoord.subscribed_table[] := ARRAY(SELECT t FROM repcoord.subscribed_table t WHERE subscription = s.id);
 	parked repcoord.parked_key[] := ARRAY(SELECT k FROM repcoord.parked_key k WHERE subscription = s.id);
 BEGIN
-	DELETE FROM repcoord.subscribed_table WHERE subscription = s.id;
-	INSERT INTO repcoord.subscribed_table SELECT new.* FROM unnest(tables) t,
-		jsonb_populate_record(t, jsonb_build_object('source_id', ids->t.source_id::text)) new
-	WHERE ids ? t.source_id::text;
+	PERFORM repcoord.renumber_tables(s.id, ids);
 
 	DELETE FROM repcoord.parked_key WHERE subscription = s.id;
 	INSERT INTO repcoord.parked_key
@@ -127,11 +123,7 @@ BEGIN
 	UPDATE repcoord.followed_table SET taken_by = NULL, taken_at = NULL WHERE taken_by = s.id;
 
 	-- What a worker has lost, the hub may be the last to have.
-	UPDATE repcoord.subscribed_table t SET state = CASE state WHEN 'waiting' THEN state ELSE 'reconciling' END,
-		rejoining = true,
-		keeps_extra = keeps_extra OR source_moved AND EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = s.id),
-		sync_lsn = NULL, behind = false, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0
-	WHERE t.subscription = s.id;
+	PERFORM repcoord.rejoin_tables(s.id, source_moved AND EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = s.id));
 
 	-- Rows that the source has lost must go back to it, where both write.
 	UPDATE repcoord.rule SET version = gen_random_uuid()

@@ -162,7 +162,7 @@ DECLARE
 BEGIN
 	PERFORM repcoord.drop_stages(subscription);
 	DELETE FROM repcoord.subscription WHERE id = subscription RETURNING * INTO s;
-	DELETE FROM repcoord.subscribed_table t WHERE t.subscription = subscription;
+	PERFORM repcoord.forget_table(subscription, source_id) FROM repcoord.subscribed_table t WHERE t.subscription = subscription;
 	DELETE FROM repcoord.adoption a WHERE a.subscription = subscription;
 	DELETE FROM repcoord.worker x WHERE x.subscription = subscription RETURNING * INTO w;
 

@@ -31,7 +31,7 @@
 static bool
 is_pending(const RcSubscribedTable *table)
 {
-	return table->published && !table->ready;
+	return table->published && !rc_table_is_copied(table);
 }
 
 /* When the first table that is not ready is due, or DT_NOEND. */
@@ -92,7 +92,7 @@ static bool
 suits_loader(const RcSubscribedTable *table)
 {
 	return rc_max_copy_workers > 1 && rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL &&
-		   !table->reconciling && table->failures == 0;
+		   table->state != RC_SYNC_RECONCILING && table->failures == 0;
 }
 
 static int
@@ -154,7 +154,7 @@ any_is_ready(const RcRound *round)
 
 	foreach(cell, round->tables)
 	{
-		if (((RcSubscribedTable *) lfirst(cell))->ready && ((RcSubscribedTable *) lfirst(cell))->published)
+		if (rc_table_is_copied(lfirst(cell)) && ((RcSubscribedTable *) lfirst(cell))->published)
 			return true;
 	}
 	return false;

@@ -157,7 +157,7 @@ run(RcRound *round, const Task *task)
 	round->subscription = rc_subscription_serve(&task->subscription);
 	if (round->subscription != NULL)
 		table = rc_table_load(round->subscription, task->table);
-	if (table == NULL || table->ready)
+	if (table == NULL || rc_table_is_copied(table))
 		proc_exit(0);
 	round->origin = replorigin_by_name(rc_origin_name(&task->subscription), false);
 	rc_transaction_commit();

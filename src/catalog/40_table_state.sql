@@ -1,0 +1,124 @@
+-- The state of a subscribed table.  Only this file writes repcoord.subscribed_table.
+--
+--                     restart_table()
+--                           |
+--          +----------------+-------------------+
+--          | new here       | has had rows      | needs no copy
+--          v                v                   |
+--       waiting        reconciling <---------+  |
+--          |                |                |  |      reconcile_table(): a gap, or DDL
+--          +-------+--------+                |  |      rejoin_tables(): the position is lost
+--                  | finish_copy()           |  |      check_behind(): the slot has moved on
+--          +-------+--------+                |  |
+--          | stream went on | stream waited  |  |
+--          v                v                |  |
+--    ready, behind -----> ready <------------|--+
+--          |  advance_table() |              |
+--          +------------------+--------------+
+--
+-- A table that is waiting or reconciling is due for a copy, and the stream passes over its
+-- changes.  A copy that fails leaves the state as it was.  One that is behind gets the changes
+-- since its copy's snapshot from a stretch of the stream that is sent again.
+
+-- The row that a table has once its rule or its target has changed.  "old" is null if it had none.
+CREATE FUNCTION repcoord.restart_table(old repcoord.subscribed_table, subscription uuid, source_id oid, target regclass,
+	signature text, size bigint, first_state text)
+RETURNS repcoord.subscribed_table LANGUAGE sql AS $$
+	SELECT subscription, source_id, old.source_name, target, true, signature, old.replicates_deletes, size,
+		old.scope_column, old.scope_value,
+		CASE WHEN has_rows THEN 'reconciling' ELSE first_state END, NULL::pg_lsn,
+		CASE WHEN has_rows THEN old.synced_at ELSE clock_timestamp() END, 0::bigint,
+		NULL, 0, NULL::timestamptz, 0::bigint, false, old.rejoining IS TRUE, old.keeps_extra IS TRUE
+	FROM (SELECT old.target = target AND old.state <> 'waiting') was (has_rows)
+$$;
+
+-- Enter such a row, or one whose name, scope or deletes have changed.
+CREATE FUNCTION repcoord.store_table(t repcoord.subscribed_table) RETURNS void LANGUAGE sql AS $$
+	DELETE FROM repcoord.subscribed_table WHERE (subscription, source_id) = (t.subscription, t.source_id);
+	INSERT INTO repcoord.subscribed_table VALUES (t.*);
+$$;
+
+-- The rows are in the caller's transaction.  Returns null if they are of a rule or a target that has since changed.
+CREATE FUNCTION repcoord.finish_copy(subscription uuid, source_id oid, signature text, target oid, snapshot pg_lsn,
+	rows bigint, behind boolean)
+RETURNS boolean LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET state = 'ready', behind = $7, sync_lsn = snapshot, synced_at = clock_timestamp(),
+		rows_copied = rows, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0, rejoining = false
+	WHERE (subscription, source_id, signature, target) = ($1, $2, $3, $4) AND state <> 'ready' RETURNING true
+$$;
+
+CREATE FUNCTION repcoord.fail_copy(subscription uuid, source_id oid, error text, delay interval, conflicts_counted bigint)
+RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table
+	SET error = $3, failures = failures + 1, retry_at = clock_timestamp() + delay, conflicts_counted = $5
+	WHERE (subscription, source_id) = ($1, $2)
+$$;
+
+CREATE FUNCTION repcoord.retry_copies(subscription uuid) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET retry_at = NULL WHERE subscription = $1 AND retry_at IS NOT NULL
+$$;
+
+-- The origin may be further on, so a table that is behind keeps a position of its own.
+CREATE FUNCTION repcoord.advance_table(subscription uuid, source_id oid, lsn pg_lsn, behind boolean) RETURNS void
+LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET sync_lsn = greatest(sync_lsn, lsn), behind = $4
+	WHERE (subscription, source_id) = ($1, $2)
+$$;
+
+-- A copy from after the stream's position has missed nothing.  One from before the slot's cannot catch up.
+CREATE FUNCTION repcoord.check_behind(subscription uuid, slot_lsn pg_lsn, stream_lsn pg_lsn) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET behind = false, state = CASE WHEN sync_lsn < slot_lsn THEN 'reconciling' ELSE state END
+	WHERE subscription = $1 AND behind AND (sync_lsn < slot_lsn OR sync_lsn >= stream_lsn)
+$$;
+
+CREATE FUNCTION repcoord.reconcile_table(subscription uuid, source_id oid) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET state = 'reconciling' WHERE (subscription, source_id) = ($1, $2)
+$$;
+
+CREATE FUNCTION repcoord.rejoin_tables(subscription uuid, keep_extra boolean) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET state = CASE state WHEN 'waiting' THEN state ELSE 'reconciling' END,
+		rejoining = true, keeps_extra = keeps_extra OR keep_extra,
+		sync_lsn = NULL, behind = false, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0
+	WHERE subscription = $1
+$$;
+
+-- A table that its source has stopped publishing keeps its row and its state, in case it comes back.
+CREATE FUNCTION repcoord.unpublish_other_tables(subscription uuid, published_ids oid[]) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET published = false
+	WHERE subscription = $1 AND published AND source_id NOT IN (SELECT unnest(published_ids))
+$$;
+
+CREATE FUNCTION repcoord.forget_table(subscription uuid, source_id oid) RETURNS void LANGUAGE sql AS $$
+	DELETE FROM repcoord.subscribed_table WHERE (subscription, source_id) = ($1, $2)
+$$;
+
+-- The rest leave the state as it is.
+
+-- "ids" maps the source's old OIDs to its new ones.  The two may overlap, so no row is updated in place.
+CREATE FUNCTION repcoord.renumber_tables(subscription uuid, ids jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	tables repcoord.subscribed_table[] := ARRAY(SELECT t FROM repcoord.subscribed_table t WHERE t.subscription = $1);
+BEGIN
+	DELETE FROM repcoord.subscribed_table t WHERE t.subscription = $1;
+	INSERT INTO repcoord.subscribed_table SELECT new.* FROM unnest(tables) t,
+		jsonb_populate_record(t, jsonb_build_object('source_id', ids->t.source_id::text)) new
+	WHERE ids ? t.source_id::text;
+END
+$$;
+
+CREATE FUNCTION repcoord.set_source_name(subscription uuid, source_id oid, name text) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET source_name = name WHERE (subscription, source_id) = ($1, $2)
+$$;
+
+CREATE FUNCTION repcoord.rename_scope_column(tbl oid, old text, new text) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET scope_column = new WHERE target = tbl AND scope_column = old
+$$;
+
+-- For rows that came by other means, and follow the source's rule already.
+CREATE FUNCTION repcoord.accept_signature(subscription uuid, source_id oid, signature text) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET signature = $3 WHERE (subscription, source_id) = ($1, $2)
+$$;
+
+CREATE FUNCTION repcoord.mark_tables_synced(subscription uuid) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET synced_at = clock_timestamp() WHERE subscription = $1
+$$;
