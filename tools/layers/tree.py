@@ -1,0 +1,97 @@
+"""Reads src/: its layers, and what each file defines and refers to."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+C_TOKEN = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|((?:"(?:\\.|[^"\\])*"\s*)+)""", re.S)
+SQL_TOKEN = re.compile(r"--[^\n]*|((?:'[^']*'(?:\s*\n\s*(?='))?)+)")
+
+# A name that ends in a placeholder is put together at run time, and one in a path is a file's.
+SQL_NAME = re.compile(r"(?<![\w/])repcoord\.(\w+)\b(?!%)")
+SQL_DEFINITION = re.compile(r"^CREATE (?:FUNCTION|PROCEDURE|VIEW|TABLE|TYPE) repcoord\.(\w+)", re.M)
+TABLE_ARGUMENT = re.compile(r'\brc_(?:access|catalog)_\w+\("(\w+?)(?:_id_seq)?"')
+STATEMENT = re.compile(r"\b(SELECT|PERFORM|FUNCTION|FROM|INTO|JOIN) |^UPDATE |^\{?repcoord\.\w+(,|\(\w)")
+
+
+@dataclass
+class Source:
+    """A file.  A C file and its header are one unit."""
+
+    path: str
+    text: str
+    code: str = ""  # without comments and strings
+    statements: list[str] = field(default_factory=list)  # the strings that hold SQL
+    messages: list[str] = field(default_factory=list)  # the other strings
+
+    def __post_init__(self) -> None:
+        self.code = (SQL_TOKEN if self.is_sql else C_TOKEN).sub(self._take_string, self.text)
+
+    def _take_string(self, token: re.Match[str]) -> str:
+        if token[1]:
+            string = re.sub(r"'\s*\n\s*'" if self.is_sql else r'"\s*"', "", token[1].strip())[1:-1]
+            is_sql = STATEMENT.search(string) and not string.endswith(".")
+            (self.statements if is_sql else self.messages).append(string)
+        return " "
+
+    @property
+    def is_sql(self) -> bool:
+        return self.path.endswith(".sql")
+
+    @property
+    def unit(self) -> str:
+        return re.sub(r"\.h$", ".c", self.path)
+
+    @property
+    def sql(self) -> str:
+        """All of the SQL that the file runs, here or on a peer."""
+        return "\n".join([self.code if self.is_sql else "", *self.statements])
+
+    def definitions(self) -> Iterator[str]:
+        if self.is_sql:
+            yield from (f"repcoord.{name}" for name in SQL_DEFINITION.findall(self.text))
+            yield from (f"repcoord.{name}" for name in re.findall(r"make_gate\('(\w+)'\)", self.text))
+        else:
+            yield from re.findall(r"^(?!static)\S.*\n((?:rc|repcoord)_\w+)\(", self.code, re.M)
+
+    def references(self) -> Iterator[str]:
+        """The SQL objects and SQL-callable functions that it needs."""
+        yield from (f"repcoord.{name}" for name in SQL_NAME.findall(self.sql) + TABLE_ARGUMENT.findall(self.text))
+        yield from re.findall(r"'MODULE_PATHNAME', '(\w+)'", self.text)
+
+
+class Tree:
+    def __init__(self, src: Path) -> None:
+        lines = [line.split() for line in (src / "layers").read_text().splitlines()]
+        listed = [words for words in lines if words and not words[0].startswith("#")]
+
+        self.layers = [words[0] for words in listed]
+        self.optional = {words[0] for words in listed if words[1:] == ["mirror"]}
+        self.sources = [
+            Source(path.relative_to(src).as_posix(), path.read_text())
+            for path in sorted(src.rglob("*"))
+            if path.suffix in (".c", ".h", ".sql")
+        ]
+        self.homes = {name: source for source in self.sources for name in source.definitions()}
+
+
+        # The file formats run in the server and in a fuzzer, each of which defines these for them.
+        hosts = [source.code for source in self.sources if source.path == "mirror/iceberg/host.h"]
+        self.hosted = set(re.findall(r"\brc_\w+", "".join(hosts)))
+
+    def layer_of(self, path: str) -> str:
+        return max((layer for layer in self.layers if path.startswith(layer + "/")), key=len, default="")
+
+    def uses(self, source: Source) -> Iterator[tuple[str, Source]]:
+        """Each file that it depends on, with a name that makes it so."""
+        by_path = {other.path: other for other in self.sources}
+        calls = re.findall(r"\brc_\w+", "" if source.is_sql else re.sub(r"\bextern [^;]*;", "", source.code))
+        names = [*source.references(), *(name for name in calls if name not in self.hosted)]
+
+        for header in re.findall(r'^#include "(.*)"', source.text, re.M):
+            if header in by_path:
+                yield header, by_path[header]
+        for name in dict.fromkeys(names):
+            if name in self.homes:
+                yield name, self.homes[name]
