@@ -20,11 +20,13 @@
 #include "utils/timestamp.h"
 
 #include "apply/applier.h"
-#include "apply/change.h"
+#include "apply/deferred.h"
 #include "apply/feed.h"
-#include "apply/triggers.h"
+#include "apply/open.h"
+#include "apply/truncate.h"
+#include "apply/xact.h"
 #include "base/query.h"
-#include "catalog/subscription.h"
+#include "catalog/subscribed.h"
 
 /* One collision makes more likely, and starting over costs more than care does. */
 #define STAY_CAREFUL_MS 3000

@@ -8,7 +8,10 @@
 #ifndef RC_APPLY_APPLIER_H
 #define RC_APPLY_APPLIER_H
 
+#include "utils/hsearch.h"
+
 #include "apply/grouping.h"
+#include "apply/remote_rel.h"
 #include "apply/writer.h"
 
 typedef struct RcApplier

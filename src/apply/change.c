@@ -24,11 +24,15 @@
 #include "apply/conflict.h"
 #include "apply/counter.h"
 #include "apply/json.h"
+#include "apply/leaf.h"
 #include "apply/lookup.h"
 #include "apply/store.h"
 #include "apply/write.h"
+#include "apply/writer.h"
 #include "base/query.h"
 #include "catalog/note.h"
+#include "conflict/version.h"
+#include "conflict/winner.h"
 
 /* A decoded change. An insert is its own key, and a delete has no row. */
 typedef struct Change

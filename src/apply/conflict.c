@@ -12,7 +12,10 @@
 
 #include "apply/conflict.h"
 #include "apply/json.h"
+#include "apply/writer.h"
 #include "catalog/note.h"
+#include "conflict/version.h"
+#include "conflict/winner.h"
 
 /* "self" is the version that "row" replaces, or NULL. */
 RcCollision

@@ -10,7 +10,7 @@
 
 #include "utils/jsonb.h"
 
-#include "apply/writer.h"
+#include "apply/leaf.h"
 
 /* The stored rows that a new row would collide with. */
 typedef struct RcCollision

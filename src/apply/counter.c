@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "apply/counter.h"
+#include "apply/target.h"
 #include "base/names.h"
 
 void

@@ -8,7 +8,7 @@
 #ifndef RC_APPLY_COUNTER_H
 #define RC_APPLY_COUNTER_H
 
-#include "apply/writer.h"
+#include "apply/leaf.h"
 
 extern void rc_counters_prepare(RcTarget *target);
 extern RcRow *rc_counters_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool others);

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "apply/history.h"
+#include "apply/writer.h"
 #include "base/query.h"
 #include "catalog/access.h"
 

@@ -8,7 +8,7 @@
 #ifndef RC_APPLY_HISTORY_H
 #define RC_APPLY_HISTORY_H
 
-#include "apply/writer.h"
+#include "apply/target.h"
 
 extern List *rc_history_translate(RcTarget *target);
 extern Node *rc_history_added_value(List *history, Form_pg_attribute column);

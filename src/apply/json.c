@@ -23,7 +23,9 @@
 #include "utils/resowner.h"
 
 #include "apply/json.h"
+#include "apply/writer.h"
 #include "base/errors.h"
+#include "catalog/policy.h"
 
 /* jsonb has a size limit. The stored change has the whole value. */
 #define MAX_SHOWN_BYTES (16 * 1024 * 1024)

@@ -10,7 +10,7 @@
 
 #include "utils/jsonb.h"
 
-#include "apply/writer.h"
+#include "apply/target.h"
 
 extern Jsonb *rc_json_of_values(const RcTable *table, const RcValue *values, bool key_only,
 								int encoding);

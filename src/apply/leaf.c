@@ -14,15 +14,15 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
-#include "apply/lookup.h"
+#include "apply/leaf.h"
 #include "apply/stage.h"
-#include "apply/store.h"
-#include "apply/triggers.h"
+#include "apply/writer.h"
 
 typedef struct LeafEntry
 {
@@ -93,6 +93,46 @@ require_plain_table(Relation rel)
 				errhint("Replace it with an ordinary table."));
 }
 
+static bool
+fires_on_replica(const Trigger *trigger)
+{
+	return TRIGGER_FOR_ROW(trigger->tgtype) && (trigger->tgenabled == TRIGGER_FIRES_ON_REPLICA ||
+												trigger->tgenabled == TRIGGER_FIRES_ALWAYS);
+}
+
+/* Split the leaf's triggers into immediate and deferred ones: see deferred.c. A half with nothing to fire becomes NULL. */
+static void
+split_triggers(RcLeaf *leaf)
+{
+	TriggerDesc *immediate = leaf->info->ri_TrigDesc;
+	TriggerDesc *deferred = CopyTriggerDesc(immediate);
+
+	leaf->info->ri_TrigDesc = NULL;
+	for (int i = 0; deferred != NULL && i < deferred->numtriggers; i++)
+	{
+		Trigger *trigger = &deferred->triggers[i];
+		bool is_recheck = trigger->tgfoid == F_UNIQUE_KEY_RECHECK;
+
+		/* Looked up on first use, it would live in one row's memory. */
+		if (is_recheck || fires_on_replica(trigger))
+			fmgr_info(trigger->tgfoid, &leaf->info->ri_TrigFunctions[i]);
+
+		if (is_recheck || (fires_on_replica(trigger) && trigger->tginitdeferred))
+		{
+			immediate->triggers[i].tgenabled = TRIGGER_DISABLED;
+			trigger->tgenabled = TRIGGER_FIRES_ALWAYS;
+			trigger->tgdeferrable = trigger->tginitdeferred = false;
+			leaf->deferred_triggers = deferred;
+			leaf->defers_user_triggers |= !is_recheck;
+			continue;
+		}
+
+		if (fires_on_replica(trigger))
+			leaf->info->ri_TrigDesc = immediate;
+		trigger->tgenabled = TRIGGER_DISABLED;
+	}
+}
+
 static RcLeaf *
 open_leaf(RcTarget *target, Oid relid)
 {
@@ -121,7 +161,7 @@ open_leaf(RcTarget *target, Oid relid)
 		leaf->to_target = convert_tuples_by_name(RelationGetDescr(leaf->rel), target_desc)->attrMap;
 	}
 
-	rc_triggers_prepare(leaf);
+	split_triggers(leaf);
 	leaf->may_batch = leaf->info->ri_TrigDesc == NULL && !leaf->defers_user_triggers &&
 					  !target->volatile_defaults && target->versions == NULL;
 	if (target->writer->copying)
@@ -177,7 +217,6 @@ rc_leaves_prepare(RcTarget *target)
 	target->routing_state->resultRelInfo = target->info;
 	target->routing_state->rootResultRelInfo = target->info;
 	target->routing = ExecSetupPartitionTupleRouting(target->estate, target->rel);
-	target->key_routes = rc_lookup_key_routes(target);
 }
 
 void
@@ -189,8 +228,6 @@ rc_leaves_close(RcTarget *target)
 	{
 		RcLeaf *leaf = lfirst(cell);
 
-		rc_lookup_close(leaf);
-		rc_store_release_batch(leaf);
 		if (leaf->bulk != NULL)
 		{
 			FreeBulkInsertState(leaf->bulk);

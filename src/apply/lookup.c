@@ -27,8 +27,10 @@
 
 #include "apply/lookup.h"
 #include "apply/rowmap.h"
+#include "apply/target.h"
+#include "apply/writer.h"
 
-struct RcLookup
+typedef struct RcLookup
 {
 	Relation index; /* NULL to scan the table */
 	bool unique;	/* the key covers all of a unique index */
@@ -41,7 +43,7 @@ struct RcLookup
 	/* With no index. */
 	BlockNumber last_block;
 	uint64 blocks_scanned;
-};
+} RcLookup;
 
 /* Hashing a row costs about this many comparisons. */
 #define MAP_COST 4

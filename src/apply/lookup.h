@@ -8,7 +8,7 @@
 #ifndef RC_APPLY_LOOKUP_H
 #define RC_APPLY_LOOKUP_H
 
-#include "apply/writer.h"
+#include "apply/leaf.h"
 
 extern RcLeaf *rc_lookup_find(RcTarget *target, const RcRow *key);
 extern bool rc_lookup_in_leaf(RcLeaf *leaf, const RcRow *key);

@@ -20,6 +20,7 @@
 #include "apply/lookup.h"
 #include "apply/store.h"
 #include "apply/triggers.h"
+#include "apply/writer.h"
 
 /* Limits on the batches of all leaves together. */
 #define MAX_BATCHED_ROWS  1000

@@ -8,7 +8,7 @@
 #ifndef RC_APPLY_STORE_H
 #define RC_APPLY_STORE_H
 
-#include "apply/writer.h"
+#include "apply/leaf.h"
 
 extern void rc_store_enter(RcLeaf *leaf);
 

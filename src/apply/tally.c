@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "apply/tally.h"
+#include "catalog/policy.h"
 #include "conflict/counters.h"
 
 #define LOG_WINDOW_MS		 10000

@@ -1,19 +1,27 @@
 /*-------------------------------------------------------------------------
  *
  * triggers.h
- *	  Triggers that fire on replicated rows.
+ *	  Firing the AFTER triggers of a replicated row, or queueing them for deferred.c.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef RC_APPLY_TRIGGERS_H
 #define RC_APPLY_TRIGGERS_H
 
-#include "apply/writer.h"
+#include "apply/leaf.h"
 
-extern void rc_triggers_prepare(RcLeaf *leaf);
+/* A row whose deferred triggers have yet to fire. An insert has no old row, and a delete no new one. */
+typedef struct RcDeferredEvent
+{
+	RcFeed *feed;
+	Oid leaf;
+	ItemPointerData old_tid;
+	ItemPointerData new_tid;
+	bool recheck_unique;
+} RcDeferredEvent;
+
+extern void rc_triggers_fire(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row, List *recheck);
 extern void rc_triggers_after_row(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row,
 								  bool recheck_unique);
-extern void rc_triggers_fire_deferred(RcWriter *writer);
-extern void rc_triggers_insert_statement(RcTarget *target, bool before);
 
 #endif /* RC_APPLY_TRIGGERS_H */

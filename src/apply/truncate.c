@@ -17,7 +17,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "apply/change.h"
+#include "apply/target.h"
+#include "apply/truncate.h"
+#include "apply/xact.h"
 #include "base/query.h"
 #include "conflict/record.h"
 

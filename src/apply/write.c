@@ -17,7 +17,9 @@
 #include "apply/json.h"
 #include "apply/lookup.h"
 #include "apply/store.h"
+#include "apply/target.h"
 #include "apply/write.h"
+#include "apply/writer.h"
 
 /* Have a resolver say what becomes of leaf->found, which is locked. */
 RcOutcome

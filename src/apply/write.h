@@ -10,7 +10,7 @@
 
 #include "utils/jsonb.h"
 
-#include "apply/writer.h"
+#include "apply/leaf.h"
 
 typedef enum RcOutcome
 {

@@ -11,6 +11,7 @@
 
 #include "base/query.h"
 #include "fleet/round.h"
+#include "remote/connection.h"
 #include "schema/replay.h"
 
 static bool

@@ -8,7 +8,7 @@
 #ifndef RC_FLEET_ROUND_H
 #define RC_FLEET_ROUND_H
 
-#include "subscribe/worker.h"
+#include "subscribe/round.h"
 
 extern bool rc_fleet_set_up_worker(RcRound *round);
 extern void rc_fleet_follow_collected(RcRound *round);

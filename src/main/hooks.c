@@ -30,6 +30,8 @@
 #include "ops/extension.h"
 #include "schema/guard.h"
 #include "schema/trust.h"
+#include "subscribe/source.h"
+#include "subscribe/worker.h"
 
 /* ProcessUtility's arguments, to pass on as one. */
 typedef struct Utility

@@ -8,7 +8,7 @@
 #ifndef RC_OPS_ADOPT_H
 #define RC_OPS_ADOPT_H
 
-#include "subscribe/worker.h"
+#include "subscribe/round.h"
 
 extern bool rc_round_adopt(RcRound *round);
 

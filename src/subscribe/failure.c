@@ -11,14 +11,16 @@
 #include "utils/timestamp.h"
 
 #include "apply/tally.h"
+#include "base/errors.h"
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
 #include "base/retry.h"
 #include "base/settings.h"
 #include "catalog/installed.h"
-#include "catalog/subscription.h"
+#include "catalog/subscribed.h"
 #include "schema/log.h"
-#include "subscribe/worker.h"
+#include "subscribe/failure.h"
 
 /* Only this table waits for its next try. The others go on at once. */
 static void

@@ -30,8 +30,13 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "apply/applier.h"
+#include "apply/writer.h"
+#include "apply/xact.h"
 #include "base/process.h"
 #include "base/query.h"
+#include "base/session.h"
+#include "catalog/subscribed.h"
 #include "catalog/subscription.h"
 #include "subscribe/parallel.h"
 

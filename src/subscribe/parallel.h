@@ -8,7 +8,7 @@
 #ifndef RC_SUBSCRIBE_PARALLEL_H
 #define RC_SUBSCRIBE_PARALLEL_H
 
-#include "subscribe/worker.h"
+#include "subscribe/round.h"
 
 typedef struct RcParallel RcParallel;
 

@@ -13,9 +13,11 @@
 
 #include "utils/memutils.h"
 
-#include "apply/spool.h"
+#include "apply/applier.h"
 #include "base/settings.h"
 #include "subscribe/parallel.h"
+#include "subscribe/parts.h"
+#include "subscribe/spool.h"
 
 typedef struct Unfinished
 {

@@ -18,6 +18,7 @@
 #include "base/session.h"
 #include "catalog/installed.h"
 #include "node/peer.h"
+#include "remote/connection.h"
 #include "subscribe/replication.h"
 
 /* A temporary slot on a source, to be made lasting if its subscription commits. */

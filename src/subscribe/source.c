@@ -17,13 +17,17 @@
 #include "storage/ipc.h"
 #include "utils/builtins.h"
 
+#include "base/errors.h"
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
 #include "base/settings.h"
 #include "catalog/origin.h"
-#include "catalog/subscription.h"
+#include "catalog/subscribed.h"
 #include "node/peer.h"
-#include "subscribe/worker.h"
+#include "remote/connection.h"
+#include "subscribe/replication.h"
+#include "subscribe/source.h"
 
 void (*rc_round_refresh_hook)(RcRound *round);
 

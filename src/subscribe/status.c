@@ -15,10 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "base/process.h"
-#include "base/query.h"
 #include "base/registry.h"
-#include "base/registry.h"
-#include "catalog/origin.h"
 
 PG_FUNCTION_INFO_V1(repcoord_stream_status);
 PG_FUNCTION_INFO_V1(repcoord_copy_status);

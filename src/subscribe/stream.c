@@ -24,13 +24,19 @@
 #include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
+#include "apply/applier.h"
 #include "base/names.h"
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
 #include "base/settings.h"
 #include "base/standbys.h"
+#include "remote/connection.h"
 #include "schema/replay.h"
-#include "subscribe/worker.h"
+#include "subscribe/copy/copy.h"
+#include "subscribe/parts.h"
+#include "subscribe/replication.h"
+#include "subscribe/stream.h"
 
 #define ACKNOWLEDGE_INTERVAL_MS 200
 

@@ -16,102 +16,37 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "storage/ipc.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
+#include "apply/xact.h"
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
+#include "base/session.h"
 #include "base/settings.h"
 #include "catalog/subscription.h"
-#include "conflict/record.h"
+#include "subscribe/copy/copy.h"
+#include "subscribe/copy/leader.h"
+#include "subscribe/failure.h"
+#include "subscribe/source.h"
+#include "subscribe/stream.h"
 #include "subscribe/worker.h"
 
 bool (*rc_round_start_hook)(RcRound *round);
 
 static RcDatabase *database;
 static RcStream *stream;
-static uint64 changes_seen;
 
 PGDLLEXPORT void rc_apply_main(Datum arg);
-
-void
-rc_round_report(RcRound *round, RcStreamState state, const char *reason)
-{
-	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	round->status->state = state;
-	rc_reason_set(round->status->reason, reason != NULL ? reason : "");
-	LWLockRelease(rc_registry_lock);
-	pgstat_report_activity(STATE_RUNNING, rc_stream_state_name(state));
-}
-
-RcWriter *
-rc_round_create_writer(RcRound *round)
-{
-	RcWriter *writer = rc_writer_create(round->subscription, round->origin);
-
-	writer->lacks_origin = round->is_copier;
-	writer->log_budget = &round->status->log_budget;
-	rc_transaction_begin();
-	writer->parked = rc_parked_count(round->subscription);
-	rc_transaction_commit();
-	round->writer = writer;
-	return writer;
-}
-
-/* Cheap enough to ask before every transaction. */
-bool
-rc_round_may_be_outdated(void)
-{
-	return pg_atomic_read_u64(&database->changes) != changes_seen;
-}
-
-static RcSubscription *
-load_subscription(void)
-{
-	bool own_transaction = !IsTransactionState();
-	RcSubscription *subscription;
-
-	changes_seen = pg_atomic_read_u64(&database->changes);
-	if (own_transaction)
-		rc_transaction_begin();
-	subscription = rc_subscription_serve(&stream->id);
-	if (own_transaction)
-		rc_transaction_commit();
-
-	if (subscription == NULL || !subscription->enabled)
-		proc_exit(0);
-	return subscription;
-}
-
-/* Has the subscription changed? If it has ended or is paused, this exits. */
-bool
-rc_round_is_outdated(RcRound *round)
-{
-	const RcSubscription *then = round->subscription;
-	const RcSubscription *now;
-	MemoryContext caller;
-	bool outdated;
-
-	if (!rc_round_may_be_outdated())
-		return false;
-
-	caller = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "repcoord check", ALLOCSET_SMALL_SIZES));
-	now = load_subscription();
-	outdated = now->worker_outdated || now->resumes != then->resumes || now->owner != then->owner ||
-			   strcmp(now->dsn, then->dsn) != 0 || strcmp(now->options, then->options) != 0;
-	MemoryContextDelete(MemoryContextSwitchTo(caller));
-	return outdated;
-}
 
 static void
 run_round(RcRound *round)
 {
-	round->subscription = load_subscription();
+	round->subscription = rc_round_load_subscription();
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	if (round->status->resumes != round->subscription->resumes)
@@ -183,6 +118,7 @@ attach(Oid dboid, const pg_uuid_t *id)
 	if (stream == NULL)
 		proc_exit(0);
 	on_shmem_exit(detach, (Datum) 0);
+	rc_round_watch(database, id);
 }
 
 void

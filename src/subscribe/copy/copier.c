@@ -25,36 +25,19 @@
 
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
+#include "base/session.h"
 #include "base/settings.h"
 #include "catalog/origin.h"
+#include "catalog/subscribed.h"
 #include "catalog/subscription.h"
-#include "subscribe/worker.h"
-
-#define START_POLL_MS 2
+#include "subscribe/copy/copy.h"
+#include "subscribe/failure.h"
+#include "subscribe/source.h"
 
 static RcStream *stream;
 
 PGDLLEXPORT void rc_copy_main(Datum arg);
-
-/* In the apply worker. Returns false if no worker slot is free. */
-bool
-rc_copier_start(RcRound *round)
-{
-	BackgroundWorkerHandle *handle;
-
-	round->status->held_lsn = round->position;
-	handle = rc_process_start("copy", round->subscription->name, MyDatabaseId, &round->subscription->id,
-							  sizeof(pg_uuid_t));
-	if (handle == NULL)
-		return false;
-
-	while (round->status->copier_pid == 0 && rc_process_running(&handle))
-		rc_process_sleep(START_POLL_MS);
-	if (handle != NULL)
-		pfree(handle);
-	round->has_copier = true;
-	return true;
-}
 
 static void
 detach(int code, Datum arg)

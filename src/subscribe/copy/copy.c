@@ -23,10 +23,18 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/process.h"
 #include "base/query.h"
 #include "base/settings.h"
-#include "catalog/subscription.h"
-#include "subscribe/worker.h"
+#include "catalog/subscribed.h"
+#include "remote/connection.h"
+#include "subscribe/copy/copy.h"
+#include "subscribe/copy/leader.h"
+#include "subscribe/copy/table.h"
+#include "subscribe/replication.h"
+#include "subscribe/source.h"
+
+#define START_POLL_MS 2
 
 static bool
 is_pending(const RcSubscribedTable *table)
@@ -160,12 +168,32 @@ any_is_ready(const RcRound *round)
 	return false;
 }
 
+/* Start a copy worker. Returns false if no worker slot is free. */
+static bool
+start_copier(RcRound *round)
+{
+	BackgroundWorkerHandle *handle;
+
+	round->status->held_lsn = round->position;
+	handle = rc_process_start("copy", round->subscription->name, MyDatabaseId, &round->subscription->id,
+							  sizeof(pg_uuid_t));
+	if (handle == NULL)
+		return false;
+
+	while (round->status->copier_pid == 0 && rc_process_running(&handle))
+		rc_process_sleep(START_POLL_MS);
+	if (handle != NULL)
+		pfree(handle);
+	round->has_copier = true;
+	return true;
+}
+
 /* Copy what is due. Returns false if the round has to start over. */
 bool
 rc_round_copy(RcRound *round)
 {
 	if (round->snapshot_lsn == InvalidXLogRecPtr && !round->has_copier && rc_round_first_due(round) != NULL &&
-		!(any_is_ready(round) && rc_copier_start(round)))
+		!(any_is_ready(round) && start_copier(round)))
 	{
 		rc_round_report(round, RC_STREAM_COPYING,
 						"waiting for the transactions that are running on the source");

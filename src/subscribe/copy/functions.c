@@ -13,6 +13,7 @@
 
 #include "base/names.h"
 #include "node/wal.h"
+#include "publish/options.h"
 #include "subscribe/copy/scan.h"
 
 PG_FUNCTION_INFO_V1(repcoord_read_table);

@@ -1,11 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * loader.c
- *	  Loaders: the processes that share a copy, each with a table or a range of one.
- *
- * A loader reads the source at its leader's snapshot. The leader is the apply worker or the
- * copy worker. A table that a loader finished after its leader had gone would have missed
- * changes, so no round starts until the loaders of the last one have exited.
+ *	  A loader: a process that copies one table, or a range of one, at its leader's snapshot.
  *
  *-------------------------------------------------------------------------
  */
@@ -19,96 +15,22 @@
 
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
+#include "base/session.h"
+#include "base/settings.h"
 #include "catalog/origin.h"
+#include "catalog/subscribed.h"
 #include "catalog/subscription.h"
-#include "subscribe/worker.h"
-
-#define EXIT_POLL_MS 10
-
-typedef struct Task
-{
-	pg_uuid_t subscription;
-	XLogRecPtr snapshot_lsn;
-	char snapshot_name[NAMEDATALEN];
-	Oid table;
-	int slot;
-	int range;
-	int ranges;
-	bool leaves_behind;
-} Task;
-
-StaticAssertDecl(sizeof(Task) <= BGW_EXTRALEN, "a task must fit in bgw_extra");
-
-/* In the leader, by slot. */
-static BackgroundWorkerHandle *handles[1 + RC_MAX_COPY_WORKERS];
+#include "remote/connection.h"
+#include "subscribe/copy/copy.h"
+#include "subscribe/copy/leader.h"
+#include "subscribe/copy/table.h"
+#include "subscribe/failure.h"
+#include "subscribe/source.h"
 
 static RcCopyStatus *own_status;
 
 PGDLLEXPORT void rc_load_main(Datum arg);
-
-int
-rc_loaders_running(void)
-{
-	int running = 0;
-
-	for (int slot = 1; slot <= RC_MAX_COPY_WORKERS; slot++)
-		running += rc_process_running(&handles[slot]);
-	return running;
-}
-
-void
-rc_loaders_await(int at_most)
-{
-	while (rc_loaders_running() > at_most)
-		rc_process_sleep(-1);
-}
-
-/* Returns false if no worker slot is free. */
-bool
-rc_loader_start(RcRound *round, const RcSubscribedTable *table, int range, int ranges)
-{
-	Task task = {round->subscription->id, round->snapshot_lsn, "", table->source_id, range + 1, range, ranges,
-				 round->leaves_behind};
-
-	if (round->snapshot_name == NULL)
-	{
-		const char *name = rc_query_first(rc_remote_query(round->connection, "SELECT pg_export_snapshot()", 0));
-
-		round->snapshot_name = MemoryContextStrdup(GetMemoryChunkContext(round->connection), name != NULL ? name : "");
-	}
-	strlcpy(task.snapshot_name, round->snapshot_name, sizeof(task.snapshot_name));
-	while (task.slot < RC_MAX_COPY_WORKERS && rc_process_running(&handles[task.slot]))
-		task.slot++;
-
-	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	round->status->copies[task.slot] = (RcCopyStatus){0};
-	LWLockRelease(rc_registry_lock);
-	handles[task.slot] = rc_process_start("load", round->subscription->name, MyDatabaseId, &task, sizeof(task));
-	return handles[task.slot] != NULL;
-}
-
-/* End the subscription's loaders, whoever started them, and remove what they have left. */
-void
-rc_loaders_clear(RcRound *round)
-{
-	for (;;)
-	{
-		bool any;
-
-		LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-		any = rc_stream_terminate_loaders(round->status);
-		if (!any)
-			memset(round->status->copies, 0, sizeof(round->status->copies));
-		LWLockRelease(rc_registry_lock);
-		if (!any)
-			break;
-		rc_process_sleep(EXIT_POLL_MS);
-	}
-
-	rc_transaction_begin();
-	rc_query_rows("SELECT repcoord.drop_stages($1::uuid)", round->subscription->id_text);
-	rc_transaction_commit();
-}
 
 /* A finished range still counts towards its table's progress. */
 static void
@@ -122,7 +44,7 @@ detach(int code, Datum arg)
 }
 
 static RcStream *
-attach(Oid dboid, const Task *task)
+attach(Oid dboid, const RcLoaderTask *task)
 {
 	pid_t leader = MyBgworkerEntry->bgw_notify_pid;
 	RcStream *found = NULL;
@@ -149,7 +71,7 @@ attach(Oid dboid, const Task *task)
 }
 
 static void
-run(RcRound *round, const Task *task)
+run(RcRound *round, const RcLoaderTask *task)
 {
 	RcSubscribedTable *table = NULL;
 
@@ -182,7 +104,7 @@ void
 rc_load_main(Datum arg)
 {
 	static RcRound round;
-	static Task task;
+	static RcLoaderTask task;
 	MemoryContext context;
 
 	memcpy(&task, MyBgworkerEntry->bgw_extra, sizeof(task));

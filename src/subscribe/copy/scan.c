@@ -26,6 +26,7 @@
 #include "base/query.h"
 #include "catalog/policy.h"
 #include "conflict/version.h"
+#include "publish/projection.h"
 #include "publish/rule.h"
 #include "publish/source.h"
 #include "subscribe/copy/scan.h"

@@ -10,13 +10,19 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "apply/load.h"
 #include "apply/stage.h"
+#include "apply/writer.h"
+#include "apply/xact.h"
 #include "base/query.h"
+#include "base/registry.h"
 #include "catalog/note.h"
-#include "catalog/subscription.h"
+#include "catalog/subscribed.h"
+#include "remote/connection.h"
 #include "schema/replay.h"
-#include "subscribe/worker.h"
+#include "subscribe/copy/leader.h"
+#include "subscribe/copy/load.h"
+#include "subscribe/copy/table.h"
+#include "subscribe/replication.h"
 
 static void
 report_progress(RcRound *round, Oid table, RcLoadProgress progress)

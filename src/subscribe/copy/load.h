@@ -5,8 +5,8 @@
  *
  *-------------------------------------------------------------------------
  */
-#ifndef RC_APPLY_LOAD_H
-#define RC_APPLY_LOAD_H
+#ifndef RC_SUBSCRIBE_COPY_LOAD_H
+#define RC_SUBSCRIBE_COPY_LOAD_H
 
 #include "apply/writer.h"
 
@@ -22,4 +22,4 @@ extern RcLoad *rc_load_begin(RcWriter *writer, RcSubscribedTable *table);
 extern RcLoadProgress rc_load_frame(RcLoad *load, const char *frame, int length);
 extern bool rc_load_end_pass(RcLoad *load);
 
-#endif /* RC_APPLY_LOAD_H */
+#endif /* RC_SUBSCRIBE_COPY_LOAD_H */

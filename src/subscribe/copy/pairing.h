@@ -5,12 +5,12 @@
  *
  *-------------------------------------------------------------------------
  */
-#ifndef RC_APPLY_PAIRING_H
-#define RC_APPLY_PAIRING_H
+#ifndef RC_SUBSCRIBE_COPY_PAIRING_H
+#define RC_SUBSCRIBE_COPY_PAIRING_H
 
 #include "utils/tuplesort.h"
 
-#include "apply/writer.h"
+#include "apply/leaf.h"
 
 typedef struct RcPairing RcPairing;
 
@@ -30,4 +30,4 @@ extern RcUnpaired rc_pairing_match(RcPairing *pairing, Tuplesortstate *marks);
 extern bool rc_pairing_is_missing(RcPairing *pairing, int64 ordinal);
 extern void rc_pairing_end(RcPairing *pairing);
 
-#endif /* RC_APPLY_PAIRING_H */
+#endif /* RC_SUBSCRIBE_COPY_PAIRING_H */

@@ -13,7 +13,7 @@
 
 #include "storage/buffile.h"
 
-#include "apply/spool.h"
+#include "subscribe/spool.h"
 
 struct RcPartsSpool
 {

@@ -14,22 +14,26 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "apply/change.h"
 #include "apply/conflict.h"
 #include "apply/feed.h"
-#include "apply/load.h"
+#include "apply/leaf.h"
 #include "apply/lookup.h"
-#include "apply/pairing.h"
+#include "apply/open.h"
 #include "apply/store.h"
 #include "apply/tally.h"
-#include "apply/triggers.h"
+#include "apply/target.h"
 #include "apply/write.h"
-#include "catalog/subscription.h"
+#include "apply/xact.h"
+#include "catalog/subscribed.h"
 #include "conflict/record.h"
+#include "conflict/winner.h"
+#include "subscribe/copy/load.h"
+#include "subscribe/copy/pairing.h"
 
 struct RcLoad
 {
@@ -272,6 +276,24 @@ supersede_keyless(RcLoad *load)
 	supersede_parked(load);
 }
 
+/* A copy counts as one INSERT statement, as it does in core. */
+static void
+fire_statement_triggers(RcTarget *target, bool before)
+{
+	if (target->info->ri_TrigDesc == NULL)
+		return;
+
+	rc_store_flush(target->writer);
+	rc_writer_act_for(target->writer, target->rel);
+	AfterTriggerBeginQuery();
+	if (before)
+		ExecBSInsertTriggers(target->estate, target->info);
+	else
+		ExecASInsertTriggers(target->estate, target->info, NULL);
+	AfterTriggerEndQuery(target->estate);
+	rc_writer_next_command();
+}
+
 static void
 start_table(RcLoad *load, RcTable *table)
 {
@@ -298,7 +320,7 @@ start_table(RcLoad *load, RcTable *table)
 		load->before = RegisterSnapshot(GetTransactionSnapshot());
 		load->marks = rc_sort_begin(UUIDOID);
 	}
-	rc_triggers_insert_statement(load->target, true);
+	fire_statement_triggers(load->target, true);
 }
 
 static void
@@ -398,7 +420,7 @@ rc_load_end_pass(RcLoad *load)
 	}
 	if (load->pairing != NULL)
 		rc_pairing_end(load->pairing);
-	rc_triggers_insert_statement(load->target, false);
+	fire_statement_triggers(load->target, false);
 	rc_writer_settle(load->writer);
 	return false;
 }

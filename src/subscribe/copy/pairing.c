@@ -17,7 +17,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "apply/pairing.h"
+#include "conflict/version.h"
+#include "subscribe/copy/pairing.h"
 
 typedef struct Entry
 {

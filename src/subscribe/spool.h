@@ -5,8 +5,8 @@
  *
  *-------------------------------------------------------------------------
  */
-#ifndef RC_APPLY_SPOOL_H
-#define RC_APPLY_SPOOL_H
+#ifndef RC_SUBSCRIBE_SPOOL_H
+#define RC_SUBSCRIBE_SPOOL_H
 
 #include "apply/applier.h"
 
@@ -18,4 +18,4 @@ extern void rc_parts_spool_add(RcPartsSpool *spool, const char *frame, int lengt
 extern void rc_parts_spool_abort_subxact(RcPartsSpool *spool, TransactionId subxid);
 extern void rc_parts_spool_apply(RcPartsSpool *spool, RcApplier *applier);
 
-#endif /* RC_APPLY_SPOOL_H */
+#endif /* RC_SUBSCRIBE_SPOOL_H */

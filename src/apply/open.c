@@ -1,0 +1,270 @@
+/*-------------------------------------------------------------------------
+ *
+ * open.c
+ *	  Opening a target for the columns that its source sends, and closing it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "apply/counter.h"
+#include "apply/history.h"
+#include "apply/leaf.h"
+#include "apply/lookup.h"
+#include "apply/open.h"
+#include "apply/store.h"
+#include "apply/writer.h"
+#include "base/names.h"
+#include "catalog/policy.h"
+#include "catalog/types.h"
+#include "conflict/version.h"
+
+static void
+map_column(RcTarget *target, const RcColumn *column, RcColumnMap *map)
+{
+	int attnum = attnameAttNum(target->rel, column->name, false);
+	Form_pg_attribute attribute;
+	int32 base_typmod;
+	Oid base_type;
+	Oid input;
+
+	if (attnum == InvalidAttrNumber && column->is_generated && !column->is_key)
+		return;
+	if (attnum == InvalidAttrNumber)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("table \"%s\" has no column \"%s\", which the source sends",
+					   RelationGetRelationName(target->rel), column->name),
+				errhint("Add the column here, or rename it as on the source, and the stream goes on."));
+
+	attribute = TupleDescAttr(RelationGetDescr(target->rel), attnum - 1);
+	if (attribute->attgenerated && !column->is_generated)
+		ereport(ERROR,
+				errcode(ERRCODE_GENERATED_ALWAYS),
+				errmsg("column \"%s\" of table \"%s\" is generated here, but not on the source",
+					   column->name, RelationGetRelationName(target->rel)),
+				errhint("Use ALTER TABLE ... DROP EXPRESSION, or exclude the column."));
+	if (attribute->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL ||
+		(attribute->attgenerated && !column->is_key))
+		return;
+
+	if (map->conversion == NULL && !rc_type_fits(column->type, column->typmod, attribute->atttypid, attribute->atttypmod))
+		ereport(ERROR,
+				errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" of table \"%s\" has type %s, which cannot hold every value "
+					   "of the source's",
+					   column->name, RelationGetRelationName(target->rel),
+					   format_type_with_typemod(attribute->atttypid, attribute->atttypmod)),
+				errhint("Give the column the source's type, or a wider one."));
+
+	base_typmod = attribute->atttypmod;
+	base_type = getBaseTypeAndTypmod(attribute->atttypid, &base_typmod);
+	map->attnum = (AttrNumber) attnum;
+	map->typmod = attribute->atttypmod;
+	map->same_type = map->conversion == NULL && column->form != RC_FORM_PRINTED && base_type == column->type &&
+					 (base_typmod < 0 || base_typmod == column->typmod);
+	map->domain = base_type != attribute->atttypid ? attribute->atttypid : InvalidOid;
+	if (!map->same_type)
+	{
+		getTypeInputInfo(attribute->atttypid, &input, &map->ioparam);
+		fmgr_info(input, &map->input);
+	}
+}
+
+static void
+prepare_defaults(RcTarget *target, List *history)
+{
+	TupleDesc desc = RelationGetDescr(target->rel);
+	Bitmapset *sent = NULL;
+
+	for (int i = 0; i < target->table->ncolumns; i++)
+		sent = bms_add_member(sent, target->columns[i].attnum);
+
+	target->defaults = palloc0(sizeof(ExprState *) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Node *expression;
+
+		if (bms_is_member(i + 1, sent) || TupleDescAttr(desc, i)->attisdropped ||
+			TupleDescAttr(desc, i)->attgenerated)
+			continue;
+
+		expression = rc_history_added_value(history, TupleDescAttr(desc, i));
+		if (expression == NULL)
+			expression = build_column_default(target->rel, i + 1);
+		target->defaults[i] = ExecPrepareExpr((Expr *) expression, target->estate);
+		if (contain_volatile_functions_not_nextval(expression))
+			target->volatile_defaults = true;
+	}
+}
+
+static void
+prepare_scope(RcTarget *target)
+{
+	const RcSubscribedTable *subscribed = target->subscribed;
+	Form_pg_attribute attribute;
+	Oid input;
+	Oid ioparam;
+
+	if (subscribed->scope_column == NULL)
+		return;
+
+	target->scope_attnum = (AttrNumber) attnameAttNum(target->rel, subscribed->scope_column, false);
+	if (target->scope_attnum == InvalidAttrNumber)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("table \"%s\" has lost its node column \"%s\"",
+					   RelationGetRelationName(target->rel), subscribed->scope_column));
+
+	attribute = TupleDescAttr(RelationGetDescr(target->rel), target->scope_attnum - 1);
+	getTypeInputInfo(attribute->atttypid, &input, &ioparam);
+	target->scope_value =
+		OidInputFunctionCall(input, subscribed->scope_value, ioparam, attribute->atttypmod);
+}
+
+/* Versions are filed under this table's key, which must come with every change. */
+static void
+prepare_versions(RcTarget *target)
+{
+	List *sent = NIL;
+	ListCell *cell;
+
+	rc_writer_require_commit(target->writer, "writes a table whose policy compares times");
+	target->versions = rc_versions_open(target->rel);
+	for (int i = 0; i < target->table->ncolumns; i++)
+	{
+		if (target->table->columns[i].is_key && !target->table->keyless)
+			sent = lappend(sent, target->table->columns[i].name);
+	}
+	foreach(cell, target->versions->key)
+	{
+		if (!rc_name_listed(sent, lfirst(cell)))
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("table \"%s\" needs the same key as on the source for its conflict policy",
+						   RelationGetRelationName(target->rel)),
+					errhint("Give both the same primary key."));
+	}
+
+	target->writer->compares_times = true;
+	rc_versions_lock();
+	rc_writer_new_snapshot();
+}
+
+static RcTarget *
+open_target(RcWriter *writer, RcFeed *feed)
+{
+	const RcSubscribedTable *subscribed = feed->subscribed;
+	const RcTable *table = feed->table;
+	MemoryContext caller = MemoryContextSwitchTo(writer->context);
+	Relation rel = rc_target_open_table(subscribed, RowExclusiveLock);
+	List *history;
+	ResultRelInfo *info;
+	EState *estate = rc_executor_open(rel, &info);
+	RcTarget *target = MemoryContextAllocZero(estate->es_query_cxt, sizeof(RcTarget));
+
+	writer->targets = lappend(writer->targets, target);
+	MemoryContextSwitchTo(estate->es_query_cxt);
+	target->writer = writer;
+	target->feed = feed;
+	target->subscribed = subscribed;
+	target->table = table;
+	target->rel = rel;
+	target->estate = estate;
+	target->info = info;
+	target->slot = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
+
+	target->columns = palloc0(sizeof(RcColumnMap) * table->ncolumns);
+	history = rc_history_translate(target);
+	table = target->table;
+
+	rc_writer_act_for(writer, rel);
+	rc_target_check_security(rel);
+
+	for (int i = 0; i < table->ncolumns; i++)
+		map_column(target, &table->columns[i], &target->columns[i]);
+	target->key = rc_row_create(table->ncolumns);
+	target->row = rc_row_create(table->ncolumns);
+	target->policies = rc_policies_load(subscribed->target);
+	if (target->policies->versioned)
+		prepare_versions(target);
+	rc_counters_prepare(target);
+	prepare_defaults(target, history);
+	prepare_scope(target);
+	rc_leaves_prepare(target);
+	target->key_routes = target->routing != NULL && rc_lookup_key_routes(target);
+
+	MemoryContextSwitchTo(caller);
+	return target;
+}
+
+static void
+close_target(RcTarget *target)
+{
+	Relation rel = target->rel;
+	ListCell *cell;
+
+	foreach(cell, target->leaves)
+	{
+		rc_lookup_close(lfirst(cell));
+		rc_store_release_batch(lfirst(cell));
+	}
+	rc_leaves_close(target);
+	rc_executor_close(target->estate);
+	table_close(rel, NoLock);
+}
+
+static void
+forget_target(void *feed)
+{
+	((RcFeed *) feed)->target = NULL;
+}
+
+/* The target is open until the writer settles. */
+RcTarget *
+rc_feed_target(RcWriter *writer, RcFeed *feed)
+{
+	if (likely(feed->target != NULL))
+		return feed->target;
+
+	feed->target = open_target(writer, feed);
+	feed->on_close.func = forget_target;
+	feed->on_close.arg = feed;
+	MemoryContextRegisterResetCallback(feed->target->estate->es_query_cxt, &feed->on_close);
+	return feed->target;
+}
+
+void
+rc_writer_close_targets(RcWriter *writer)
+{
+	ListCell *cell;
+
+	rc_store_flush(writer);
+	rc_writer_drop_role(writer);
+	foreach(cell, writer->targets)
+		close_target(lfirst(cell));
+	list_free(writer->targets);
+	writer->targets = NIL;
+}
+
+/* The subtransaction that opened them has aborted, and has released all but memory. */
+void
+rc_writer_abandon_targets(RcWriter *writer)
+{
+	ListCell *cell;
+
+	foreach(cell, writer->targets)
+		MemoryContextDelete(GetMemoryChunkContext(lfirst(cell)));
+	list_free(writer->targets);
+	writer->targets = NIL;
+	writer->role = InvalidOid;
+}

@@ -1,0 +1,145 @@
+/*-------------------------------------------------------------------------
+ *
+ * park.c
+ *	  The keys of parked changes, behind which later changes to those keys wait.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "apply/park.h"
+#include "base/errors.h"
+#include "base/query.h"
+#include "base/settings.h"
+#include "conflict/record.h"
+#include "conflict/version.h"
+#include "wire/parcel.h"
+
+/* A truncate is parked under a key of its own, which stands for every key of its table. */
+static const pg_uuid_t whole_table = {{0}};
+
+static void
+put_value(StringInfo bytes, const RcColumn *column, const RcValue *value)
+{
+	rc_put_uint(bytes, value->state);
+	if (value->state == RC_VALUE_PRESENT && column->form == RC_FORM_INTEGER)
+		rc_put_int(bytes, value->integer);
+	else if (value->state == RC_VALUE_PRESENT)
+		rc_put_bytes(bytes, value->data, value->length);
+}
+
+/* The key is taken as it was sent, which needs no target and cannot fail. */
+static pg_uuid_t
+key_digest(const RcTable *table, const RcValue *values, const RcValue *fallback)
+{
+	StringInfoData bytes;
+
+	initStringInfo(&bytes);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const RcValue *value = values[i].state == RC_VALUE_UNCHANGED ? &fallback[i] : &values[i];
+
+		if (table->columns[i].is_key)
+			put_value(&bytes, &table->columns[i], value);
+	}
+	return rc_digest(&bytes);
+}
+
+/* Fills in the one or two keys that a change touches, and returns their number. */
+static int
+touched_keys(const RcTable *table, const RcChange *change, pg_uuid_t *keys)
+{
+	const RcValue *first = change->key != NULL ? change->key : change->row;
+
+	keys[0] = first != NULL ? key_digest(table, first, first) : whole_table;
+	if (change->key == NULL || change->row == NULL)
+		return 1;
+	keys[1] = key_digest(table, change->row, change->key);
+	return rc_uuid_equal(&keys[0], &keys[1]) ? 1 : 2;
+}
+
+/* The parked change that this one has to wait behind, or 0. */
+int64
+rc_park_find_blocker(RcWriter *writer, RcFeed *feed, const RcChange *change, RcConflictKind *kind)
+{
+	pg_uuid_t keys[2];
+	int64 id;
+
+	if (feed->checked_in != writer->transactions)
+		feed->has_parked = rc_parked_any(writer->subscription, feed->subscribed);
+	feed->checked_in = writer->transactions;
+	if (!feed->has_parked)
+		return 0;
+
+	id = rc_parked_find(writer->subscription, feed->subscribed, &whole_table, kind);
+	for (int i = touched_keys(feed->table, change, keys); i > 0 && id == 0; i--)
+		id = rc_parked_find(writer->subscription, feed->subscribed, &keys[i - 1], kind);
+	return id;
+}
+
+static pg_uuid_t
+row_digest(const RcTable *table, const RcValue *values)
+{
+	StringInfoData bytes;
+
+	initStringInfo(&bytes);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		rc_put_bytes(&bytes, table->columns[i].name, strlen(table->columns[i].name));
+		rc_put_uint(&bytes, table->columns[i].type);
+		put_value(&bytes, &table->columns[i], &values[i]);
+	}
+	return rc_digest(&bytes);
+}
+
+/* Does the last change that is parked for a copied row's key write that very row? */
+bool
+rc_park_has_row(RcWriter *writer, RcFeed *feed, const RcValue *row)
+{
+	pg_uuid_t key = key_digest(feed->table, row, row);
+	int64 on_key = rc_parked_find_last(writer->subscription, feed->subscribed, &key);
+	int64 truncate = rc_parked_find_last(writer->subscription, feed->subscribed, &whole_table);
+	bytea *bytes = rc_parked_change(Max(on_key, truncate));
+	RcParcel last;
+	pg_uuid_t digests[2];
+
+	if (bytes == NULL)
+		return false;
+	last = rc_parcel_unpack(bytes);
+	if (last.change.row == NULL)
+		return false;
+	digests[0] = row_digest(last.table, last.change.row);
+	digests[1] = row_digest(feed->table, row);
+	return rc_uuid_equal(&digests[0], &digests[1]);
+}
+
+/* Our count can only be too high, as others may have settled some meanwhile. */
+void
+rc_park_make_room(RcWriter *writer)
+{
+	if (writer->parked >= rc_max_parked_rows && !writer->skipping)
+	{
+		rc_writer_drop_role(writer);
+		writer->parked = rc_parked_count(writer->subscription);
+		if (writer->parked >= rc_max_parked_rows)
+			ereport(ERROR,
+					errcode(RC_ERRCODE_STOP),
+					errmsg("more rows would be parked than repcoord.max_parked_rows (%d) allows",
+						   rc_max_parked_rows),
+					errhint("Settle the rows in repcoord.conflicts, or raise the setting, and call "
+							"repcoord.resume()."));
+	}
+	writer->parked++;
+}
+
+void
+rc_park_add_keys(RcWriter *writer, RcFeed *feed, int64 id)
+{
+	pg_uuid_t keys[2];
+
+	for (int i = touched_keys(feed->table, writer->attempt.change, keys); i > 0; i--)
+		rc_parked_add_key(writer->subscription, feed->subscribed, &keys[i - 1], id,
+						  writer->attempt.kind);
+	feed->has_parked = true;
+	feed->checked_in = writer->transactions;
+}

@@ -1,0 +1,19 @@
+/*-------------------------------------------------------------------------
+ *
+ * park.h
+ *	  The keys of parked changes, behind which later changes to those keys wait.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_APPLY_PARK_H
+#define RC_APPLY_PARK_H
+
+#include "apply/remote_rel.h"
+#include "apply/writer.h"
+
+extern int64 rc_park_find_blocker(RcWriter *writer, RcFeed *feed, const RcChange *change, RcConflictKind *kind);
+extern bool rc_park_has_row(RcWriter *writer, RcFeed *feed, const RcValue *row);
+extern void rc_park_make_room(RcWriter *writer);
+extern void rc_park_add_keys(RcWriter *writer, RcFeed *feed, int64 id);
+
+#endif /* RC_APPLY_PARK_H */

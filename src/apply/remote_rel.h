@@ -1,0 +1,27 @@
+/*-------------------------------------------------------------------------
+ *
+ * remote_rel.h
+ *	  A table of the source, as the target knows it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_APPLY_REMOTE_REL_H
+#define RC_APPLY_REMOTE_REL_H
+
+#include "catalog/subscribed.h"
+#include "wire/message.h"
+
+/* A table of the source, from transaction to transaction. */
+typedef struct RcFeed
+{
+	Oid id;
+	RcSubscribedTable *subscribed; /* NULL if no manifest has listed it */
+	RcTable *table;				   /* NULL until it is described */
+	MemoryContext context;		   /* of the description */
+	struct RcTarget *target;	   /* if it is open */
+	MemoryContextCallback on_close;
+	bool has_parked;
+	int64 checked_in; /* the transaction in which that was found out */
+} RcFeed;
+
+#endif /* RC_APPLY_REMOTE_REL_H */

@@ -1,0 +1,83 @@
+/*-------------------------------------------------------------------------
+ *
+ * target.h
+ *	  A subscribed table: how the source's columns and values become its own.
+ *
+ * A target is a subscribed table, and a leaf is a table that stores rows: the target itself,
+ * or one of its partitions.  Both stay open, with their executor state, until the commit.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_APPLY_TARGET_H
+#define RC_APPLY_TARGET_H
+
+#include "executor/execPartition.h"
+#include "nodes/execnodes.h"
+
+#include "apply/remote_rel.h"
+#include "apply/writer.h"
+#include "conflict/version.h"
+
+/* How a source column gets into its target column. */
+typedef struct RcColumnMap
+{
+	AttrNumber attnum; /* 0 if the value is not used */
+	bool same_type;	   /* no input function is needed */
+	Oid domain;		   /* to check, in that case */
+	void *domain_cache;
+	FmgrInfo input;
+	Oid ioparam;
+	int32 typmod;
+	const char *conversion; /* a query from an older type's text to the present one's */
+} RcColumnMap;
+
+/* A row's values as the target's types, by source column. */
+typedef struct RcRow
+{
+	Datum *values;
+	bool *nulls;
+	bool *given;
+	Size bytes;
+} RcRow;
+
+typedef struct RcTarget
+{
+	RcWriter *writer;
+	RcFeed *feed;
+	const RcSubscribedTable *subscribed;
+	const RcTable *table;
+	Relation rel;
+	EState *estate;
+	ResultRelInfo *info;
+	TupleTableSlot *slot;
+
+	RcColumnMap *columns;
+	ExprState **defaults; /* by attribute, for those that the source does not send */
+	bool volatile_defaults;
+	AttrNumber scope_attnum;
+	Datum scope_value;
+	RcRow *key;
+	RcRow *row;
+
+	RcPolicies *policies;
+	RcVersions *versions; /* if a policy compares times */
+	List *counters;		  /* source columns, by index */
+
+	List *leaves; /* those opened so far */
+	struct RcLeaf *recent_leaf;
+
+	/* For a partitioned target. */
+	HTAB *leaf_index;
+	ModifyTableState *routing_state;
+	PartitionTupleRouting *routing;
+	bool has_all_leaves;
+	bool key_routes; /* a row's key settles its partition */
+} RcTarget;
+
+extern Relation rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock);
+extern void rc_target_check_security(Relation rel);
+extern RcRow *rc_row_create(int ncolumns);
+extern void rc_target_decode(RcTarget *target, const RcValue *values, RcRow *row);
+extern TupleTableSlot *rc_target_form_row(RcTarget *target, const RcRow *row, bool defaults);
+
+#endif /* RC_APPLY_TARGET_H */

@@ -1,0 +1,114 @@
+/*-------------------------------------------------------------------------
+ *
+ * xact.c
+ *	  The local transaction that writes a source's rows, and its replication origin.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "pgstat.h"
+#include "replication/message.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "apply/deferred.h"
+#include "apply/open.h"
+#include "apply/store.h"
+#include "apply/tally.h"
+#include "apply/xact.h"
+#include "base/query.h"
+#include "catalog/note.h"
+#include "conflict/record.h"
+
+/* With no author, the transaction only records a position. */
+void
+rc_writer_begin(RcWriter *writer, const pg_uuid_t *author)
+{
+	rc_transaction_begin();
+	if (author != NULL && (!writer->lacks_origin || writer->parked > 0))
+		rc_parked_lock(&writer->subscription->id, false);
+	replorigin_session_origin = writer->lacks_origin ? InvalidRepOriginId : writer->origin;
+
+	/* Only a transaction with an id writes the commit record that holds the position. */
+	(void) GetTopTransactionId();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (author != NULL)
+	{
+		RcProvenance provenance = {*author, writer->subscription->source_uuid};
+
+		if (writer->lacks_origin)
+			rc_note_write(&(RcNote){.provenance = &provenance});
+		else
+			rc_log_message(RC_MESSAGE_PREFIX, (const char *) &provenance, sizeof(provenance), true);
+	}
+
+	writer->open = true;
+	writer->transactions++;
+	writer->compares_times = false;
+}
+
+/* Finish all that is pending, and close every table. */
+void
+rc_writer_settle(RcWriter *writer)
+{
+	ListCell *cell;
+
+	rc_store_flush(writer);
+	rc_triggers_fire_deferred(writer);
+	rc_writer_close_targets(writer);
+	foreach(cell, writer->unindexed)
+		rc_reindex_table(lfirst_oid(cell));
+	writer->unindexed = NIL;
+}
+
+/*
+ * The commit record carries "lsn" to the origin, which makes the rows and the
+ * position one atomic change. An abort record would carry it too, so it is set
+ * at the last moment, and rc_writer_forget_origin() must precede any abort.
+ */
+void
+rc_writer_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
+{
+	rc_writer_settle(writer);
+	rc_tally_announce(writer);
+	PopActiveSnapshot();
+
+	replorigin_session_origin_lsn = lsn;
+	replorigin_session_origin_timestamp = time;
+	rc_transaction_commit();
+	rc_writer_forget_origin();
+
+	rc_tally_count(writer);
+	writer->tallies = NIL;
+	writer->open = false;
+	MemoryContextReset(writer->context);
+	pgstat_report_stat(false);
+}
+
+void
+rc_writer_forget_origin(void)
+{
+	replorigin_session_origin = InvalidRepOriginId;
+	replorigin_session_origin_lsn = InvalidXLogRecPtr;
+	replorigin_session_origin_timestamp = 0;
+}
+
+static void
+forget_origin(int code, Datum arg)
+{
+	rc_writer_forget_origin();
+}
+
+/* Call once in a process that will commit under a subscription's origin. */
+void
+rc_writer_init_origin(void)
+{
+	before_shmem_exit(forget_origin, (Datum) 0);
+
+	/* A commit need not wait for the disk, since we acknowledge only what is flushed. */
+	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
+}

@@ -1,0 +1,52 @@
+/*-------------------------------------------------------------------------
+ *
+ * round.h
+ *	  The state of a round, and whether its subscription has changed since it began.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_SUBSCRIBE_ROUND_H
+#define RC_SUBSCRIBE_ROUND_H
+
+#include "apply/applier.h"
+#include "base/registry.h"
+#include "remote/connection.h"
+
+/* One round of connecting, copying and streaming. */
+typedef struct RcRound
+{
+	RcSubscription *subscription;
+	RcStreamStatus *status; /* in the registry: write it under the lock */
+	RcConnection *connection;
+	char *source;  /* what repcoord.describe_source() has answered */
+	char *options; /* the plugin's, as an array literal of names and values */
+	RepOriginId origin;
+
+	XLogRecPtr position; /* everything before this is stored here */
+	XLogRecPtr manifest_lsn;
+	List *tables;
+	XLogRecPtr snapshot_lsn; /* of the connection's open snapshot, if any */
+	char *snapshot_name;	 /* once that is exported */
+
+	XLogRecPtr confirmed_lsn; /* of the slot */
+	bool has_copier;		  /* a copy worker ran before the tables were read, or since */
+	bool is_copier;			  /* this process does not have the origin */
+	bool leaves_behind;		  /* the stream goes on while it copies */
+	int copy_slot;			  /* where in the status its progress goes */
+
+	List *unfinished; /* see parts.c */
+
+	/* What is being written, for the sake of error handling. */
+	RcSubscribedTable *copying;
+	RcWriter *writer;
+	RcApplier *applier;
+} RcRound;
+
+extern void rc_round_report(RcRound *round, RcStreamState state, const char *reason);
+extern RcWriter *rc_round_create_writer(RcRound *round);
+extern void rc_round_watch(RcDatabase *database, const pg_uuid_t *id);
+extern bool rc_round_may_be_outdated(void);
+extern RcSubscription *rc_round_load_subscription(void);
+extern bool rc_round_is_outdated(RcRound *round);
+
+#endif /* RC_SUBSCRIBE_ROUND_H */

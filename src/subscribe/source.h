@@ -1,0 +1,20 @@
+/*-------------------------------------------------------------------------
+ *
+ * source.h
+ *	  The start of a round: reaching the source, and proving that nothing was missed.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_SUBSCRIBE_SOURCE_H
+#define RC_SUBSCRIBE_SOURCE_H
+
+#include "subscribe/round.h"
+
+/* Work that a higher feature has on the round's connection, before each fetch of the manifest. */
+extern void (*rc_round_refresh_hook)(RcRound *round);
+
+extern void rc_round_open_connection(RcRound *round);
+extern void rc_round_connect(RcRound *round);
+extern void rc_round_refresh(RcRound *round);
+
+#endif /* RC_SUBSCRIBE_SOURCE_H */
