@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
@@ -17,6 +18,9 @@
 
 #include "base/process.h"
 #include "base/waits.h"
+
+/* Before a shorter sleep, statistics that were reported a moment ago can wait for the next one. */
+#define LONG_SLEEP_MS 1000
 
 /* "role" gives the worker its type, and its entry point rc_<role>_main. */
 void
@@ -68,12 +72,22 @@ rc_process_running(BackgroundWorkerHandle **handle)
 	return *handle != NULL;
 }
 
-/* A negative timeout means none. */
+/* Is this process one of our background workers, as against a session or another extension's? */
+bool
+rc_process_is_ours(void)
+{
+	return MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "repcoord") == 0;
+}
+
+/* Sleep until our latch is set or the time is up.  A negative timeout means none. */
 void
 rc_process_sleep(long timeout_ms)
 {
+	/* Only a session reports its statistics by itself, and autovacuum goes by them. */
+	if (rc_process_is_ours() && !IsTransactionOrTransactionBlock())
+		(void) pgstat_report_stat(timeout_ms < 0 || timeout_ms > LONG_SLEEP_MS);
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (timeout_ms >= 0 ? WL_TIMEOUT : 0),
-					 timeout_ms, rc_wait_event(MyBackendType == B_BG_WORKER ? RC_WAIT_IDLE : RC_WAIT_SYNC));
+					 timeout_ms, rc_wait_event(rc_process_is_ours() ? RC_WAIT_IDLE : RC_WAIT_SYNC));
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 }

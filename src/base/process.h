@@ -20,6 +20,7 @@ extern void rc_process_describe(BackgroundWorker *worker, const char *role);
 extern BackgroundWorkerHandle *rc_process_start(const char *role, const char *object, Oid dboid,
 												const void *extra, size_t extra_size);
 extern bool rc_process_running(BackgroundWorkerHandle **handle);
+extern bool rc_process_is_ours(void);
 extern void rc_process_sleep(long timeout_ms);
 extern bool rc_process_reload(void);
 extern char *rc_error_summary(const ErrorData *error);

@@ -15,12 +15,12 @@
 #include "commands/dbcommands.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/process.h"
 #include "base/query.h"
 #include "base/registry.h"
 #include "catalog/access.h"
@@ -167,7 +167,7 @@ rc_restored_at(void)
 void
 rc_require_not_upgrading(void)
 {
-	if (MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "repcoord") == 0)
+	if (rc_process_is_ours())
 		return;
 
 	AcceptInvalidationMessages();

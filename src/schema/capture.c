@@ -32,6 +32,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "base/process.h"
 #include "base/query.h"
 #include "base/settings.h"
 #include "catalog/access.h"
@@ -436,7 +437,7 @@ announce_restructured(List *relids)
 {
 	ListCell *cell;
 
-	foreach(cell, rc_replicate_ddl && MyBackendType != B_BG_WORKER ? relids : NIL)
+	foreach(cell, rc_replicate_ddl && !rc_process_is_ours() ? relids : NIL)
 	{
 		if (rc_table_is_covered(lfirst_oid(cell)))
 			rc_query_rows("SELECT repcoord.raise_event('table_restructured', $1)", rc_oid_to_text(lfirst_oid(cell)));
@@ -475,7 +476,7 @@ join_schema_sets(Oid relid, Oid detached_from)
 {
 	if (rc_replicate_ddl && in_published_schema(relid))
 		rc_query_rows("SELECT repcoord.join_schema_sets($1::oid, $2::boolean, $3::oid)", rc_oid_to_text(relid),
-					  MyBackendType == B_BG_WORKER ? "true" : "false", rc_oid_to_text(detached_from));
+					  rc_process_is_ours() ? "true" : "false", rc_oid_to_text(detached_from));
 }
 
 void

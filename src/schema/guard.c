@@ -28,6 +28,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/names.h"
+#include "base/process.h"
 #include "base/query.h"
 #include "base/session.h"
 #include "catalog/installed.h"
@@ -308,7 +309,7 @@ static void
 check_altered(const Notes *taken, Oid relid)
 {
 	ErrorContextCallback callback = {error_context_stack, explain_check, &relid};
-	bool weakened = list_member_oid(taken->weakened, relid) && MyBackendType != B_BG_WORKER;
+	bool weakened = list_member_oid(taken->weakened, relid) && !rc_process_is_ours();
 
 	error_context_stack = &callback;
 	rc_query_rows("SELECT repcoord.table_altered($1::oid)", rc_oid_to_text(relid));
