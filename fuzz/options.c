@@ -30,7 +30,7 @@ fuzz_input(const char *data, int length)
 
 	rc_output_options_parse(given, &options);
 	if (options.sets == NIL || options.range < 0 || options.range >= options.ranges ||
-		options.protocol < RC_PROTOCOL_OLDEST || options.protocol > RC_PROTOCOL_NEWEST ||
+		(!options.json && options.protocol < RC_PROTOCOL_VERSION) ||
 		(options.streaming && options.json))
 		elog(ERROR, "options were accepted that the plugin cannot work with");
 }

@@ -134,7 +134,7 @@ read_message(Stream *stream, RcReader *in)
 	switch (type)
 	{
 		case RC_MSG_HELLO:
-			stream->encoding = rc_read_hello(in);
+			stream->encoding = rc_read_hello(in, RC_PROTOCOL_VERSION);
 			return;
 		case RC_MSG_BEGIN:
 			rc_read_begin(in, &stream->begin);
@@ -290,7 +290,7 @@ add_value_seeds(RcFrameWriter *writer, Oid type, char *text)
 		rc_value_encode(&columns[1], NULL, OidInputFunctionCall(input, text, ioparam, -1), &row[1]);
 	for (size_t i = 0; i < lengthof(changes); i++)
 	{
-		rc_write_hello(writer, RC_PROTOCOL_NEWEST, i == 1 ? PG_LATIN1 : PG_UTF8);
+		rc_write_hello(writer, RC_PROTOCOL_VERSION, i == 1 ? PG_LATIN1 : PG_UTF8);
 		rc_write_table(&writer->messages, &table);
 		rc_write_change(writer, &table, &changes[i]);
 		add_messages(writer, i == 0 ? AS_FRAME : AS_PARCEL);

@@ -396,7 +396,7 @@ on_ddl(RcApplier *applier)
 
 	/* A table that a copy worker has just finished will get this step when it catches up. */
 	if (is_repeat(applier, table) || (table != NULL && table->subscribed != NULL && !rc_table_is_copied(table->subscribed) &&
-									  !rc_text_to_bool(rc_query_value("SELECT NOT $1::jsonb ? 'definition'", step))))
+									  !rc_text_to_bool(rc_query_value("SELECT $1::jsonb->>'kind' = 'drop_table'", step))))
 		return;
 
 	applier->needs_refresh |= applier->take_step(subscription, step, applier->begin.commit_lsn);
@@ -461,7 +461,7 @@ apply_message(RcApplier *applier, RcReader *in)
 			applier->needs_refresh |= applier->begin.commit_lsn >= applier->manifest_lsn;
 			break;
 		case RC_MSG_HELLO:
-			applier->writer->encoding = rc_read_hello(in);
+			applier->writer->encoding = rc_read_hello(in, RC_PROTOCOL_VERSION);
 			break;
 		case RC_MSG_SCANNED:
 			(void) rc_read_scanned(in);

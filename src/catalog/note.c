@@ -15,6 +15,7 @@
 
 #include "access/xact.h"
 #include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
 
 #include "base/compat.h"
 #include "catalog/access.h"
@@ -54,6 +55,35 @@ rc_note_write(const RcNote *note)
 	rc_access_insert("wal_note", NOTE_NATTS, values, nulls, false);
 }
 
+static bool
+has_key(Datum object, const char *key)
+{
+	return DatumGetBool(DirectFunctionCall2(jsonb_exists, object, CStringGetTextDatum(key)));
+}
+
+/* The WAL may still hold steps that release 1.0 wrote, whose kind shows only in their keys. */
+static const char *
+with_kind(const char *step)
+{
+	static const char *const kinds_by_key[][2] = {
+		{"refresh", "refresh"},
+		{"moved", "move_table"},
+		{"dropped", "drop_objects"},
+		{"entry", "create_table"},
+		{"definition", "alter_table"},
+		{"table", "drop_table"},
+	};
+	Datum parsed = DirectFunctionCall1(jsonb_in, CStringGetDatum(step));
+
+	for (size_t i = 0; i < lengthof(kinds_by_key) && !has_key(parsed, "kind"); i++)
+	{
+		if (has_key(parsed, kinds_by_key[i][0]))
+			return psprintf("{\"kind\": \"%s\", %s", kinds_by_key[i][1], step + 1);
+	}
+	return step;
+}
+
+/* The note in a decoded row of repcoord.wal_note. */
 RcNote
 rc_note_read(HeapTuple tuple, TupleDesc desc)
 {
@@ -69,7 +99,7 @@ rc_note_read(HeapTuple tuple, TupleDesc desc)
 	if (!nulls[NOTE_STEP])
 	{
 		note.set_name = TextDatumGetCString(values[NOTE_SET_NAME]);
-		note.step = TextDatumGetCString(values[NOTE_STEP]);
+		note.step = with_kind(TextDatumGetCString(values[NOTE_STEP]));
 	}
 	if (!nulls[NOTE_AUTHOR])
 	{

@@ -91,7 +91,7 @@ BEGIN
 	END IF;
 	INSERT INTO repcoord.fleet_step VALUES (t.relid, next_serial, jsonb_strip_nulls(step
 		|| jsonb_build_object('id', gen_random_uuid(), 'local', nullif(NOT replicated, false))), DEFAULT, turned_at);
-	PERFORM repcoord.emit_step('repcoord_distributed', jsonb_build_object('refresh',
+	PERFORM repcoord.emit_step('repcoord_distributed', 'refresh', jsonb_build_object('refresh',
 		jsonb_build_object('table', t.relid::oid::bigint, 'serial', next_serial))) WHERE t.kind = 'collected';
 END
 $$;
@@ -110,7 +110,7 @@ STABLE SECURITY DEFINER LANGUAGE sql AS $$
 		SELECT s.* FROM repcoord.fleet_step s JOIN repcoord.fleet_table USING (relid)
 		WHERE kind = 'collected' AND known ? relid::oid::text
 			AND serial > coalesce((known->>relid::oid::text)::bigint, repcoord.first_serial(relid) - 1))
-	SELECT step::text FROM due WHERE NOT EXISTS (SELECT FROM due early
+	SELECT (step || '{"kind": "alter_table"}')::text FROM due WHERE NOT EXISTS (SELECT FROM due early
 		WHERE early.turned_at >= applied AND (early.relid = due.relid OR early.recorded < due.recorded))
 	ORDER BY recorded;
 $$;

@@ -20,12 +20,15 @@ $$;
 CREATE FUNCTION repcoord.timelines() RETURNS TABLE (id bigint, began pg_lsn, ended pg_lsn)
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_timelines';
 
--- The source's half.  Subscribers call this on every connection.
+CREATE FUNCTION repcoord.protocol_version() RETURNS int
+	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_protocol_version';
+
+-- Subscribers call this on every connection.
 CREATE FUNCTION repcoord.describe_source(slot text) RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
 	SELECT repcoord.check_settings();
 	SELECT jsonb_build_object('uuid', uuid, 'edition', edition, 'standing', standing, 'system', repcoord.this_system(),
-		'seal', repcoord.seal(), 'sealed_at', repcoord.sealed_at(), 'wal_end', repcoord.wal_end(),
+		'protocol', repcoord.protocol_version(), 'seal', repcoord.seal(), 'sealed_at', repcoord.sealed_at(), 'wal_end', repcoord.wal_end(),
 		'timelines', (SELECT jsonb_agg(t ORDER BY t.id DESC) FROM repcoord.timelines() t),
 		'has_slot', EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = slot),
 		'handover', (SELECT to_jsonb(h) FROM repcoord.handover h WHERE slot_name = slot))

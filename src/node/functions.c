@@ -20,6 +20,7 @@
 #include "catalog/installed.h"
 #include "node/seal.h"
 #include "node/standing.h"
+#include "wire/message.h"
 
 PG_FUNCTION_INFO_V1(repcoord_standing);
 PG_FUNCTION_INFO_V1(repcoord_require_library);
@@ -27,6 +28,7 @@ PG_FUNCTION_INFO_V1(repcoord_seal);
 PG_FUNCTION_INFO_V1(repcoord_sealed_at);
 PG_FUNCTION_INFO_V1(repcoord_timelines);
 PG_FUNCTION_INFO_V1(repcoord_refuse_while_upgrading);
+PG_FUNCTION_INFO_V1(repcoord_protocol_version);
 
 Datum
 repcoord_standing(PG_FUNCTION_ARGS)
@@ -95,4 +97,11 @@ repcoord_refuse_while_upgrading(PG_FUNCTION_ARGS)
 {
 	rc_require_not_upgrading();
 	return PointerGetDatum(NULL);
+}
+
+/* The version of the native format that this library speaks. */
+Datum
+repcoord_protocol_version(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(RC_PROTOCOL_VERSION);
 }

@@ -77,4 +77,3 @@ repcoord_remote_value(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(value));
 }
-

@@ -144,9 +144,9 @@ rc_cleanup_run(const RcCleanup *cleanup, bool recorded)
 		rc_transaction_begin();
 		if (rc_catalog_lock())
 			finish(cleanup, problem,
-							  rc_retry_delay(cleanup->failures + 1,
-											 cleanup->failures < 100 ? rc_max_retry_interval
-																	 : MAX_RETRY_INTERVAL_MS));
+				   rc_retry_delay(cleanup->failures + 1,
+								  cleanup->failures < 100 ? rc_max_retry_interval
+														  : MAX_RETRY_INTERVAL_MS));
 		rc_transaction_commit();
 	}
 	return problem == NULL;

@@ -373,7 +373,7 @@ rc_native_format(LogicalDecodingContext *ctx, const RcOutputOptions *options)
 	rc_frame_writer_init(&native->writer, options->compress, send_frame, native);
 	rc_frame_writer_init(&native->part_writer, options->compress, send_part, native);
 	native->changes = &native->writer;
-	rc_write_hello(&native->writer, options->protocol, GetDatabaseEncoding());
+	rc_write_hello(&native->writer, RC_PROTOCOL_VERSION, GetDatabaseEncoding());
 
 	/* A replication connection can use the SQL interface too. */
 	if (am_walsender && ctx->reader->routine.page_read != read_local_xlog_page)

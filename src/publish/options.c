@@ -65,20 +65,6 @@ parse_sets(DefElem *option)
 	return sets;
 }
 
-static int
-parse_protocol(DefElem *option)
-{
-	int newest_read = pg_strtoint32(defGetString(option));
-
-	if (newest_read < RC_PROTOCOL_OLDEST)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("the source speaks protocol versions %d to %d, and the subscriber none after %d",
-					   RC_PROTOCOL_OLDEST, RC_PROTOCOL_NEWEST, newest_read),
-				errhint("Upgrade repcoord on the subscriber."));
-	return Min(newest_read, RC_PROTOCOL_NEWEST);
-}
-
 /* Passing over commits that have yet to happen would lose them without a word. */
 static XLogRecPtr
 parse_start(DefElem *option)
@@ -163,7 +149,7 @@ parse_option(DefElem *option, RcOutputOptions *options)
 	else if (strcmp(name, "range") == 0)
 		parse_range(option, options);
 	else if (strcmp(name, "protocol") == 0)
-		options->protocol = parse_protocol(option);
+		options->protocol = pg_strtoint32(defGetString(option));
 	else if (strcmp(name, "node_name") == 0)
 		recipient_of(options)->name = pstrdup(defGetString(option));
 	else if (strcmp(name, "node_id") == 0)
@@ -190,7 +176,7 @@ rc_output_options_parse(List *given, RcOutputOptions *options)
 	ListCell *cell;
 
 	*options = (RcOutputOptions){
-		.protocol = RC_PROTOCOL_OLDEST,
+		.protocol = RC_PROTOCOL_VERSION,
 		.compress = true,
 		.ranges = 1,
 		.include_transaction = true,
@@ -210,6 +196,12 @@ rc_output_options_parse(List *given, RcOutputOptions *options)
 		parse_option(option, options);
 	}
 
+	if (!options->json && options->protocol < RC_PROTOCOL_VERSION)
+		ereport(ERROR,
+				errcode(ERRCODE_CANNOT_CONNECT_NOW),
+				errmsg("the source speaks protocol version %d, and the subscriber none after %d", RC_PROTOCOL_VERSION,
+					   options->protocol),
+				errhint("Update repcoord on the subscriber. The source keeps its changes meanwhile."));
 	if (options->streaming && (options->json || options->start_lsn != InvalidXLogRecPtr))
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

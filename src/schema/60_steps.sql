@@ -115,6 +115,7 @@ DECLARE
 		WHERE t.subscription = s.id AND source_id = (step->>'table')::oid);
 	f repcoord.followed_table := (SELECT f FROM repcoord.followed_table f
 		WHERE source = s.source AND source_id = (step->>'table')::oid AND repcoord.qualified(relid) IS NOT NULL);
+	kind text := step->>'kind';
 	acts boolean := s.ddl AND NOT step ? 'local' AND NOT EXISTS (SELECT FROM repcoord.ddl_entry e
 		WHERE e.subscription = s.name AND e.step = (step->>'id')::uuid AND state = 'skipped');
 	other_feeds text[] := ARRAY(SELECT o.source FROM repcoord.subscribed_table x
@@ -132,23 +133,26 @@ BEGIN
 	IF EXISTS (SELECT FROM repcoord.ddl_entry e
 			   WHERE e.subscription = s.name AND e.step = (step->>'id')::uuid AND state = 'applied') THEN
 		RETURN false;
-	ELSIF step ? 'refresh' THEN
+	ELSIF kind = 'refresh' THEN
 		RETURN s.in_fleet AND EXISTS (SELECT FROM repcoord.followed_table
 			WHERE source = s.source AND source_id = (step #>> '{refresh,table}')::oid
 				AND coalesce((definition->'serial')::bigint, 0) < (step #> '{refresh,serial}')::bigint);
-	ELSIF step ? 'moved' THEN
+	ELSIF kind = 'move_table' THEN
 		PERFORM repcoord.move_before_copy(s, step->'former', step->'moved', lsn) WHERE acts;
 		RETURN false;
-	ELSIF step ? 'dropped' THEN
+	ELSIF kind = 'drop_objects' THEN
 		PERFORM repcoord.drop_objects(s.source, step->'dropped') WHERE acts;
 		RETURN false;
-	ELSIF NOT step ? 'definition' THEN
+	ELSIF kind = 'drop_table' THEN
 		-- Where deletes are not replicated, the table has rows that the source no longer had.
 		PERFORM repcoord.drop_from_step(s, f) WHERE acts AND f.relid IS NOT NULL AND (t.replicates_deletes OR s.in_fleet);
 		RETURN false;
-	ELSIF t.target IS NULL AND step ? 'entry' THEN
+	ELSIF kind = 'create_table' AND t.target IS NULL THEN
 		PERFORM repcoord.create_from_step(s, step, lsn) WHERE acts;
 		RETURN false;
+	ELSIF (kind IN ('create_table', 'alter_table') AND step ? 'definition') IS NOT TRUE THEN
+		RAISE protocol_violation USING MESSAGE = format('the source sent a malformed DDL step, of kind %L', kind),
+			HINT = 'Have both nodes run the same release of repcoord.';
 	END IF;
 
 	-- A copy brings the definition too.  A step with no position is a collected table's.

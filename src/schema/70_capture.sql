@@ -3,27 +3,37 @@
 -- No statement travels.  After each one, every rule on a table that it touched gives a
 -- step: the table's new definition through that rule.  A subscriber runs whatever turns
 -- the last definition into it, so hidden columns, name maps and search paths need no
--- special care.  A step is JSON:
+-- special care.  A step is JSON.  Every one has:
 --
---   id, table     of the step, the same in every set, and the table's OID
---   definition    absent if the table is dropped
+--   id            the same in every set
+--   kind          one of those below
+--   local         repcoord.replicate_ddl was off: take note of it, and do nothing
+--
+-- alter_table
+--   table         its OID
+--   definition    see schema/20_definitions.sql
 --   conversions   for each column whose type changed: id, name, from, to and using
 --   rewritten     the statement has rewritten rows
 --   reconcile     and their values cannot be recomputed, so the table is read again
 --   recomputed    the stored columns that have a new expression
 --   refiltered    other rows may pass the rule now, so the table is read again after the step
 --   new_storage   it has rewritten the table for any reason, hidden columns included
---   local         repcoord.replicate_ddl was off: take note of it, and do nothing
---   entry         the manifest's entry for a table that is new, and has no rows yet
---   dropped       in place of a table: the OIDs of dropped types, sequences and schemas
---   moved, former in place of a table: its new and old names, for a subscriber that passes over its steps
---   refresh       in place of a table: the table and serial of a step that a hub has for its workers to fetch
+-- create_table, for one that has no rows yet
+--   entry         the manifest's, beside the fields of alter_table
+-- drop_table
+--   table         its OID
+-- move_table, for a subscriber that passes over the table's other steps
+--   moved, former its new and old names
+-- drop_objects
+--   dropped       the OIDs of dropped types, sequences and schemas
+-- refresh
+--   refresh       the table and serial of a step that a hub has for its workers to fetch
 
 CREATE FUNCTION repcoord.write_step(set_name text, step text) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_step';
 
-CREATE FUNCTION repcoord.emit_step(set_name text, step jsonb) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.write_step(set_name, jsonb_strip_nulls(jsonb_build_object('id', gen_random_uuid(),
+CREATE FUNCTION repcoord.emit_step(set_name text, kind text, step jsonb) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.write_step(set_name, jsonb_strip_nulls(jsonb_build_object('id', gen_random_uuid(), 'kind', kind,
 		'local', nullif(NOT current_setting('repcoord.replicate_ddl')::boolean, false)) || step)::text)
 	WHERE set_name <> 'repcoord_collected'
 $$;
@@ -129,9 +139,9 @@ BEGIN
 			ORDER BY is_new DESC, relid::oid LOOP
 		step := repcoord.build_step(r.relid, repcoord.table_definition(r.relid, ARRAY[r.set_name]), facts);
 		PERFORM repcoord.check_pairing(r.rule, step, facts);
-		PERFORM repcoord.emit_step(r.set_name, jsonb_build_object('moved', repcoord.relation_basics(r.relid), 'former', former))
+		PERFORM repcoord.emit_step(r.set_name, 'move_table', jsonb_build_object('moved', repcoord.relation_basics(r.relid), 'former', former))
 		FROM repcoord.by_id(facts->'moved', to_jsonb(r.relid::oid::bigint)) former WHERE former IS NOT NULL;
-		PERFORM repcoord.emit_step(r.set_name, step
+		PERFORM repcoord.emit_step(r.set_name, CASE WHEN r.is_new THEN 'create_table' ELSE 'alter_table' END, step
 			|| jsonb_build_object('refiltered', nullif(repcoord.rule_reads(r.rule, repcoord.changed_columns(r.relid, facts)), false))
 			|| jsonb_build_object('id', md5(statement || r.relid::oid)::uuid, 'entry', CASE WHEN r.is_new THEN repcoord.table_entry(r.relid, ARRAY[r.set_name])
 				|| jsonb_build_object('signature', r.version, 'deletes', true) END));
@@ -140,11 +150,12 @@ END
 $$;
 
 CREATE FUNCTION repcoord.emit_table_drop(set_name text, tbl oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.emit_step(set_name, jsonb_build_object('table', tbl::bigint))
+	SELECT repcoord.emit_step(set_name, 'drop_table', jsonb_build_object('table', tbl::bigint))
 $$;
 
 CREATE FUNCTION repcoord.capture_dropped_objects(objects oid[]) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.emit_step(name, jsonb_build_object('dropped', objects::bigint[])) FROM repcoord.replication_set;
+	SELECT repcoord.emit_step(name, 'drop_objects', jsonb_build_object('dropped', objects::bigint[]))
+	FROM repcoord.replication_set;
 	DELETE FROM repcoord.published_schema WHERE to_regnamespace(quote_ident(schema)) IS NULL;
 $$;
 

@@ -21,6 +21,10 @@ BEGIN
 				OR source #>> '{handover,final_lsn}' IS NOT NULL AND source #>> '{handover,start_lsn}' IS NULL)
 			THEN 'is being upgraded'
 		WHEN source->>'standing' = 'mismatched' THEN 'waits for ALTER EXTENSION repcoord UPDATE'
+		-- A source that names no version speaks the first.
+		WHEN coalesce((source->'protocol')::int, 1) <> repcoord.protocol_version()
+		THEN format('speaks protocol version %s, and this node version %s: update repcoord on the older of the two',
+			coalesce(source->>'protocol', '1'), repcoord.protocol_version())
 		WHEN n.role = 'hub' AND source->>'edition' <> n.edition::text
 			THEN 'has been restored, and has yet to set this worker up again' END;
 	IF awaited IS NOT NULL THEN

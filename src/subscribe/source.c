@@ -206,7 +206,7 @@ rc_round_open_connection(RcRound *round)
 	rc_transaction_begin();
 	options.confined = rc_dsn_is_confined(subscription->dsn);
 	round->options = rc_query_value("SELECT $1::text[] || ARRAY['protocol', $2, 'compression', $3]",
-									subscription->options, CppAsString2(RC_PROTOCOL_NEWEST),
+									subscription->options, CppAsString2(RC_PROTOCOL_VERSION),
 									rc_compression ? "zstd" : "none");
 	rc_transaction_commit();
 

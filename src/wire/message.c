@@ -48,21 +48,21 @@ rc_write_hello(RcFrameWriter *writer, int version, int encoding)
 	rc_put_name(out, pg_encoding_to_char(encoding));
 }
 
-/* Returns the source's encoding. */
+/* Read a hello, and refuse any other version than that.  Returns the source's encoding. */
 int
-rc_read_hello(RcReader *in)
+rc_read_hello(RcReader *in, int expected_version)
 {
 	uint64 version = rc_get_uint(in);
 	int length;
 	const char *name;
 	int encoding;
 
-	if (version < RC_PROTOCOL_OLDEST || version > RC_PROTOCOL_NEWEST)
+	if (version != (uint64) expected_version)
 		ereport(ERROR,
 				errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("the source speaks protocol version %llu, and this node %d to %d",
-					   (unsigned long long) version, RC_PROTOCOL_OLDEST, RC_PROTOCOL_NEWEST),
-				errhint("Upgrade repcoord on the older of the two nodes."));
+				errmsg("the source speaks protocol version %llu, and this node version %d",
+					   (unsigned long long) version, expected_version),
+				errhint("Update repcoord on the older of the two nodes."));
 
 	name = rc_get_bytes(in, &length);
 	encoding = pg_char_to_encoding(pnstrdup(name, length));

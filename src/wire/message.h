@@ -16,9 +16,8 @@
 #include "wire/frame.h"
 #include "wire/value.h"
 
-/* A subscriber names the newest version it reads, and the source picks. */
-#define RC_PROTOCOL_OLDEST 1
-#define RC_PROTOCOL_NEWEST 1
+/* A release speaks one version.  A stream between two that differ waits. */
+#define RC_PROTOCOL_VERSION 2
 
 /* When and where a row was written or deleted. Time 0 is older than any change. */
 typedef struct RcVersion
@@ -129,7 +128,7 @@ extern void rc_write_parts_commit(RcFrameWriter *writer, TransactionId xid, cons
 extern void rc_write_parts_abort(RcFrameWriter *writer, TransactionId xid, TransactionId subxid);
 
 /* Readers start after the type byte. */
-extern int rc_read_hello(RcReader *in);
+extern int rc_read_hello(RcReader *in, int expected_version);
 extern void rc_read_begin(RcReader *in, RcBegin *begin);
 extern XLogRecPtr rc_read_commit(RcReader *in, const RcBegin *begin);
 extern RcTable *rc_read_table(RcReader *in, int encoding);

@@ -4,7 +4,7 @@
  *	  One change, stored with all that is needed to apply it later.
  *
  * A parcel is a hello, a table's description and a change, as frames with their
- * lengths before them. The hello gives the protocol version that reads the rest.
+ * lengths before them. The hello gives the version of their layout.
  *
  *-------------------------------------------------------------------------
  */
@@ -13,6 +13,9 @@
 #include "mb/pg_wchar.h"
 
 #include "wire/parcel.h"
+
+/* Stored changes outlast a protocol's version.  They have the layout of this one, as do all since. */
+#define PARCEL_VERSION 1
 
 static void
 append_frame(void *out, const char *frame, int length)
@@ -31,11 +34,11 @@ rc_parcel_pack(const RcParcel *parcel)
 	rc_frame_writer_init(&writer, true, append_frame, &out);
 
 	/* The names in a description that has been read are in our own encoding. */
-	rc_write_hello(&writer, RC_PROTOCOL_NEWEST, GetDatabaseEncoding());
+	rc_write_hello(&writer, PARCEL_VERSION, GetDatabaseEncoding());
 	if (parcel->table != NULL)
 	{
 		rc_write_table(&writer.messages, parcel->table);
-		rc_write_hello(&writer, RC_PROTOCOL_NEWEST, parcel->encoding);
+		rc_write_hello(&writer, PARCEL_VERSION, parcel->encoding);
 		rc_write_change(&writer, parcel->table, &parcel->change);
 	}
 	rc_frame_flush(&writer);
@@ -54,7 +57,7 @@ read_message(RcReader *in, RcParcel *parcel, RcChunks *chunks)
 		rc_wire_damaged("A parked change is followed by more.");
 
 	if (type == RC_MSG_HELLO)
-		parcel->encoding = rc_read_hello(in);
+		parcel->encoding = rc_read_hello(in, PARCEL_VERSION);
 	else if (type == RC_MSG_TABLE)
 		parcel->table = rc_read_table(in, parcel->encoding);
 	else if (type == RC_MSG_CHUNK)

@@ -50,11 +50,11 @@ my @cases = (
 	[ 'an oversized frame', qr/out of range/, well_sealed(sub { $_ = "\1\x81\x80\x80\x20" if /amount/ }) ],
 	[ 'a value that overruns', qr/past the end/, well_sealed(sub { s/\x06amount/\x7famount/ }) ],
 	[ 'an unknown message', qr/unknown type/, well_sealed(sub { s/amountC/amount?/ }) ],
-	[   'a newer source', qr/source speaks protocol version 2, and this node 1 to 1/,
-		well_sealed(sub { s/H\x01\x04UTF8/H\x02\x04UTF8/ }), 'reconnect'
+	[   'a newer source', qr/source speaks protocol version 3, and this node version 2/,
+		well_sealed(sub { s/H\x02\x04UTF8/H\x03\x04UTF8/ }), 'reconnect'
 	],
-	[   'a source that has given up our version', qr/the subscriber none after 0/,
-		sub { s/"protocol" '1'/"protocol" '0'/ if $_[0] eq '>Q' }, 'reconnect'
+	[   'a source that has given up our version', qr/the subscriber none after 1/,
+		sub { s/"protocol" '2'/"protocol" '1'/ if $_[0] eq '>Q' }, 'reconnect'
 	]
 );
 
@@ -63,7 +63,7 @@ my $proxy = RepcoordTamper->new(
 	$server,
 	(map { $_->[0] => $_->[2] } @cases),
 	large => sub { vec($_, 4000, 1) ^= 1 if $_[0] eq '<d' && length > 1000 },
-	'newer subscriber' => sub { s/"protocol" '1'/"protocol" '99'/ if $_[0] eq '>Q' }
+	'newer subscriber' => sub { s/"protocol" '2'/"protocol" '99'/ if $_[0] eq '>Q' }
 );
 my ($source, $target) = map { new_node($server, $_) } qw(source target);
 

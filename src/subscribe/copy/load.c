@@ -391,7 +391,7 @@ rc_load_frame(RcLoad *load, const char *frame, int length)
 				load->progress.scanned = rc_read_scanned(&in);
 				break;
 			case RC_MSG_HELLO:
-				load->writer->encoding = rc_read_hello(&in);
+				load->writer->encoding = rc_read_hello(&in, RC_PROTOCOL_VERSION);
 				break;
 			case RC_MSG_TABLE:
 				table = rc_read_table(&in, load->writer->encoding);

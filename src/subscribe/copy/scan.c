@@ -141,7 +141,7 @@ rc_scan_begin(Oid relid, const RcOutputOptions *options)
 	check_storage(rel);
 
 	rc_frame_writer_init(&scan->writer, options->compress, keep_frame, scan);
-	rc_write_hello(&scan->writer, options->protocol, GetDatabaseEncoding());
+	rc_write_hello(&scan->writer, RC_PROTOCOL_VERSION, GetDatabaseEncoding());
 	table = &rc_source_build(rel, rules, options->recipient)->table;
 	if (rc_policies_load(relid)->versioned)
 		scan->versions = rc_versions_open(rel);

@@ -1,2 +1,2 @@
 -- Routines that the new definitions do without.
-DROP FUNCTION repcoord.with_mirrors, repcoord.capture_drop, repcoord.refuse_on_worker;
+DROP FUNCTION repcoord.with_mirrors, repcoord.capture_drop, repcoord.refuse_on_worker, repcoord.emit_step(text, jsonb);
