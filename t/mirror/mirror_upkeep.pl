@@ -1,4 +1,5 @@
-# A mirror's files, manifests, snapshots and change logs do not pile up.
+# A mirror's files, manifests, snapshots and change logs do not pile up, nor do the dead rows
+# of our own tables.
 
 use strict;
 use warnings FATAL => 'all';
@@ -36,6 +37,14 @@ for my $which (qw(target changes))
 }
 is(lake('rows', $early, [qw(id n)]), $early_rows, 'a reader that holds an expired snapshot can still read it');
 
+# Each batch has given the target and the change log a snapshot.
+my $statistics = q{FROM pg_stat_user_tables WHERE relid = 'repcoord.mirror_version'::regclass};
+$node->eventually_returns("SELECT n_tup_ins >= 200, n_tup_del >= 150 $statistics",
+	't|t', 'the statistics count the writes of a running worker');
+$server->append_conf('postgresql.conf', "autovacuum = on\nautovacuum_naptime = 1");
+$server->reload;
+$node->eventually_returns("SELECT autovacuum_count > 0 $statistics", 't', 'so autovacuum runs');
+
 $node->sql('DROP TABLE gone');
 $mirror->alter(file_retention => 0, snapshot_retention => 0, log_retention => 0, apply_interval => '20 ms');
 $node->wait_until('count(oldest_ms) = 0 AND count(*) = 2 FROM repcoord.mirror_lake');
@@ -72,6 +81,16 @@ $node->returns(
 $node->sql('INSERT INTO t (n) VALUES (2)');
 $mirror->capture;
 $node->returns(q{SELECT lag > '0', captured_lsn > applied_lsn FROM repcoord.mirrors}, 't|t', 'a change that waits shows as lag');
+
+# With these intervals, the next batch is due before the last one ends.
+$mirror->alter(capture_interval => '1 ms', apply_interval => '1 ms')->flush;
+my $worker = $mirror->pid;
+my $before = $node->sql("SELECT n_tup_ins $statistics");
+$node->start_load('INSERT INTO t (n) VALUES (3);');
+$node->eventually_returns("SELECT n_tup_ins >= $before + 60 $statistics",
+	't', 'the statistics count the writes of a worker that is never idle');
+is($mirror->pid, $worker, 'without waiting for its exit');
+$node->stop_load;
 
 has_no_warnings($server);
 done_testing();
