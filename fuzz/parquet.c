@@ -7,7 +7,8 @@
  */
 #include <stdlib.h>
 
-#include "mirror/iceberg/parquet.h"
+#include "mirror/iceberg/parquet_decode.h"
+#include "mirror/iceberg/parquet_write.h"
 #include "host.h"
 
 /* A few bytes can rightly stand for billions of rows. */

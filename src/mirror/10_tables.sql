@@ -29,7 +29,7 @@ CREATE TABLE repcoord.mirror_key (
 );
 ALTER TABLE repcoord.mirror_key ENABLE ROW LEVEL SECURITY, ALTER keys SET STATISTICS 0, ALTER keys SET STORAGE MAIN;
 
--- mirror/mirror.h describes the columns that the worker holds.
+-- mirror/table.h describes the columns that the worker holds.
 CREATE TABLE repcoord.mirror_table (
 	id uuid PRIMARY KEY,
 	mirror uuid NOT NULL,
@@ -128,7 +128,7 @@ CREATE TABLE repcoord.mirror_garbage (
 CREATE INDEX ON repcoord.mirror_garbage (mirror, due) WHERE due IS NOT NULL;
 CREATE INDEX ON repcoord.mirror_garbage (lake, sequence) WHERE due IS NULL;
 
--- See mirror/claim.c.
+-- See mirror/garbage.c.
 CREATE TABLE repcoord.mirror_run (
 	token text PRIMARY KEY,
 	mirror uuid NOT NULL,
@@ -154,23 +154,7 @@ CREATE TRIGGER owned AFTER INSERT OR UPDATE OF version, owner OR DELETE ON repco
 	FOR EACH ROW EXECUTE FUNCTION repcoord.guard_owned_row('mirror "%s"');
 ALTER TABLE repcoord.mirror ENABLE ALWAYS TRIGGER changed, ENABLE ALWAYS TRIGGER owned;
 
-CREATE FUNCTION repcoord.timeline() RETURNS bigint
-	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_timeline';
-
-CREATE FUNCTION repcoord.directory_hash() RETURNS bigint
-	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_directory_hash';
-
-CREATE FUNCTION repcoord.claim_location(mirror uuid, node text, is_new boolean) RETURNS void
-	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_claim_location';
-
-CREATE FUNCTION repcoord.hurry_mirror(mirror uuid, lsn pg_lsn, apply boolean) RETURNS void
-	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_hurry_mirror';
-
-CREATE FUNCTION repcoord.mirror_status(mirror uuid, version bigint, OUT state text, OUT reason text,
-	OUT detail text, OUT hint text, OUT lost boolean, OUT behind boolean, OUT errors bigint)
-	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_mirror_status';
-
--- As mirror/mirror.c reads them.  Times are the server's own, in microseconds since 2000.
+-- As mirror/catalog.c reads them.  Times are the server's own, in microseconds since 2000.
 CREATE VIEW repcoord.mirror_detail AS
 	SELECT m.id, m.name, m.version, m.sets, m.location, m.location || '/' || m.generation AS folder,
 		'repcoord_mirror_' || m.generation AS slot_name, m.captured_lsn, m.applied_lsn, m.ready_lsn, m.next_order,

@@ -1,26 +1,5 @@
 -- What the mirror worker does to our tables.  See mirror/commit.c.
 
--- Why this server must not go on from where the mirror is, or null.
-CREATE FUNCTION repcoord.mirror_problem(m repcoord.mirror) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT CASE
-		WHEN m.system <> repcoord.this_system()
-			THEN 'this database is a copy or an upgrade of the one that wrote the mirror''s files'
-		WHEN repcoord.timeline() IS NULL
-			THEN 'this server is a standby'
-		WHEN m.timeline <> repcoord.timeline()
-			THEN 'this server has been promoted or restored since the mirror''s files were written'
-		WHEN m.directory <> repcoord.directory_hash()
-			THEN 'this server''s data directory is not the one from which the mirror''s files were written'
-		WHEN m.captured_lsn IS NULL
-			THEN NULL
-		WHEN s.slot_name IS NULL
-			THEN format('replication slot "%s" is missing', slot)
-		WHEN s.wal_status = 'lost' OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL
-			THEN format('replication slot "%s" has been invalidated', slot) END
-	FROM concat('repcoord_mirror_', m.generation) slot
-	LEFT JOIN pg_replication_slots s ON s.slot_name = slot AND s.database = current_database()
-$$;
-
 CREATE FUNCTION repcoord.removal_time(mirror uuid) RETURNS timestamptz STABLE LANGUAGE sql AS $$
 	SELECT now() + (options->'file_retention')::bigint * interval '1 ms' FROM repcoord.mirror WHERE id = $1
 $$;

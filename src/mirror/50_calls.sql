@@ -20,6 +20,9 @@ CREATE FUNCTION repcoord.restart_mirror(mirror uuid) RETURNS void LANGUAGE sql A
 	UPDATE repcoord.mirror SET version = version + 1 WHERE id = $1
 $$;
 
+CREATE FUNCTION repcoord.claim_location(mirror uuid, node text, is_new boolean) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_claim_location';
+
 CREATE FUNCTION repcoord.set_mirror_options(m repcoord.mirror, wanted jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	parsed record := repcoord.parse_mirror_options(m.location, wanted);
@@ -183,49 +186,3 @@ CREATE FUNCTION repcoord.mirror_slots() RETURNS SETOF name STABLE LANGUAGE sql A
 	SELECT ('repcoord_mirror_' || generation)::name FROM repcoord.mirror ORDER BY 1
 $$;
 COMMENT ON ROUTINE repcoord.mirror_slots IS 'the names of the mirrors'' slots';
-
-CREATE FUNCTION repcoord.begin_export(mirror text, table_name text, query text, OUT id uuid, OUT schema text, OUT name text)
-LANGUAGE plpgsql AS $$
-#variable_conflict use_variable
-DECLARE
-	parts text[];
-BEGIN
-	PERFORM repcoord.require('table_name', table_name), repcoord.require('query', query);
-	id := (repcoord.find_mirror(mirror)).id;
-
-	-- This keeps the generation, and does not hold up the worker.
-	PERFORM repcoord.check_store_rights(m.owner, m.location, '{}') FROM repcoord.mirror m WHERE m.id = id FOR KEY SHARE;
-
-	parts := parse_ident(table_name);
-	IF cardinality(parts) > 2 THEN
-		RAISE invalid_name USING
-			MESSAGE = format('invalid table name "%s"', table_name),
-			HINT = 'Give a name, or a schema and a name.';
-	END IF;
-	schema := CASE WHEN cardinality(parts) = 2 THEN parts[1] ELSE 'public' END;
-	name := parts[cardinality(parts)];
-	PERFORM repcoord.check_name('schema', schema), repcoord.check_name('table', name);
-
-	IF EXISTS (SELECT FROM repcoord.mirror_table t WHERE t.mirror = id AND t.state NOT IN ('exported', 'dropped')
-				AND t.table_name = name AND schema IN (t.schema_name, t.schema_name || '_changes'))
-			OR EXISTS (SELECT FROM repcoord.rule r JOIN repcoord.mirror m ON r.set_name = ANY (m.sets)
-				WHERE m.id = id AND r.relid::text = format('%I.%I', schema, name)) THEN
-		RAISE duplicate_table USING
-			MESSAGE = format('mirror "%s" already has a table %I.%I', mirror, schema, name),
-			HINT = 'Export under another name.';
-	END IF;
-END
-$$;
-
--- An export replaces an earlier one of its name.
-CREATE FUNCTION repcoord.finish_export(tbl uuid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.lock_configuration();
-	SELECT repcoord.forget_mirror_table(earlier) FROM repcoord.mirror_table earlier
-	JOIN repcoord.mirror_table t USING (mirror, schema_name, table_name, state) WHERE t.id = tbl AND earlier.id <> tbl;
-	SELECT repcoord.publish_table(tbl);
-$$;
-
-CREATE FUNCTION repcoord.export_query_body(mirror text, table_name text, query text) RETURNS bigint
-	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_export_query';
-SELECT repcoord.make_gate('export_query');
-COMMENT ON ROUTINE repcoord.export_query IS 'write a query''s result as an Iceberg table';

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "mirror/apply.h"
+#include "mirror/lake_write.h"
 #include "mirror/merge.h"
 
 #define TIER_FILES		8

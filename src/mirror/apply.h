@@ -8,7 +8,7 @@
 #ifndef RC_MIRROR_APPLY_H
 #define RC_MIRROR_APPLY_H
 
-#include "mirror/mirror.h"
+#include "mirror/table.h"
 
 extern void rc_table_apply(RcMirrorTable *table);
 extern List *rc_table_rewrite(RcMirrorTable *table, const char *folder);

@@ -11,9 +11,9 @@
 
 #include "storage/procarray.h"
 
+#include "mirror/changes.h"
 #include "mirror/log.h"
 #include "mirror/row.h"
-#include "mirror/worker.h"
 
 static RcLogChange
 change_of(const RcMirrorFormat *format, const char *op)

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * claim.h
- *	  Who may write to a location, and removing the files that nothing needs.
+ *	  Who may write to a location.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,13 +10,8 @@
 
 #include "mirror/mirror.h"
 
-extern void rc_location_claim(RcMirror *mirror, const char *node, bool is_new);
-
 extern void rc_server_check(RcMirror *mirror);
-extern void rc_run_begin(RcMirror *mirror);
 extern void rc_fence_check(RcMirror *mirror);
 extern void rc_fence_write(RcMirror *mirror);
-extern bool rc_remove_garbage(RcMirror *mirror);
-extern char *rc_export_token(void);
 
 #endif /* RC_MIRROR_CLAIM_H */

@@ -16,8 +16,10 @@
 
 #include "base/query.h"
 #include "mirror/apply.h"
+#include "mirror/catalog.h"
 #include "mirror/claim.h"
 #include "mirror/commit.h"
+#include "mirror/lake_write.h"
 #include "mirror/log.h"
 #include "mirror/row.h"
 

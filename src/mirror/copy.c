@@ -11,7 +11,7 @@
  *	stream     done   skips  takes  skips                takes
  *
  * C and D became visible out of their order, so they wrote no row in common. All that
- * was captured before is visible, which mirror_slot.c sees to. The table is a cut with
+ * was captured before is visible, which slot.c sees to. The table is a cut with
  * the others once the stream has passed copy_lsn.
  *
  * Under a rule without deletes, the copy is logged as updates, on top of the old rows.
@@ -38,11 +38,17 @@
 
 #include "base/query.h"
 #include "mirror/apply.h"
+#include "mirror/catalog.h"
 #include "mirror/commit.h"
+#include "mirror/copy.h"
+#include "mirror/lake_write.h"
 #include "mirror/log.h"
+#include "mirror/report.h"
 #include "mirror/row.h"
-#include "mirror/worker.h"
+#include "mirror/slot.h"
+#include "mirror/survey.h"
 #include "publish/rule.h"
+#include "publish/source.h"
 
 typedef struct Copy
 {

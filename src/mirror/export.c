@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "executor/spi.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/uuid.h"
 
@@ -18,10 +19,14 @@
 #include "base/principal.h"
 #include "base/query.h"
 #include "base/session.h"
+#include "mirror/catalog.h"
 #include "mirror/claim.h"
-#include "mirror/export.h"
-#include "mirror/lake.h"
+#include "mirror/garbage.h"
+#include "mirror/lake_write.h"
+#include "mirror/random.h"
 #include "mirror/row.h"
+
+PG_FUNCTION_INFO_V1(repcoord_export_query);
 
 #define FETCH_ROWS 256
 
@@ -84,8 +89,8 @@ write_rows(RcMirrorTable *table, Portal portal, RcFileWriter *writer)
 }
 
 /* Returns the number of rows. */
-int64
-rc_export(RcMirror *mirror, char *schema, char *name, const char *query)
+static int64
+export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 {
 	RcMirrorTable table = {.mirror = mirror, .id = rc_random_hex(UUID_LEN), .state = RC_TABLE_EXPORTED};
 	RcFileWriter *writer;
@@ -134,4 +139,25 @@ rc_export(RcMirror *mirror, char *schema, char *name, const char *query)
 	rc_query_rows("SELECT repcoord.finish_export($1::uuid)", table.id);
 	rc_session_restore_settings(guc_level);
 	return table.rows;
+}
+
+static char *
+text_argument(FunctionCallInfo fcinfo, int number)
+{
+	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
+}
+
+Datum
+repcoord_export_query(PG_FUNCTION_ARGS)
+{
+	char *query = text_argument(fcinfo, 2);
+	int guc_level = rc_session_fix_settings();
+	char **begun = linitial(rc_query_rows("SELECT * FROM repcoord.begin_export($1, $2, $3)", text_argument(fcinfo, 0),
+										  text_argument(fcinfo, 1), query));
+	RcMirror *mirror = rc_mirror_require(begun[0]);
+
+	rc_server_check(mirror);
+	rc_fence_check(mirror);
+	rc_session_restore_settings(guc_level);
+	PG_RETURN_INT64(export_query(mirror, begun[1], begun[2], query));
 }

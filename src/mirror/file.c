@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "mirror/file.h"
+#include "mirror/iceberg/parquet_write.h"
 
 struct RcFileWriter
 {
@@ -28,7 +29,7 @@ struct RcFileWriter
 	RcParquetWriter *parquet;
 };
 
-/* No name is used twice, and each tells whether its file was committed: see claim.c. */
+/* No name is used twice, and each tells whether its file was committed: see garbage.c. */
 char *
 rc_file_name(RcMirror *mirror, const char *folder, const char *subfolder, const char *suffix)
 {

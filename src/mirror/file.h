@@ -9,6 +9,7 @@
 #define RC_MIRROR_FILE_H
 
 #include "mirror/iceberg/manifest.h"
+#include "mirror/iceberg/parquet_decode.h"
 #include "mirror/mirror.h"
 
 typedef struct RcFileWriter RcFileWriter;

@@ -9,6 +9,7 @@
 #define RC_MIRROR_KEYS_H
 
 #include "mirror/file.h"
+#include "mirror/shape.h"
 
 typedef struct RcKey
 {

@@ -13,7 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "mirror/lake_state.h"
+#include "mirror/lake.h"
 
 int64
 rc_unix_ms(TimestampTz time)

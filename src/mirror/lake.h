@@ -1,45 +1,56 @@
 /*-------------------------------------------------------------------------
  *
  * lake.h
- *	  One Iceberg table: its files, and making its next snapshots.
+ *	  Finding an Iceberg table's files.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef RC_MIRROR_LAKE_H
 #define RC_MIRROR_LAKE_H
 
-#include "mirror/file.h"
+#include "mirror/datafile.h"
 #include "mirror/iceberg/metadata.h"
+#include "mirror/table.h"
 
-typedef struct RcLake RcLake;
-
-/* A data file with the rows that are no longer part of the table. */
-typedef struct RcLakePart
+typedef struct RcLakeManifest
 {
-	RcManifestEntry *entry;
-	RcManifestEntry *deletes; /* its delete file, or NULL */
-	bool deletes_read;
-	uint8 *dead; /* a bit for each row, once one is set */
-	bool all_dead;
-	int64 killed;	   /* rows that the delete file does not have */
-	int64 first_index; /* in a change log, how many unapplied changes come before it */
-} RcLakePart;
+	RcManifest listed;
+	RcManifestEntry *entries; /* NULL until read */
+	size_t count;
+} RcLakeManifest;
+
+typedef struct RcLake
+{
+	RcMirror *mirror;
+	RcLakeRef *ref;
+	List *manifests;
+
+	/* The snapshot being made: see lake_write.c. */
+	List *added;
+	bool removes;
+	bool new_schema;
+
+	RcMetadata metadata; /* read by rc_lake_set_schema() */
+	int stored_snapshots;
+	int expired_snapshots;
+	char *metadata_uri;
+	char *oldest_ms;
+	List *garbage; /* RcGarbage */
+} RcLake;
 
 extern void rc_lake_create(RcMirror *mirror, RcLakeRef *ref, const char *subfolder, const char *name);
 extern RcLake *rc_lake_open(RcMirror *mirror, RcLakeRef *ref);
 extern List *rc_lake_parts(RcLake *lake, int64 after_sequence);
+extern void rc_lake_read_manifest(RcLake *lake, RcLakeManifest *manifest);
+extern void rc_lake_count(const RcLake *lake, bool deletes, int64 *files, int64 *rows);
 extern int64 rc_lake_rows(RcLake *lake);
 
-extern void rc_lake_add(RcLake *lake, List *entries);
-extern void rc_lake_remove(RcLake *lake, RcLakePart *part);
-extern void rc_lake_replace_deletes(RcLake *lake, RcLakePart *part, RcManifestEntry *deletes);
-extern void rc_lake_set_schema(RcLake *lake, const RcField *fields, int nfields, int last_field_id);
-extern void rc_lake_set_oldest(RcLake *lake, int64 time_ms);
-extern void rc_lake_supersede(RcLake *lake, const RcLakeRef *old);
-extern void rc_lake_snapshot(RcLake *lake, bool same_rows);
-extern void rc_lake_finish(RcLake *lake);
-extern void rc_lake_store(RcLake *lake);
-
 extern int64 rc_unix_ms(TimestampTz time);
+
+static inline int64
+rc_live_files(const RcManifest *listed)
+{
+	return listed->files[RC_ENTRY_ADDED] + listed->files[RC_ENTRY_EXISTING];
+}
 
 #endif /* RC_MIRROR_LAKE_H */

@@ -16,7 +16,9 @@
 #include "utils/timestamp.h"
 
 #include "base/query.h"
-#include "mirror/lake_state.h"
+#include "mirror/catalog.h"
+#include "mirror/lake_write.h"
+#include "mirror/random.h"
 
 /* With this many small manifests of one kind, they become one. */
 #define MERGE_COUNT 8
@@ -26,6 +28,12 @@
 
 /* In place of an entry's snapshot, until the one that drops it is made. */
 #define BEING_REMOVED (-1)
+
+typedef struct RcGarbage
+{
+	const char *uri;
+	int64 sequence;
+} RcGarbage;
 
 static void
 add_garbage(RcLake *lake, const char *uri, int64 sequence)

@@ -30,6 +30,8 @@
 
 #include "base/compat.h"
 #include "base/session.h"
+#include "mirror/catalog.h"
+#include "mirror/lake.h"
 #include "mirror/merge.h"
 #include "mirror/pushdown.h"
 

@@ -19,7 +19,7 @@
 #include "storage/fd.h"
 
 #include "base/compat.h"
-#include "mirror/store.h"
+#include "mirror/local.h"
 
 static const char *
 path_of(const char *uri)
@@ -238,7 +238,7 @@ local_list(const RcStore *store, const char *folder)
 	return files;
 }
 
-const RcStoreMethods rc_local_methods = {
+static const RcStoreMethods folder_methods = {
 	.prepare = local_prepare,
 	.get = local_get,
 	.read = local_read,
@@ -247,3 +247,9 @@ const RcStoreMethods rc_local_methods = {
 	.remove = local_remove,
 	.list = local_list,
 };
+
+void
+rc_folder_store_init(RcStore *store)
+{
+	store->methods = &folder_methods;
+}

@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 
 #include "mirror/keys.h"
+#include "mirror/lake_write.h"
 #include "mirror/log.h"
 
 /* What the open files of all tables may hold, and how often that is looked at. */

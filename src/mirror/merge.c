@@ -21,6 +21,7 @@
 
 #include "utils/memutils.h"
 
+#include "mirror/datafile.h"
 #include "mirror/keys.h"
 #include "mirror/merge.h"
 
@@ -41,59 +42,10 @@ typedef struct Merge
 } Merge;
 
 static void
-set_dead(RcLakePart *part, int64 position)
-{
-	if (part->dead == NULL)
-		part->dead = rc_arena_alloc(rc_arena_of(GetMemoryChunkContext(part)), part->entry->contents.rows / 8 + 1);
-	part->dead[position / 8] |= 1 << position % 8;
-}
-
-static void
 kill_row(RcLakePart *part, int64 position)
 {
-	set_dead(part, position);
+	rc_part_set_dead(part, position);
 	part->killed++;
-}
-
-static void
-read_deletes(const RcStore *store, RcLakePart *part)
-{
-	RcFileReader *reader;
-
-	if (part->deletes == NULL || part->deletes_read)
-		return;
-	reader = rc_reader_open(store, part->deletes, &rc_position_fields[1], 1, NULL);
-	while (rc_reader_next(reader))
-	{
-		if (reader->cells[0].null || reader->cells[0].integer < 0 || reader->cells[0].integer >= part->entry->contents.rows)
-			rc_format_damaged("it deletes a row that its data file does not have");
-		set_dead(part, reader->cells[0].integer);
-	}
-	rc_reader_close(reader);
-	part->deletes_read = true;
-}
-
-/* Returns NULL if no row of it is wanted. */
-RcFileReader *
-rc_part_open(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields, const RcPruner *pruner)
-{
-	RcFileReader *reader = part->all_dead ? NULL : rc_reader_open(store, part->entry, fields, nfields, pruner);
-
-	if (reader != NULL)
-		read_deletes(store, part);
-	return reader;
-}
-
-void
-rc_part_copy_rows(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields, RcFileWriter *writer)
-{
-	RcFileReader *reader = rc_part_open(store, part, fields, nfields, NULL);
-
-	if (reader == NULL)
-		return;
-	while (rc_part_next(part, reader))
-		rc_files_append(writer, reader->cells);
-	rc_reader_close(reader);
 }
 
 static void
@@ -159,7 +111,7 @@ truncate_before(Merge *merge, RcLakePart *part, int64 position)
 	foreach(cell, merge->log)
 		((RcLakePart *) lfirst(cell))->all_dead |= ((RcLakePart *) lfirst(cell))->first_index < part->first_index;
 	for (int64 i = Max(merge->truncated_at - part->first_index, 0); i < position; i++)
-		set_dead(part, i);
+		rc_part_set_dead(part, i);
 	merge->truncated_at = part->first_index + position;
 }
 
@@ -181,7 +133,7 @@ take_change(Merge *merge, RcLakePart *part, const RcFileReader *reader)
 	RcKey *key;
 
 	if (hidden || !(is_insert || is_update))
-		set_dead(part, reader->position);
+		rc_part_set_dead(part, reader->position);
 	if (hidden || rc_op_is(op, RC_OP_NAME_RELOAD) || (is_insert && !inserts_replace(table)))
 		return;
 	if (rc_op_is(op, RC_OP_NAME_TRUNCATE))

@@ -1,10 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * mirror.h
- *	  A mirror and its tables, as a process holds them.
+ *	  A mirror, as a process holds it.
  *
- * A worker changes these as it goes, and stores them all in one transaction. After an
- * error it exits, so nothing ever has to be undone in memory.
+ * A worker changes the mirror and its tables as it goes, and stores them all in one
+ * transaction. After an error it exits, so nothing ever has to be undone in memory.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,7 +15,6 @@
 #include "datatype/timestamp.h"
 #include "utils/hsearch.h"
 
-#include "mirror/shape.h"
 #include "mirror/spool.h"
 #include "mirror/store.h"
 
@@ -25,66 +24,7 @@
 
 #define RC_REJOIN_HINT "Call repcoord.rejoin_mirrors() to copy the tables again, into a new folder."
 
-/* An Iceberg table, and its newest snapshot. */
-typedef struct RcLakeRef
-{
-	char *id; /* NULL if there is none yet */
-	char *folder;
-	char *manifest_list; /* NULL before the first snapshot */
-	int64 sequence;
-} RcLakeRef;
-
-typedef enum RcTableState
-{
-	RC_TABLE_STALE, /* it must be copied */
-	RC_TABLE_ACTIVE,
-	RC_TABLE_ENDED, /* it has left the sets, and keeps its rows */
-	RC_TABLE_DROPPED,
-	RC_TABLE_EXPORTED,
-} RcTableState;
-
-typedef struct RcMirror RcMirror;
-
-typedef struct RcMirrorTable
-{
-	Oid relid; /* the hash key */
-	RcMirror *mirror;
-	char *id;
-	RcTableState state;
-	char *reason;	/* why it was last stale */
-	RcShape *shape; /* NULL before the first copy */
-	bool discard;	/* the next copy is to use nothing that the files hold */
-	bool streams;	/* it is stale, but has missed no row: see rc_table_set_outdated() */
-
-	/* Its rules. */
-	int64 signature;
-	bool keeps_rows; /* they have no deletes */
-	bool inexact;	 /* since the last copy, the changes and the rows may not have matched */
-
-	/* The last copy's snapshot, which holds no commit at or after copy_lsn. */
-	XLogRecPtr copy_lsn;
-	TransactionId copy_xmax;
-	List *copy_running;
-
-	RcLakeRef target;
-	RcLakeRef log;
-	int64 applied_sequence; /* the log's files up to this one are in the target */
-	int64 stale_order;		/* while stale, where the log's last whole transaction ends */
-	bool pending;			/* the target lacks something */
-	bool rewrite;			/* the next apply is to write all files again */
-
-	int64 rows;
-	int64 changes;
-	int64 copies;
-
-	/* Only in the worker. */
-	bool dirty;
-	bool reshaped;
-	struct RcLogWriter *writer;
-	char last_step[40];
-} RcMirrorTable;
-
-struct RcMirror
+typedef struct RcMirror
 {
 	MemoryContext context;
 	char *id;
@@ -113,7 +53,7 @@ struct RcMirror
 	TimestampTz waiting_since; /* the oldest commit that is not applied, or 0 */
 	int64 next_order;
 	bool views_stale;
-	HTAB *tables;
+	HTAB *tables; /* RcMirrorTable */
 
 	/* Each file's name has the writing process's token and a number. */
 	char *token;
@@ -124,30 +64,6 @@ struct RcMirror
 	List *lakes;   /* RcLake */
 	List *writing; /* RcMirrorTable, with a writer */
 	RcSpool *rejects;
-};
-
-#define rc_foreach_table(table, scan, mirror) \
-	for (hash_seq_init(&(scan), (mirror)->tables); ((table) = hash_seq_search(&(scan))) != NULL;)
-
-extern char *rc_int_to_text(int64 value);
-extern char *rc_random_hex(int bytes);
-extern bool rc_catalog_enter(void);
-extern void rc_catalog_leave(bool entered);
-
-/* These read at the active snapshot. */
-extern RcMirror *rc_mirror_load(const char *id);
-extern void rc_mirror_load_tables(RcMirror *mirror);
-extern RcMirrorTable *rc_mirror_load_live(Oid live);
-
-extern void rc_table_store(RcMirrorTable *table);
-
-extern RcMirrorTable *rc_table_find(RcMirror *mirror, Oid relid, bool create);
-extern bool rc_table_has_files_here(const RcMirrorTable *table);
-extern char *rc_table_label(const RcMirrorTable *table);
-extern void rc_table_set_shape(RcMirrorTable *table, const RcShape *shape);
-extern void rc_table_set_stale(RcMirrorTable *table, int64 order, const char *reason);
-extern void rc_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason);
-extern bool rc_table_takes_changes(const RcMirrorTable *table);
-extern bool rc_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn);
+} RcMirror;
 
 #endif /* RC_MIRROR_MIRROR_H */

@@ -12,6 +12,7 @@
 #include "nodes/pathnodes.h"
 
 #include "mirror/file.h"
+#include "mirror/types.h"
 
 /* What a live view's attribute is read from. */
 typedef struct RcLiveColumn

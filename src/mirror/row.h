@@ -10,7 +10,7 @@
 
 #include "executor/tuptable.h"
 
-#include "mirror/mirror.h"
+#include "mirror/table.h"
 
 typedef struct RcRowMapper
 {

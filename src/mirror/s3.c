@@ -20,6 +20,7 @@
 #include "base/compat.h"
 #include "base/retry.h"
 #include "mirror/http.h"
+#include "mirror/s3.h"
 
 #define MAX_PAUSE_MS 5000
 
@@ -353,7 +354,7 @@ s3_abort_uploads(const RcStore *store, const char *folder, bool (*unwanted)(void
 	}
 }
 
-const RcStoreMethods rc_s3_methods = {
+static const RcStoreMethods s3_methods = {
 	.get = s3_get,
 	.read = s3_read,
 	.put = s3_put,
@@ -362,3 +363,35 @@ const RcStoreMethods rc_s3_methods = {
 	.list = s3_list,
 	.abort_uploads = s3_abort_uploads,
 };
+
+static const char *
+from_environment(const char *given, const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return given == NULL && value != NULL && value[0] != '\0' ? value : given;
+}
+
+/* The caller has filled in the mirror's options. */
+void
+rc_s3_store_init(RcStore *store, bool use_environment)
+{
+	store->methods = &s3_methods;
+	if (use_environment)
+	{
+		store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL_S3");
+		store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL");
+		store->region = from_environment(store->region, "AWS_REGION");
+		store->region = from_environment(store->region, "AWS_DEFAULT_REGION");
+		store->ca_file = from_environment(store->ca_file, "AWS_CA_BUNDLE");
+	}
+	if (store->region == NULL)
+		store->region = "us-east-1";
+
+	if (store->key_id == NULL && use_environment)
+	{
+		store->key_id = from_environment(NULL, "AWS_ACCESS_KEY_ID");
+		store->secret = from_environment(NULL, "AWS_SECRET_ACCESS_KEY");
+		store->token = from_environment(NULL, "AWS_SESSION_TOKEN");
+	}
+}

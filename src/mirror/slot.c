@@ -9,7 +9,7 @@
  *
  * No transaction is captured until new snapshots can see it. That keeps from the lake
  * a commit that a synchronous standby has yet to confirm, and it is what lets a copy
- * use an ordinary snapshot: see mirror_copy.c.
+ * use an ordinary snapshot: see copy.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -33,8 +33,11 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "catalog/origin.h"
+#include "mirror/catalog.h"
+#include "mirror/changes.h"
 #include "mirror/commit.h"
-#include "mirror/worker.h"
+#include "mirror/report.h"
+#include "mirror/slot.h"
 
 /* With a backlog, a batch goes on for at least this long. */
 #define MIN_BATCH_MS 5000

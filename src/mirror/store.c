@@ -12,38 +12,6 @@
 /* S3 wants at least 5 MiB in every part but the last. */
 #define PART_SIZE (8 * 1024 * 1024)
 
-static const char *
-from_environment(const char *given, const char *variable)
-{
-	const char *value = getenv(variable);
-
-	return given == NULL && value != NULL && value[0] != '\0' ? value : given;
-}
-
-/* The caller has filled in the mirror's options. */
-void
-rc_store_init(RcStore *store, bool use_environment)
-{
-	store->methods = strncmp(store->location, "s3://", 5) == 0 ? &rc_s3_methods : &rc_local_methods;
-	if (use_environment)
-	{
-		store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL_S3");
-		store->endpoint = from_environment(store->endpoint, "AWS_ENDPOINT_URL");
-		store->region = from_environment(store->region, "AWS_REGION");
-		store->region = from_environment(store->region, "AWS_DEFAULT_REGION");
-		store->ca_file = from_environment(store->ca_file, "AWS_CA_BUNDLE");
-	}
-	if (store->region == NULL)
-		store->region = "us-east-1";
-
-	if (store->key_id == NULL && use_environment)
-	{
-		store->key_id = from_environment(NULL, "AWS_ACCESS_KEY_ID");
-		store->secret = from_environment(NULL, "AWS_SECRET_ACCESS_KEY");
-		store->token = from_environment(NULL, "AWS_SESSION_TOKEN");
-	}
-}
-
 /* URIs come from manifests too, and must not lead to the server's other files. */
 static void
 check_uri(const RcStore *store, const char *uri)

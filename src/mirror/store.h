@@ -60,10 +60,6 @@ struct RcStoreMethods
 						  bool (*unwanted)(void *arg, const char *uri), void *arg);
 };
 
-extern const RcStoreMethods rc_local_methods;
-extern const RcStoreMethods rc_s3_methods;
-
-extern void rc_store_init(RcStore *store, bool use_environment);
 extern RcSpan rc_store_get(const RcStore *store, const char *uri);
 extern void rc_store_read(const RcStore *store, const char *uri, int64 offset, size_t length, uint8 *into);
 extern void rc_store_create(const RcStore *store, const char *uri, RcSpan bytes);

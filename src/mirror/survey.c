@@ -1,10 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * survey.c
- *	  Which tables a mirror's sets hold, and following their definitions.
- *
- * All of this works on the catalogs as of the change being decoded. What cannot be
- * followed by a change of metadata makes the table stale.
+ *	  Which tables a mirror's sets hold.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,13 +9,11 @@
 
 #include "catalog/partition.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
 #include "base/names.h"
 #include "catalog/access.h"
-#include "mirror/log.h"
 #include "mirror/survey.h"
 #include "publish/rule.h"
 
@@ -88,204 +83,4 @@ rc_survey(List *sets, Snapshot snapshot)
 		add_rule(roots, root, *table);
 	}
 	return roots;
-}
-
-static void
-follow_present(RcMirror *mirror, const RcSurveyed *surveyed, const RcDecoded *txn)
-{
-	RcMirrorTable *table = rc_table_find(mirror, surveyed->relid, true);
-
-	if (table->id == NULL)
-		table->id = MemoryContextStrdup(mirror->context, rc_random_hex(UUID_LEN));
-	if (rc_table_copy_has(table, txn->xid, txn->commit_lsn))
-		return;
-
-	if (table->state > RC_TABLE_ACTIVE || table->reason == NULL)
-		rc_table_set_stale(table, txn->first_order, "it has joined the mirror's sets");
-	else if (table->state == RC_TABLE_ACTIVE && table->signature != surveyed->signature)
-		rc_table_set_outdated(table, txn->first_order, "its rule or its partitions have changed");
-	table->dirty |= table->keeps_rows != surveyed->keeps_rows || (surveyed->inexact && !table->inexact);
-	table->keeps_rows = surveyed->keeps_rows;
-	table->inexact |= surveyed->inexact;
-}
-
-/* As on a subscriber, only a drop removes the table, and only under a rule with deletes. */
-static void
-follow_absent(RcMirrorTable *table, const RcDecoded *txn)
-{
-	RcTableState state = get_rel_name(table->relid) != NULL && table->shape != NULL ? RC_TABLE_ENDED : RC_TABLE_DROPPED;
-
-	if (table->state == state || rc_table_copy_has(table, txn->xid, txn->commit_lsn))
-		return;
-	table->keeps_rows |= table->state == RC_TABLE_ENDED;
-	if ((state == RC_TABLE_DROPPED && !table->keeps_rows) || !rc_table_has_files_here(table))
-		table->pending = false;
-	table->state = state;
-	table->copy_lsn = InvalidXLogRecPtr;
-	table->dirty = table->mirror->views_stale = true;
-}
-
-void
-rc_follow_rules(RcMirror *mirror, const RcDecoded *txn)
-{
-	HTAB *roots = rc_survey(mirror->sets, NULL);
-	HASH_SEQ_STATUS scan;
-	RcSurveyed *surveyed;
-	RcMirrorTable *table;
-
-	hash_seq_init(&scan, roots);
-	while ((surveyed = hash_seq_search(&scan)) != NULL)
-		follow_present(mirror, surveyed, txn);
-
-	rc_foreach_table(table, scan, mirror)
-	{
-		if (hash_search(roots, &table->relid, HASH_FIND, NULL) == NULL)
-			follow_absent(table, txn);
-	}
-}
-
-/* The table, if it is to take that transaction's changes. */
-RcMirrorTable *
-rc_table_following(RcMirror *mirror, Oid relid, const RcDecoded *txn)
-{
-	RcMirrorTable *table = rc_table_find(mirror, relid, false);
-
-	if (table == NULL || !rc_table_takes_changes(table) || rc_table_copy_has(table, txn->xid, txn->commit_lsn))
-		return NULL;
-	return table;
-}
-
-/* NULL if it has left the sets, or become a partition of a table in them. */
-static RcShape *
-present_shape(const RcMirrorTable *table)
-{
-	Relation rel = RelationIdGetRelation(table->relid);
-	RcShape *shape = NULL;
-	List *rules;
-
-	if (!RelationIsValid(rel))
-		return NULL;
-	rules = rc_rules_covering(rel, table->mirror->sets, NULL);
-	if (rules != NIL && ((RcRule *) llast(rules))->relid == table->relid)
-		shape = rc_shape_of_table(rel, rc_projection_build(rel, rules, NULL));
-	RelationClose(rel);
-	return shape;
-}
-
-static void
-take_shape(RcMirrorTable *table, RcShape *shape, const RcDecoded *txn)
-{
-	const char *obstacle;
-
-	if (rc_shape_equal(table->shape, shape))
-		return;
-	if (!rc_shape_keeps_key(table->shape, shape))
-		rc_table_set_stale(table, txn->first_order, "its key has changed");
-	else if ((obstacle = rc_shape_obstacle(table->shape, shape)) != NULL)
-		rc_table_set_outdated(table, txn->first_order, obstacle);
-	if (!rc_table_takes_changes(table))
-		return;
-
-	rc_log_end_shape(table);
-	(void) rc_shape_inherit(shape, table->shape, true);
-	rc_table_set_shape(table, shape);
-}
-
-/*
- * Call before using a row that has so many published columns. Names are left to the DDL
- * steps: a transaction that was open while a schema was renamed has the old name.
- */
-void
-rc_follow_shape(RcMirrorTable *table, const RcDecoded *txn, int ncolumns)
-{
-	RcShape *shape = present_shape(table);
-
-	if (shape == NULL)
-		elog(ERROR, "table %s has a change, but no rule", rc_table_label(table));
-	shape->schema = table->shape->schema;
-	shape->name = table->shape->name;
-	if (ncolumns != shape->ncolumns)
-		rc_table_set_stale(table, txn->first_order, "a partition is published with other columns");
-	else
-		take_shape(table, shape, txn);
-}
-
-static JsonbValue *
-member(JsonbContainer *object, const char *key)
-{
-	return getKeyJsonValueFromContainer(object, key, (int) strlen(key), NULL);
-}
-
-static int64
-integer_of(const JsonbValue *value)
-{
-	return DatumGetInt64(DirectFunctionCall1(numeric_int8, NumericGetDatum(value->val.numeric)));
-}
-
-/* The catalogs show a column's new type, but only the step tells what became of its values. */
-static List *
-rewritten_columns(JsonbContainer *step, const RcShape *old, const RcShape *new)
-{
-	JsonbValue *conversions = member(step, "conversions");
-	List *indexes = NIL;
-
-	if (conversions == NULL || member(step, "rewritten") == NULL)
-		return NIL;
-
-	for (uint32 i = 0; i < JsonContainerSize(conversions->val.binary.data); i++)
-	{
-		JsonbContainer *conversion = getIthJsonbValueFromContainer(conversions->val.binary.data, i)->val.binary.data;
-		AttrNumber attnum = (AttrNumber) integer_of(member(conversion, "id"));
-		const RcMirrorColumn *from = rc_shape_column(old, attnum);
-		const RcMirrorColumn *to = rc_shape_column(new, attnum);
-
-		/* A step leaves out a USING that cannot travel, and asks for a reconcile. */
-		if (from != NULL && to != NULL &&
-			(member(conversion, "using") != NULL || member(step, "reconcile") != NULL || !rc_type_widens(from->type, to->type)))
-			indexes = lappend_int(indexes, (int) (from - old->columns));
-	}
-	return indexes;
-}
-
-/* Follow a step of schema/70_capture.sql. Returns false if it is for a table that we do not know. */
-bool
-rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text)
-{
-	JsonbContainer *step = &DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)))->root;
-	JsonbValue *relid = member(step, "table");
-	JsonbValue *id = member(step, "id");
-	RcMirrorTable *table;
-	RcShape *shape;
-	List *rewritten;
-	char *name;
-	ListCell *cell;
-
-	if (relid == NULL)
-		return true;
-	table = rc_table_following(mirror, (Oid) integer_of(relid), txn);
-	if (table == NULL || (shape = present_shape(table)) == NULL)
-		return false;
-
-	/* It comes once for each set. */
-	name = pnstrdup(id->val.string.val, id->val.string.len);
-	if (strcmp(name, table->last_step) == 0)
-		return true;
-	strlcpy(table->last_step, name, sizeof(table->last_step));
-
-	/* Rows that only the mirror has are not converted, and must not share a column with those that are. */
-	rewritten = rewritten_columns(step, table->shape, shape);
-	foreach(cell, table->keeps_rows ? rewritten : NIL)
-		table->shape->columns[lfirst_int(cell)].rewritten = table->reshaped = true;
-
-	/*
-	 * A rewrite can also fill a column that shows no default, change a hidden one that a filter
-	 * reads, or compute other values from an expression that looks the same. "refiltered" would
-	 * tell only of the first set's filter.
-	 */
-	if (rewritten != NIL || member(step, "reconcile") != NULL || member(step, "recomputed") != NULL ||
-		(member(step, "new_storage") != NULL && (shape->natts > table->shape->natts || shape->filtered)))
-		rc_table_set_outdated(table, txn->first_order, "a statement has rewritten its values");
-	if (rc_table_takes_changes(table))
-		take_shape(table, shape, txn);
-	return true;
 }

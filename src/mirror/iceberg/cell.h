@@ -87,6 +87,15 @@ typedef struct RcMetrics
 	RcSpan upper;
 } RcMetrics;
 
+/* What a manifest says of a file's contents. */
+typedef struct RcFileContents
+{
+	int64_t rows;
+	int64_t size;
+	int nmetrics;
+	RcMetrics *metrics;
+} RcFileContents;
+
 extern int rc_cell_compare(RcKind kind, const RcCell *a, const RcCell *b);
 extern void rc_cell_pack(RcBlob *out, const RcField *field, const RcCell *cell);
 extern RcCell rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena);

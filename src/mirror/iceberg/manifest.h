@@ -8,7 +8,7 @@
 #ifndef RC_MIRROR_ICEBERG_MANIFEST_H
 #define RC_MIRROR_ICEBERG_MANIFEST_H
 
-#include "mirror/iceberg/parquet.h"
+#include "mirror/iceberg/cell.h"
 
 /* The columns of a position delete file. */
 extern const RcField rc_position_fields[2];

@@ -7,7 +7,7 @@
  */
 #include <zstd.h>
 
-#include "mirror/iceberg/parquet_layout.h"
+#include "mirror/iceberg/parquet_decode.h"
 #include "mirror/iceberg/rle.h"
 #include "mirror/iceberg/thrift.h"
 

@@ -9,7 +9,7 @@
  */
 #include <zstd.h>
 
-#include "mirror/iceberg/parquet_layout.h"
+#include "mirror/iceberg/parquet_encode.h"
 #include "mirror/iceberg/rle.h"
 #include "mirror/iceberg/thrift.h"
 

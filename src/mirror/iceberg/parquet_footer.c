@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "mirror/iceberg/parquet_layout.h"
+#include "mirror/iceberg/parquet_footer.h"
 #include "mirror/iceberg/thrift.h"
 
 enum

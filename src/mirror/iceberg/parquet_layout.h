@@ -3,12 +3,15 @@
  * parquet_layout.h
  *	  What the Parquet writer and reader share. The numbers are parquet.thrift's.
  *
+ * Files use only what every reader has: version 1 data pages, plain and
+ * dictionary encoding, and zstd. Columns are found by field id, never by name.
+ *
  *-------------------------------------------------------------------------
  */
 #ifndef RC_MIRROR_ICEBERG_PARQUET_LAYOUT_H
 #define RC_MIRROR_ICEBERG_PARQUET_LAYOUT_H
 
-#include "mirror/iceberg/parquet.h"
+#include "mirror/iceberg/cell.h"
 
 #define RC_PARQUET_MAGIC "PAR1"
 
@@ -98,26 +101,6 @@ typedef struct RcColumnBuffer
 } RcColumnBuffer;
 
 #define RC_LEVEL_REPEATS 4
-
-struct RcParquetReader
-{
-	RcParquetSource source;
-	void *arg;
-	bool verify;
-	int64_t size;
-	RcSpan tail; /* the file's last bytes */
-	int nleaves;
-	RcParquetLeaf *leaves;
-	int ngroups;
-	RcRowGroup *groups;
-};
-
-extern void rc_chunk_encode(const RcColumnBuffer *column, RcChunk *chunk, RcBlob *out);
-extern void rc_footer_write(RcBlob *blob, const RcColumnBuffer *columns, int ncolumns,
-							const RcRowGroup *groups, int ngroups);
-extern RcSpan rc_parquet_fetch(RcArena *arena, const RcParquetReader *reader, int64_t offset,
-							   int64_t length);
-extern int rc_parquet_find_leaf(const RcParquetReader *reader, const RcField *field);
 
 /* The next plain-encoded value, without its length. */
 static inline RcSpan

@@ -7,7 +7,7 @@
  *
  *-------------------------------------------------------------------------
  */
-#include "mirror/iceberg/parquet_layout.h"
+#include "mirror/iceberg/parquet_open.h"
 #include "mirror/iceberg/thrift.h"
 
 /* One request then fetches the footer, and all of a small file. */

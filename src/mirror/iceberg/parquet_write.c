@@ -7,7 +7,9 @@
  */
 #include <math.h>
 
-#include "mirror/iceberg/parquet_layout.h"
+#include "mirror/iceberg/parquet_encode.h"
+#include "mirror/iceberg/parquet_footer.h"
+#include "mirror/iceberg/parquet_write.h"
 
 /* A row group ends at either. It is the unit of skipping, and of a reader's memory. */
 #define GROUP_ROWS	(128 * 1024)

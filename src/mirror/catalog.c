@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
- * mirror.c
- *	  A mirror and its tables: reading them from our tables, and storing them.
+ * catalog.c
+ *	  Reading a mirror and its tables from our own tables, and storing them there.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,7 +18,9 @@
 #include "base/names.h"
 #include "base/query.h"
 #include "catalog/installed.h"
-#include "mirror/mirror.h"
+#include "mirror/catalog.h"
+#include "mirror/local.h"
+#include "mirror/s3.h"
 
 static const char *const state_names[] = {"stale", "active", "ended", "dropped", "exported"};
 
@@ -26,18 +28,6 @@ char *
 rc_int_to_text(int64 value)
 {
 	return psprintf(INT64_FORMAT, value);
-}
-
-char *
-rc_random_hex(int bytes)
-{
-	char *random = palloc(bytes);
-	char *hex = palloc0(2 * bytes + 1);
-
-	if (!pg_strong_random(random, bytes))
-		ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate random values"));
-	hex_encode(random, bytes, hex);
-	return hex;
 }
 
 /* A worker is in a transaction only while it needs our tables; a session always is. */
@@ -150,7 +140,10 @@ read_options(RcMirror *mirror, Row row)
 		.ca_file = text_of(row, "ca_file"),
 		.attempts = (int) int_of(row, "request_attempts"),
 	};
-	rc_store_init(&mirror->store, bool_of(row, "trusted"));
+	if (strncmp(mirror->store.location, "s3://", strlen("s3://")) == 0)
+		rc_s3_store_init(&mirror->store, bool_of(row, "trusted"));
+	else
+		rc_folder_store_init(&mirror->store);
 
 	mirror->capture_interval_ms = (int) int_of(row, "capture_interval");
 	mirror->apply_interval_ms = (int) int_of(row, "apply_interval");
@@ -196,6 +189,20 @@ rc_mirror_load(const char *id)
 		read_options(mirror, row);
 	}
 	end_view();
+	return mirror;
+}
+
+/* With what this transaction has written so far. */
+RcMirror *
+rc_mirror_require(const char *id)
+{
+	RcMirror *mirror;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	mirror = rc_mirror_load(id);
+	PopActiveSnapshot();
+	if (mirror == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("mirror with id %s does not exist", id));
 	return mirror;
 }
 
@@ -349,108 +356,4 @@ rc_table_store(RcMirrorTable *table)
 	if (table->reshaped)
 		store_shape(table);
 	table->dirty = table->reshaped = false;
-}
-
-RcMirrorTable *
-rc_table_find(RcMirror *mirror, Oid relid, bool create)
-{
-	bool found;
-	RcMirrorTable *table = hash_search(mirror->tables, &relid, create ? HASH_ENTER : HASH_FIND, &found);
-
-	if (create && !found)
-		*table = (RcMirrorTable){.relid = relid, .mirror = mirror};
-	return table;
-}
-
-/* Those of an earlier generation may be another server's, and are only ever read. */
-bool
-rc_table_has_files_here(const RcMirrorTable *table)
-{
-	const char *folder = table->mirror->folder;
-
-	return table->target.id != NULL && strncmp(table->target.folder, folder, strlen(folder)) == 0;
-}
-
-char *
-rc_table_label(const RcMirrorTable *table)
-{
-	return quote_qualified_identifier(table->shape->schema, table->shape->name);
-}
-
-/* Iceberg lets a decimal gain digits with no change to its files, but polars cannot read those. */
-static bool
-widens_decimal(const RcShape *old, const RcShape *new)
-{
-	for (int i = 0; old != NULL && i < old->ncolumns; i++)
-	{
-		for (int j = 0; j < new->ncolumns; j++)
-		{
-			if (old->fields[i].id == new->fields[j].id && old->fields[i].precision != new->fields[j].precision)
-				return true;
-		}
-	}
-	return false;
-}
-
-/* The old shape is not freed: DDL is rare, and a row in flight may still use it. */
-void
-rc_table_set_shape(RcMirrorTable *table, const RcShape *shape)
-{
-	MemoryContext caller = MemoryContextSwitchTo(table->mirror->context);
-	RcShape *copy = rc_shape_copy(shape);
-
-	table->rewrite |= widens_decimal(table->shape, copy);
-	table->shape = copy;
-	table->dirty = table->reshaped = table->pending = true;
-	table->mirror->views_stale = true;
-	MemoryContextSwitchTo(caller);
-}
-
-/* Pass over its changes until it is copied. "order" is the first of the transaction at hand. */
-void
-rc_table_set_stale(RcMirrorTable *table, int64 order, const char *reason)
-{
-	table->dirty = true;
-	table->streams = false;
-	if (table->state == RC_TABLE_STALE && table->reason != NULL)
-	{
-		table->stale_order = Min(table->stale_order, order);
-		return;
-	}
-	if (table->shape != NULL)
-		ereport(LOG, errmsg("mirror \"%s\" will copy table %s again: %s", table->mirror->name,
-							rc_table_label(table), reason));
-	if (table->reason != NULL)
-		pfree(table->reason);
-	table->state = RC_TABLE_STALE;
-	table->stale_order = order;
-	table->reason = MemoryContextStrdup(table->mirror->context, reason);
-}
-
-bool
-rc_table_takes_changes(const RcMirrorTable *table)
-{
-	return table->state == RC_TABLE_ACTIVE || (table->state == RC_TABLE_STALE && table->streams);
-}
-
-/*
- * The table needs a copy, though its changes could still be logged. Under a rule with
- * no deletes they are, since a row that the source drops before the copy would be lost.
- */
-void
-rc_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason)
-{
-	bool streams = rc_table_takes_changes(table) && table->keeps_rows && !table->shape->keyless;
-
-	rc_table_set_stale(table, streams ? PG_INT64_MAX : order, reason);
-	table->streams = streams;
-}
-
-/* Did the table's last copy see that transaction? */
-bool
-rc_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn)
-{
-	return commit_lsn < table->copy_lsn && TransactionIdIsValid(table->copy_xmax) &&
-		   TransactionIdPrecedes(xid, table->copy_xmax) &&
-		   !list_member_oid(table->copy_running, xid);
 }

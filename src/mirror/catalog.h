@@ -1,0 +1,25 @@
+/*-------------------------------------------------------------------------
+ *
+ * catalog.h
+ *	  Reading a mirror and its tables from our own tables, and storing them there.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_MIRROR_CATALOG_H
+#define RC_MIRROR_CATALOG_H
+
+#include "mirror/table.h"
+
+extern char *rc_int_to_text(int64 value);
+extern bool rc_catalog_enter(void);
+extern void rc_catalog_leave(bool entered);
+
+/* These read at the active snapshot. */
+extern RcMirror *rc_mirror_load(const char *id);
+extern void rc_mirror_load_tables(RcMirror *mirror);
+extern RcMirrorTable *rc_mirror_load_live(Oid live);
+
+extern RcMirror *rc_mirror_require(const char *id);
+extern void rc_table_store(RcMirrorTable *table);
+
+#endif /* RC_MIRROR_CATALOG_H */

@@ -1,0 +1,15 @@
+/*-------------------------------------------------------------------------
+ *
+ * copy.h
+ *	  Copying a table into a mirror, so that it meets the stream exactly.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_MIRROR_COPY_H
+#define RC_MIRROR_COPY_H
+
+#include "mirror/table.h"
+
+extern bool rc_mirror_copy(RcMirrorTable *table);
+
+#endif /* RC_MIRROR_COPY_H */

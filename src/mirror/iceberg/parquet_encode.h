@@ -1,0 +1,15 @@
+/*-------------------------------------------------------------------------
+ *
+ * parquet_encode.h
+ *	  Turning a column's values into the pages of a chunk.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_MIRROR_ICEBERG_PARQUET_ENCODE_H
+#define RC_MIRROR_ICEBERG_PARQUET_ENCODE_H
+
+#include "mirror/iceberg/parquet_layout.h"
+
+extern void rc_chunk_encode(const RcColumnBuffer *column, RcChunk *chunk, RcBlob *out);
+
+#endif /* RC_MIRROR_ICEBERG_PARQUET_ENCODE_H */

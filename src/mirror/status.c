@@ -1,0 +1,77 @@
+/*-------------------------------------------------------------------------
+ *
+ * status.c
+ *	  A session's way to a mirror's entry in the registry.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/pg_lsn.h"
+
+#include "base/process.h"
+#include "mirror/registry.h"
+
+PG_FUNCTION_INFO_V1(repcoord_mirror_status);
+PG_FUNCTION_INFO_V1(repcoord_hurry_mirror);
+
+/* What a worker of an earlier version has reported no longer holds. */
+Datum
+repcoord_mirror_status(PG_FUNCTION_ARGS)
+{
+	RcMirrorEntry status = {0};
+	const RcMirrorEntry *entry;
+	Datum values[7];
+	bool nulls[lengthof(values)] = {false};
+	TupleDesc desc;
+
+	rc_shmem_require();
+	LWLockAcquire(rc_registry_lock, LW_SHARED);
+	entry = rc_mirror_entry(PG_GETARG_UUID_P(0), false);
+	if (entry != NULL && entry->version == PG_GETARG_INT64(1))
+		status = *entry;
+	if (entry == NULL && rc_mirror_registry_is_full())
+		rc_mirror_entry_set(&status, RC_STREAM_RETRYING, RC_NO_WORKER_SLOT);
+	status.errors = entry != NULL ? entry->errors : 0;
+	LWLockRelease(rc_registry_lock);
+
+	values[0] = CStringGetTextDatum(rc_stream_state_name(status.state));
+	values[1] = CStringGetTextDatum(status.reason);
+	values[2] = CStringGetTextDatum(status.detail);
+	values[3] = CStringGetTextDatum(status.hint);
+	values[4] = BoolGetDatum(status.lost);
+	values[5] = BoolGetDatum(status.behind);
+	values[6] = Int64GetDatum(status.errors);
+	nulls[1] = status.reason[0] == '\0';
+	nulls[2] = status.detail[0] == '\0';
+	nulls[3] = status.hint[0] == '\0';
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls)));
+}
+
+/* Have the worker go past a position without waiting for its intervals. */
+Datum
+repcoord_hurry_mirror(PG_FUNCTION_ARGS)
+{
+	XLogRecPtr lsn = PG_GETARG_LSN(1);
+	RcMirrorEntry *entry;
+
+	rc_shmem_require();
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	entry = rc_mirror_entry(PG_GETARG_UUID_P(0), false);
+	if (entry != NULL && (lsn > entry->capture_wanted || (PG_GETARG_BOOL(2) && lsn > entry->apply_wanted)))
+	{
+		entry->capture_wanted = Max(entry->capture_wanted, lsn);
+		if (PG_GETARG_BOOL(2))
+			entry->apply_wanted = Max(entry->apply_wanted, lsn);
+		if (entry->latch != NULL)
+			SetLatch(entry->latch);
+	}
+	LWLockRelease(rc_registry_lock);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,83 @@
+/*-------------------------------------------------------------------------
+ *
+ * table.h
+ *	  A mirrored table, as a process holds it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_MIRROR_TABLE_H
+#define RC_MIRROR_TABLE_H
+
+#include "mirror/mirror.h"
+#include "mirror/shape.h"
+
+/* An Iceberg table, and its newest snapshot. */
+typedef struct RcLakeRef
+{
+	char *id; /* NULL if there is none yet */
+	char *folder;
+	char *manifest_list; /* NULL before the first snapshot */
+	int64 sequence;
+} RcLakeRef;
+
+typedef enum RcTableState
+{
+	RC_TABLE_STALE, /* it must be copied */
+	RC_TABLE_ACTIVE,
+	RC_TABLE_ENDED, /* it has left the sets, and keeps its rows */
+	RC_TABLE_DROPPED,
+	RC_TABLE_EXPORTED,
+} RcTableState;
+
+typedef struct RcMirrorTable
+{
+	Oid relid; /* the hash key */
+	RcMirror *mirror;
+	char *id;
+	RcTableState state;
+	char *reason;	/* why it was last stale */
+	RcShape *shape; /* NULL before the first copy */
+	bool discard;	/* the next copy is to use nothing that the files hold */
+	bool streams;	/* it is stale, but has missed no row: see rc_table_set_outdated() */
+
+	/* Its rules. */
+	int64 signature;
+	bool keeps_rows; /* they have no deletes */
+	bool inexact;	 /* since the last copy, the changes and the rows may not have matched */
+
+	/* The last copy's snapshot, which holds no commit at or after copy_lsn. */
+	XLogRecPtr copy_lsn;
+	TransactionId copy_xmax;
+	List *copy_running;
+
+	RcLakeRef target;
+	RcLakeRef log;
+	int64 applied_sequence; /* the log's files up to this one are in the target */
+	int64 stale_order;		/* while stale, where the log's last whole transaction ends */
+	bool pending;			/* the target lacks something */
+	bool rewrite;			/* the next apply is to write all files again */
+
+	int64 rows;
+	int64 changes;
+	int64 copies;
+
+	/* Only in the worker. */
+	bool dirty;
+	bool reshaped;
+	struct RcLogWriter *writer;
+	char last_step[40];
+} RcMirrorTable;
+
+#define rc_foreach_table(table, scan, mirror) \
+	for (hash_seq_init(&(scan), (mirror)->tables); ((table) = hash_seq_search(&(scan))) != NULL;)
+
+extern RcMirrorTable *rc_table_find(RcMirror *mirror, Oid relid, bool create);
+extern bool rc_table_has_files_here(const RcMirrorTable *table);
+extern char *rc_table_label(const RcMirrorTable *table);
+extern void rc_table_set_shape(RcMirrorTable *table, const RcShape *shape);
+extern void rc_table_set_stale(RcMirrorTable *table, int64 order, const char *reason);
+extern void rc_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason);
+extern bool rc_table_takes_changes(const RcMirrorTable *table);
+extern bool rc_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn);
+
+#endif /* RC_MIRROR_TABLE_H */
