@@ -28,7 +28,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 void
-rc_format_damaged(const char *problem)
+rc_iceberg_damaged(const char *problem)
 {
 	if (on_error != NULL)
 		longjmp(*on_error, 1);
@@ -37,9 +37,9 @@ rc_format_damaged(const char *problem)
 }
 
 void
-rc_format_failed(const char *problem)
+rc_iceberg_failed(const char *problem)
 {
-	rc_format_damaged(problem);
+	rc_iceberg_damaged(problem);
 }
 
 static void **
@@ -56,7 +56,7 @@ void *
 rc_arena_resize(RcArena *arena, void *memory, size_t size)
 {
 	if (on_error != NULL && (size > MAX_MEMORY || (allocated += size) > MAX_MEMORY))
-		rc_format_failed("out of memory");
+		rc_iceberg_failed("out of memory");
 	if (memory != NULL)
 	{
 		void **block = find_block(memory);

@@ -12,6 +12,10 @@
 #define RC_ERRCODE_HOLD MAKE_SQLSTATE('5', '5', 'R', '0', '1')
 #define RC_ERRCODE_STOP MAKE_SQLSTATE('5', '5', 'R', '0', '2')
 
+/* Errors that stop a mirror, since they will not pass by themselves. A rejoin mends the second. */
+#define RC_ERRCODE_MIRROR_STOPPED MAKE_SQLSTATE('5', '5', 'R', '0', '3')
+#define RC_ERRCODE_MIRROR_LOST	  MAKE_SQLSTATE('5', '5', 'R', '0', '4')
+
 /*
  * Would the same row be refused again, while other rows get through? Triggers may
  * raise any code at all, so this lists the errors that are not like that: those

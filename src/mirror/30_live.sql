@@ -1,4 +1,4 @@
--- Keeping the live views in step with their tables.
+-- Keeping the live views up to date with their tables.
 --
 -- A view is altered in place, so that it keeps its grants and whatever is built on it.
 -- It uses only built-in types, or it would stand in the way of the application's DDL.
@@ -126,7 +126,7 @@ BEGIN
 END
 $$;
 
--- Returns whether all are in step.  A view that is in use, or that another depends on,
+-- Returns whether all are up to date.  A view that is in use, or that another depends on,
 -- must not hold the mirror up.
 CREATE FUNCTION repcoord.update_live_views(mirror uuid) RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 DECLARE

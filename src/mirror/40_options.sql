@@ -115,7 +115,7 @@ BEGIN
 		RAISE invalid_parameter_value USING
 			MESSAGE = format('invalid location "%s"', regexp_replace(given, '//[^/]*@', '//')),
 			HINT = 'Give file:///path/to/folder or s3://bucket/prefix, in up to 500 letters, digits, spaces '
-				'and ._=+@:,()~- with no step that is empty, "." or "..".';
+				'and ._=+@:,()~- with no segment that is empty, "." or "..".';
 	END IF;
 	RETURN location;
 END

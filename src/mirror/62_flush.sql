@@ -6,8 +6,8 @@ CREATE FUNCTION repcoord.mirror_has_reached(mirror uuid, mark pg_lsn, apply bool
 		AND NOT EXISTS (SELECT FROM repcoord.mirror_table t WHERE t.mirror = m.id AND t.state = 'stale'))
 $$;
 
--- One step of flush_mirror(), which mirror/flush.c runs until it returns null.
-CREATE FUNCTION repcoord.flush_step_body(state jsonb, name text, apply boolean, timeout interval) RETURNS jsonb
+-- One poll of flush_mirror(), which mirror/flush.c runs until it returns null.
+CREATE FUNCTION repcoord.flush_poll_body(state jsonb, name text, apply boolean, timeout interval) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -40,7 +40,7 @@ BEGIN
 	RETURN state;
 END
 $$;
-SELECT repcoord.make_gate('flush_step');
+SELECT repcoord.make_gate('flush_poll');
 
 -- What keeps prepare_upgrade() from dropping the slots, or null.  A later copy would not make
 -- up for a missed change: the change log needs it, and under a rule without deletes, so may the target.

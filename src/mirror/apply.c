@@ -23,52 +23,52 @@
 
 /* Readers pair a delete file with its data file by these bounds, so it names only one. */
 static void
-write_deletes(RcMirrorTable *table, RcLake *lake, RcLakePart *part)
+write_deletes(RcMirrorTable *table, RcLake *lake, RcDataFile *file)
 {
-	RcFileWriter *writer = rc_files_begin(table->mirror, table->target.folder, rc_position_fields, 2, false);
-	RcCell row[2] = {rc_cell_of_span(rc_span_of(part->entry->path)), {.integer = 0}};
+	RcFileWriter *writer = rc_files_begin(table->mirror, table->target.folder, rc_delete_file_fields, 2, false);
+	RcCell row[2] = {rc_cell_of_span(rc_span_of(file->entry->path)), {.integer = 0}};
 
-	for (; row[1].integer < part->entry->contents.rows; row[1].integer++)
+	for (; row[1].integer < file->entry->contents.rows; row[1].integer++)
 	{
-		if (rc_part_is_dead(part, row[1].integer))
+		if (rc_datafile_is_dead(file, row[1].integer))
 			rc_files_append(writer, row);
 	}
-	rc_lake_replace_deletes(lake, part, linitial(rc_files_end(writer)));
+	rc_lake_replace_deletes(lake, file, linitial(rc_files_end(writer)));
 }
 
 static void
-remove_dead_rows(RcMirrorTable *table, RcLake *lake, RcLakePart *part, RcFileWriter *writer)
+remove_dead_rows(RcMirrorTable *table, RcLake *lake, RcDataFile *file, RcFileWriter *writer)
 {
-	int64 rows = part->entry->contents.rows;
-	int64 dead = part->killed + (part->deletes != NULL ? part->deletes->contents.rows : 0);
+	int64 rows = file->entry->contents.rows;
+	int64 dead = file->killed + (file->deletes != NULL ? file->deletes->contents.rows : 0);
 
-	part->all_dead |= dead == rows;
-	if (part->all_dead || table->rewrite || (double) dead > (double) rows * table->mirror->max_deleted_share)
+	file->all_dead |= dead == rows;
+	if (file->all_dead || table->rewrite || (double) dead > (double) rows * table->mirror->max_deleted_share)
 	{
-		rc_part_copy_rows(&table->mirror->store, part, table->shape->fields, table->shape->ncolumns, writer);
-		rc_lake_remove(lake, part);
+		rc_datafile_copy_rows(&table->mirror->store, file, table->shape->fields, table->shape->ncolumns, writer);
+		rc_lake_remove(lake, file);
 	}
-	else if (part->killed > 0)
-		write_deletes(table, lake, part);
+	else if (file->killed > 0)
+		write_deletes(table, lake, file);
 }
 
 static void
-merge_files(RcMirror *mirror, RcLake *lake, const char *folder, List *parts, const RcField *fields, int nfields)
+merge_files(RcMirror *mirror, RcLake *lake, const char *folder, List *files, const RcField *fields, int nfields)
 {
 	RcFileWriter *writer = rc_files_begin(mirror, folder, fields, nfields, true);
 	List *merged;
 	ListCell *cell;
 
-	foreach(cell, parts)
+	foreach(cell, files)
 	{
-		rc_part_copy_rows(&mirror->store, lfirst(cell), fields, nfields, writer);
+		rc_datafile_copy_rows(&mirror->store, lfirst(cell), fields, nfields, writer);
 		rc_lake_remove(lake, lfirst(cell));
 	}
 
 	/* The rows keep their age, by which a change log's are known to be applied. */
 	merged = rc_files_end(writer);
 	foreach(cell, merged)
-		((RcManifestEntry *) lfirst(cell))->sequence = ((RcLakePart *) llast(parts))->entry->sequence;
+		((RcManifestEntry *) lfirst(cell))->sequence = ((RcDataFile *) llast(files))->entry->sequence;
 	rc_lake_add(lake, merged);
 }
 
@@ -78,9 +78,9 @@ compact(RcMirror *mirror, RcLake *lake, const char *folder, const RcField *field
 	List *tiers[TIERS] = {NIL};
 	ListCell *cell;
 
-	foreach(cell, rc_lake_parts(lake, 0))
+	foreach(cell, rc_lake_data_files(lake, 0))
 	{
-		int64 size = ((RcLakePart *) lfirst(cell))->entry->contents.size;
+		int64 size = ((RcDataFile *) lfirst(cell))->entry->contents.size;
 		int tier = 0;
 
 		for (int64 limit = FIRST_TIER_SIZE; size >= limit && tier < TIERS - 1; limit *= TIER_FILES)
@@ -105,9 +105,9 @@ trim_log(RcMirrorTable *table, RcLake *log)
 	int64 oldest_ms = -1;
 	ListCell *cell;
 
-	foreach(cell, rc_lake_parts(log, 0))
+	foreach(cell, rc_lake_data_files(log, 0))
 	{
-		RcZone zone = {((RcLakePart *) lfirst(cell))->entry, NULL, -1};
+		RcZone zone = {((RcDataFile *) lfirst(cell))->entry, NULL, -1};
 		int64 last_ms = rc_zone_range(&zone, &table->shape->log_fields[RC_LOG_TIME]).upper.integer / 1000;
 
 		if (last_ms <= limit_ms)
@@ -121,29 +121,29 @@ trim_log(RcMirrorTable *table, RcLake *log)
 
 /* The result is published later, together with the other tables'. */
 void
-rc_table_apply(RcMirrorTable *table)
+rc_mirror_table_apply(RcMirrorTable *table)
 {
 	RcMirror *mirror = table->mirror;
 	const RcShape *shape = table->shape;
 	RcLake *target = rc_lake_open(mirror, &table->target);
 	RcLake *log = rc_lake_open(mirror, &table->log);
-	List *rows = rc_lake_parts(target, 0);
-	List *changes = rc_lake_parts(log, table->applied_sequence);
+	List *rows = rc_lake_data_files(target, 0);
+	List *changes = rc_lake_data_files(log, table->applied_sequence);
 	RcFileWriter *writer = rc_files_begin(mirror, table->target.folder, shape->fields, shape->ncolumns, true);
 	ListCell *cell;
 
 	if (!rc_merge(table, rows, changes, NULL))
 	{
 		ereport(WARNING, errmsg("the files of mirror \"%s\" do not match the changes of table %s",
-								mirror->name, rc_table_label(table)));
-		rc_table_set_stale(table, 0, "a change did not find its row in the files");
+								mirror->name, rc_mirror_table_label(table)));
+		rc_mirror_table_set_stale(table, 0, "a change did not find its row in the files");
 		return;
 	}
 
 	foreach(cell, rows)
 		remove_dead_rows(table, target, lfirst(cell), writer);
 	foreach(cell, changes)
-		rc_part_copy_rows(&mirror->store, lfirst(cell), shape->fields, shape->ncolumns, writer);
+		rc_datafile_copy_rows(&mirror->store, lfirst(cell), shape->fields, shape->ncolumns, writer);
 	rc_lake_add(target, rc_files_end(writer));
 	rc_lake_set_schema(target, shape->fields, shape->ncolumns, shape->last_field_id);
 	rc_lake_snapshot(target, false);
@@ -154,7 +154,7 @@ rc_table_apply(RcMirrorTable *table)
 	trim_log(table, log);
 	if (table->rewrite)
 	{
-		merge_files(mirror, log, table->log.folder, rc_lake_parts(log, 0), shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);
+		merge_files(mirror, log, table->log.folder, rc_lake_data_files(log, 0), shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);
 		rc_lake_snapshot(log, true);
 	}
 	compact(mirror, log, table->log.folder, shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);
@@ -168,17 +168,17 @@ rc_table_apply(RcMirrorTable *table)
 
 /* Write the table's present rows to new files in another folder, changing nothing. */
 List *
-rc_table_rewrite(RcMirrorTable *table, const char *folder)
+rc_mirror_table_rewrite(RcMirrorTable *table, const char *folder)
 {
 	RcMirror *mirror = table->mirror;
 	const RcShape *shape = table->shape;
-	List *rows = rc_lake_parts(rc_lake_open(mirror, &table->target), 0);
-	List *changes = rc_lake_parts(rc_lake_open(mirror, &table->log), table->applied_sequence);
+	List *rows = rc_lake_data_files(rc_lake_open(mirror, &table->target), 0);
+	List *changes = rc_lake_data_files(rc_lake_open(mirror, &table->log), table->applied_sequence);
 	RcFileWriter *writer = rc_files_begin(mirror, folder, shape->fields, shape->ncolumns, true);
 	ListCell *cell;
 
 	(void) rc_merge(table, rows, changes, NULL);
 	foreach(cell, list_concat(rows, changes))
-		rc_part_copy_rows(&mirror->store, lfirst(cell), shape->fields, shape->ncolumns, writer);
+		rc_datafile_copy_rows(&mirror->store, lfirst(cell), shape->fields, shape->ncolumns, writer);
 	return rc_files_end(writer);
 }

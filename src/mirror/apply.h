@@ -10,7 +10,7 @@
 
 #include "mirror/table.h"
 
-extern void rc_table_apply(RcMirrorTable *table);
-extern List *rc_table_rewrite(RcMirrorTable *table, const char *folder);
+extern void rc_mirror_table_apply(RcMirrorTable *table);
+extern List *rc_mirror_table_rewrite(RcMirrorTable *table, const char *folder);
 
 #endif /* RC_MIRROR_APPLY_H */

@@ -32,7 +32,7 @@ rc_int_to_text(int64 value)
 
 /* A worker is in a transaction only while it needs our tables; a session always is. */
 bool
-rc_catalog_enter(void)
+rc_mirror_enter_catalog(void)
 {
 	if (IsTransactionState())
 		return false;
@@ -43,7 +43,7 @@ rc_catalog_enter(void)
 }
 
 void
-rc_catalog_leave(bool entered)
+rc_mirror_leave_catalog(bool entered)
 {
 	if (entered)
 		rc_transaction_commit();
@@ -194,7 +194,7 @@ rc_mirror_load(const char *id)
 
 /* With what this transaction has written so far. */
 RcMirror *
-rc_mirror_require(const char *id)
+rc_mirror_load_existing(const char *id)
 {
 	RcMirror *mirror;
 
@@ -280,7 +280,7 @@ rc_mirror_load_tables(RcMirror *mirror)
 	for (uint64 i = 0; i < result->numvals;)
 	{
 		Row row = {result->vals[i], result->tupdesc};
-		RcMirrorTable *table = rc_table_find(mirror, (Oid) int_of(row, "relid"), true);
+		RcMirrorTable *table = rc_mirror_table_find(mirror, (Oid) int_of(row, "relid"), true);
 
 		read_table(table, row);
 		i += read_shape(table, result, i);
@@ -335,10 +335,10 @@ store_shape(const RcMirrorTable *table)
 }
 
 void
-rc_table_store(RcMirrorTable *table)
+rc_mirror_table_store(RcMirrorTable *table)
 {
 	/* A dropped table's OID may come back as another's. */
-	bool has_relid = table->state != RC_TABLE_EXPORTED && (table->state != RC_TABLE_DROPPED || table->pending);
+	bool has_relid = table->state != RC_MIRROR_TABLE_EXPORTED && (table->state != RC_MIRROR_TABLE_DROPPED || table->pending);
 
 	rc_query_rows("INSERT INTO repcoord.mirror_table (id, mirror) VALUES ($1::uuid, $2::uuid) ON CONFLICT DO NOTHING; "
 				  "UPDATE repcoord.mirror_table SET (relid, state, reason, discard, signature, keeps_rows, inexact, "

@@ -11,15 +11,15 @@
 #include "mirror/table.h"
 
 extern char *rc_int_to_text(int64 value);
-extern bool rc_catalog_enter(void);
-extern void rc_catalog_leave(bool entered);
+extern bool rc_mirror_enter_catalog(void);
+extern void rc_mirror_leave_catalog(bool entered);
 
 /* These read at the active snapshot. */
 extern RcMirror *rc_mirror_load(const char *id);
 extern void rc_mirror_load_tables(RcMirror *mirror);
 extern RcMirrorTable *rc_mirror_load_live(Oid live);
 
-extern RcMirror *rc_mirror_require(const char *id);
-extern void rc_table_store(RcMirrorTable *table);
+extern RcMirror *rc_mirror_load_existing(const char *id);
+extern void rc_mirror_table_store(RcMirrorTable *table);
 
 #endif /* RC_MIRROR_CATALOG_H */

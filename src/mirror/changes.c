@@ -11,8 +11,8 @@
 
 #include "storage/procarray.h"
 
+#include "mirror/changelog.h"
 #include "mirror/changes.h"
-#include "mirror/log.h"
 #include "mirror/row.h"
 
 static RcLogChange
@@ -41,7 +41,7 @@ mapper_of(RcMirrorFormat *format, RcMirrorTable *table, RcCachedTable *cached)
 		return mapper;
 
 	rc_follow_shape(table, &format->txn, cached->source->projection->ncolumns);
-	if (!rc_table_takes_changes(table))
+	if (!rc_mirror_table_takes_changes(table))
 		return NULL;
 
 	/* A table with several writers passes on deletes of rows that it never had. */
@@ -118,7 +118,7 @@ log_change(RcMirrorFormat *format, RcRowMapper *mapper, const RcSourceChange *ch
 	}
 	if (change->type == RC_MSG_DELETE)
 	{
-		rc_log_append(mapper->table, &old);
+		rc_changelog_append(mapper->table, &old);
 		return;
 	}
 
@@ -128,10 +128,10 @@ log_change(RcMirrorFormat *format, RcRowMapper *mapper, const RcSourceChange *ch
 	new.old_key = (old.cells != NULL ? old.cells : new.cells) + RC_LOG_COLUMNS;
 
 	if (old.cells != NULL && (shape->keyless || !same_key(shape, new.old_key, new.cells + RC_LOG_COLUMNS)))
-		rc_log_append(mapper->table, &old);
+		rc_changelog_append(mapper->table, &old);
 	else if (change->type == RC_MSG_UPDATE)
 		new.op = RC_OP_NAME_UPDATE;
-	rc_log_append(mapper->table, &new);
+	rc_changelog_append(mapper->table, &new);
 }
 
 static void
@@ -139,20 +139,20 @@ mirror_change(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTab
 			  const RcSourceChange *change)
 {
 	RcMirrorFormat *format = (RcMirrorFormat *) base;
-	RcMirrorTable *table = rc_table_following(format->mirror, cached->source->table.id, &format->txn);
+	RcMirrorTable *table = rc_follow_table(format->mirror, cached->source->table.id, &format->txn);
 	RcRowMapper *mapper;
 
 	if (table == NULL)
 	{
-		table = rc_table_find(format->mirror, cached->source->table.id, false);
-		format->survey_needed |= table == NULL || table->state > RC_TABLE_ACTIVE;
+		table = rc_mirror_table_find(format->mirror, cached->source->table.id, false);
+		format->survey_needed |= table == NULL || table->state > RC_MIRROR_TABLE_ACTIVE;
 	}
 	else if (change->type == RC_MSG_GAP)
-		rc_table_set_outdated(table, format->txn.first_order, change->gap_reason);
+		rc_mirror_table_set_outdated(table, format->txn.first_order, change->gap_reason);
 	else if ((mapper = mapper_of(format, table, cached)) == NULL)
 		return;
 	else if (change->type != RC_MSG_INSERT && !key_is_logged(mapper, cached->source))
-		rc_table_set_outdated(table, format->txn.first_order, "a replica identity does not have the table's key");
+		rc_mirror_table_set_outdated(table, format->txn.first_order, "a replica identity does not have the table's key");
 	else
 		log_change(format, mapper, change);
 }
@@ -165,10 +165,10 @@ mirror_truncate(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tab
 
 	foreach(cell, tables)
 	{
-		RcMirrorTable *table = rc_table_following(format->mirror, ((RcTable *) lfirst(cell))->id, &format->txn);
+		RcMirrorTable *table = rc_follow_table(format->mirror, ((RcTable *) lfirst(cell))->id, &format->txn);
 
 		if (table != NULL)
-			rc_log_mark(table, change_of(format, RC_OP_NAME_TRUNCATE));
+			rc_changelog_mark(table, change_of(format, RC_OP_NAME_TRUNCATE));
 	}
 }
 

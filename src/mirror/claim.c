@@ -21,6 +21,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "base/query.h"
 #include "mirror/catalog.h"
 #include "mirror/claim.h"
@@ -100,7 +101,7 @@ claim_location(RcMirror *mirror, const char *node, bool is_new)
 Datum
 repcoord_claim_location(PG_FUNCTION_ARGS)
 {
-	RcMirror *mirror = rc_mirror_require(rc_uuid_to_text(PG_GETARG_UUID_P(0)));
+	RcMirror *mirror = rc_mirror_load_existing(rc_uuid_to_text(PG_GETARG_UUID_P(0)));
 
 	mirror->store.attempts = Min(mirror->store.attempts, CLAIM_ATTEMPTS);
 	claim_location(mirror, text_to_cstring(PG_GETARG_TEXT_PP(1)), PG_GETARG_BOOL(2));
@@ -109,12 +110,12 @@ repcoord_claim_location(PG_FUNCTION_ARGS)
 
 /* Is this the server that wrote the files, and does it still have the slot? */
 void
-rc_server_check(RcMirror *mirror)
+rc_claim_check_server(RcMirror *mirror)
 {
 	char *problem = rc_query_value("SELECT repcoord.mirror_problem(m) FROM repcoord.mirror m WHERE id = $1::uuid", mirror->id);
 
 	if (problem != NULL)
-		ereport(ERROR, errcode(ERRCODE_MIRROR_LOST), errmsg("%s", problem), errhint(RC_REJOIN_HINT));
+		ereport(ERROR, errcode(RC_ERRCODE_MIRROR_LOST), errmsg("%s", problem), errhint(RC_REJOIN_HINT));
 }
 
 static char *
@@ -125,13 +126,13 @@ fence_of(const RcMirror *mirror)
 
 /* The fence is written after a commit, so it may be behind our tables but never ahead. */
 void
-rc_fence_check(RcMirror *mirror)
+rc_claim_check_folder(RcMirror *mirror)
 {
 	char *fence = read_text(&mirror->store, fence_of(mirror));
-	bool entered = rc_catalog_enter();
+	bool entered = rc_mirror_enter_catalog();
 	bool known = rc_text_to_bool(rc_query_value("SELECT repcoord.knows_fence($1::uuid, $2)", mirror->id, fence));
 
-	rc_catalog_leave(entered);
+	rc_mirror_leave_catalog(entered);
 	if (fence == NULL && (!known || mirror->token != NULL))
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_FILE),
@@ -139,14 +140,14 @@ rc_fence_check(RcMirror *mirror)
 				errhint("Bring them back or, if they are gone for good, call repcoord.resync_mirror() with no table."));
 	if (!known)
 		ereport(ERROR,
-				errcode(ERRCODE_MIRROR_LOST),
+				errcode(RC_ERRCODE_MIRROR_LOST),
 				errmsg("another server has written to \"%s\"", mirror->folder),
 				errdetail("This server is a copy of that one, or that one is a copy of this."),
 				errhint("If this server is to have a mirror of its own, call repcoord.rejoin_mirrors()."));
 }
 
 void
-rc_fence_write(RcMirror *mirror)
+rc_claim_record_commit(RcMirror *mirror)
 {
 	mirror->store.methods->put(&mirror->store, fence_of(mirror),
 							   rc_span_of(psprintf("%s " INT64_FORMAT "\n", mirror->token, mirror->files)), true);

@@ -10,8 +10,8 @@
 
 #include "mirror/mirror.h"
 
-extern void rc_server_check(RcMirror *mirror);
-extern void rc_fence_check(RcMirror *mirror);
-extern void rc_fence_write(RcMirror *mirror);
+extern void rc_claim_check_server(RcMirror *mirror);
+extern void rc_claim_check_folder(RcMirror *mirror);
+extern void rc_claim_record_commit(RcMirror *mirror);
 
 #endif /* RC_MIRROR_CLAIM_H */

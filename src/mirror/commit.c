@@ -17,10 +17,10 @@
 #include "base/query.h"
 #include "mirror/apply.h"
 #include "mirror/catalog.h"
+#include "mirror/changelog.h"
 #include "mirror/claim.h"
 #include "mirror/commit.h"
 #include "mirror/lake_write.h"
-#include "mirror/log.h"
 #include "mirror/row.h"
 
 /* Could all tables be brought to the captured position? */
@@ -31,8 +31,8 @@ rc_mirror_is_cut(RcMirror *mirror)
 	HASH_SEQ_STATUS scan;
 	RcMirrorTable *table;
 
-	rc_foreach_table(table, scan, mirror)
-		cut &= table->state != RC_TABLE_STALE;
+	rc_mirror_foreach_table(table, scan, mirror)
+		cut &= table->state != RC_MIRROR_TABLE_STALE;
 	return cut;
 }
 
@@ -60,14 +60,14 @@ store_tables(RcMirror *mirror)
 
 	foreach(cell, mirror->lakes)
 		rc_lake_store(lfirst(cell));
-	rc_foreach_table(table, scan, mirror)
+	rc_mirror_foreach_table(table, scan, mirror)
 	{
 		if (table->dirty)
-			rc_table_store(table);
-		if (table->state == RC_TABLE_DROPPED && !table->pending)
+			rc_mirror_table_store(table);
+		if (table->state == RC_MIRROR_TABLE_DROPPED && !table->pending)
 			hash_search(mirror->tables, &table->relid, HASH_REMOVE, NULL);
 	}
-	rc_rejects_store(mirror);
+	rc_mapper_store_rejects(mirror);
 }
 
 /*
@@ -78,16 +78,16 @@ void
 rc_mirror_commit(RcMirror *mirror, bool publish)
 {
 	MemoryContextSwitchTo(mirror->batch);
-	rc_logs_close(mirror);
+	rc_changelog_close_all(mirror);
 	if (mirror->lakes != NIL)
-		rc_fence_check(mirror);
+		rc_claim_check_folder(mirror);
 	if (publish)
 	{
 		mirror->applied_lsn = mirror->captured_lsn;
 		mirror->waiting_since = 0;
 	}
 
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	store_position(mirror);
 	store_tables(mirror);
 	if (mirror->views_stale)
@@ -97,7 +97,7 @@ rc_mirror_commit(RcMirror *mirror, bool publish)
 	rc_transaction_commit();
 
 	if (mirror->lakes != NIL)
-		rc_fence_write(mirror);
+		rc_claim_record_commit(mirror);
 	mirror->lakes = NIL;
 	MemoryContextReset(mirror->batch);
 }
@@ -116,14 +116,14 @@ rc_mirror_apply(RcMirror *mirror)
 	ListCell *cell;
 
 	MemoryContextSwitchTo(context);
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	foreach(cell, rc_query_rows("SELECT repcoord.due_for_upkeep($1::uuid)", mirror->id))
-		rc_table_find(mirror, rc_text_to_oid(((char **) lfirst(cell))[0]), false)->pending = true;
+		rc_mirror_table_find(mirror, rc_text_to_oid(((char **) lfirst(cell))[0]), false)->pending = true;
 	rc_transaction_commit();
 
-	rc_foreach_table(table, scan, mirror)
+	rc_mirror_foreach_table(table, scan, mirror)
 	{
-		if (table->pending && table->state != RC_TABLE_STALE)
+		if (table->pending && table->state != RC_MIRROR_TABLE_STALE)
 			tables = lappend(tables, table);
 	}
 
@@ -132,7 +132,7 @@ rc_mirror_apply(RcMirror *mirror)
 	{
 		if (MemoryContextMemAllocated(mirror->batch, true) > (Size) mirror->merge_memory)
 			rc_mirror_commit(mirror, false);
-		rc_table_apply(lfirst(cell));
+		rc_mirror_table_apply(lfirst(cell));
 	}
 	if (tables != NIL || mirror->views_stale || (mirror->applied_lsn < mirror->captured_lsn && rc_mirror_is_cut(mirror)))
 		rc_mirror_commit(mirror, rc_mirror_is_cut(mirror));

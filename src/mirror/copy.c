@@ -36,13 +36,14 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/errors.h"
 #include "base/query.h"
 #include "mirror/apply.h"
 #include "mirror/catalog.h"
+#include "mirror/changelog.h"
 #include "mirror/commit.h"
 #include "mirror/copy.h"
 #include "mirror/lake_write.h"
-#include "mirror/log.h"
 #include "mirror/report.h"
 #include "mirror/row.h"
 #include "mirror/slot.h"
@@ -125,7 +126,7 @@ make_lakes(Copy *copy)
 {
 	RcMirrorTable *table = copy->table;
 	RcMirrorTable old = *table;
-	bool old_is_ours = rc_table_has_files_here(table);
+	bool old_is_ours = rc_mirror_table_has_files_here(table);
 
 	rc_lake_create(table->mirror, &table->target, "tables", copy->shape->name);
 	rc_lake_create(table->mirror, &table->log, "changes", copy->shape->name);
@@ -136,7 +137,7 @@ make_lakes(Copy *copy)
 		rc_lake_supersede(copy->target, &old.log);
 	}
 	if (must_merge(copy))
-		rc_lake_add(copy->target, rc_table_rewrite(&old, table->target.folder));
+		rc_lake_add(copy->target, rc_mirror_table_rewrite(&old, table->target.folder));
 }
 
 static void
@@ -144,14 +145,14 @@ prepare_files(Copy *copy)
 {
 	RcMirrorTable *table = copy->table;
 	bool merge = must_merge(copy);
-	bool fresh = table->discard || !rc_table_has_files_here(table);
+	bool fresh = table->discard || !rc_mirror_table_has_files_here(table);
 	ListCell *cell;
 
 	if ((!rc_shape_inherit(copy->shape, table->shape, merge) || copy->shape->keyless) && merge)
 		ereport(ERROR,
-				errcode(ERRCODE_MIRROR_STOPPED),
+				errcode(RC_ERRCODE_MIRROR_STOPPED),
 				errmsg("table %s must be copied again (%s), but no key pairs its rows with the mirror's",
-					   rc_table_label(table), table->reason),
+					   rc_mirror_table_label(table), table->reason),
 				errhint("Its rule has no deletes, so the mirror may hold rows that the table no longer has. "
 						"To give those up, call repcoord.resync_mirror() for it."));
 
@@ -160,19 +161,19 @@ prepare_files(Copy *copy)
 		make_lakes(copy);
 	else
 		copy->target = rc_lake_open(table->mirror, &table->target);
-	foreach(cell, merge ? NIL : rc_lake_parts(copy->target, 0))
+	foreach(cell, merge ? NIL : rc_lake_data_files(copy->target, 0))
 		rc_lake_remove(copy->target, lfirst(cell));
 
-	rc_table_set_shape(table, copy->shape);
+	rc_mirror_table_set_shape(table, copy->shape);
 	if (merge && table->streams)
 		table->copy_xmax = InvalidTransactionId;
 	else
 		table->applied_sequence = table->log.sequence;
 	copy->change = (RcLogChange){RC_OP_NAME_RELOAD, table->copy_lsn, GetCurrentTimestamp()};
 	if (table->copies > 0)
-		rc_log_mark(table, copy->change);
+		rc_changelog_mark(table, copy->change);
 	else
-		rc_log_start(table);
+		rc_changelog_start(table);
 
 	copy->change.op = RC_OP_NAME_UPDATE;
 	copy->change.cells = palloc(sizeof(RcCell) * (RC_LOG_COLUMNS + table->shape->ncolumns));
@@ -195,14 +196,14 @@ copy_row(Copy *copy, RcSource *source, RcRowMapper *mapper, TupleTableSlot *row)
 			if (copy->writer != NULL)
 				rc_files_append(copy->writer, cells);
 			else
-				rc_log_append(copy->table, &copy->change);
+				rc_changelog_append(copy->table, &copy->change);
 			break;
 		case RC_ROW_FAILS:
 			break;
 		case RC_ROW_UNDECIDED:
 			ereport(ERROR,
 					errcode(ERRCODE_DATA_EXCEPTION),
-					errmsg("cannot copy table %s: %s", rc_table_label(copy->table), reason),
+					errmsg("cannot copy table %s: %s", rc_mirror_table_label(copy->table), reason),
 					errhint("Mend the row, or publish the table again with another filter."));
 	}
 }
@@ -281,7 +282,7 @@ finish(Copy *copy)
 	rc_lake_snapshot(copy->target, false);
 	rc_lake_finish(copy->target);
 
-	table->state = RC_TABLE_ACTIVE;
+	table->state = RC_MIRROR_TABLE_ACTIVE;
 	table->discard = table->streams = false;
 	table->signature = copy->rules.signature;
 	table->keeps_rows = copy->rules.keeps_rows;
@@ -299,11 +300,11 @@ rc_mirror_copy(RcMirrorTable *table)
 	bool possible;
 	bool apply_first;
 
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	possible = lock_and_take_snapshot(&copy) && describe(&copy);
 
 	/* Changes that are to be kept have to be applied under the shape that they were made in. */
-	apply_first = possible && must_merge(&copy) && table->pending && !table->streams && rc_table_has_files_here(table);
+	apply_first = possible && must_merge(&copy) && table->pending && !table->streams && rc_mirror_table_has_files_here(table);
 	if (possible && !apply_first)
 		copy_rows(&copy);
 	UnregisterSnapshot(copy.snapshot);
@@ -315,7 +316,7 @@ rc_mirror_copy(RcMirrorTable *table)
 	{
 		table->stale_order = PG_INT64_MAX;
 		table->inexact = true;
-		rc_table_apply(table);
+		rc_mirror_table_apply(table);
 	}
 	else
 		finish(&copy);

@@ -12,50 +12,50 @@
 #include "mirror/datafile.h"
 
 void
-rc_part_set_dead(RcLakePart *part, int64 position)
+rc_datafile_set_dead(RcDataFile *file, int64 position)
 {
-	if (part->dead == NULL)
-		part->dead = rc_arena_alloc(rc_arena_of(GetMemoryChunkContext(part)), part->entry->contents.rows / 8 + 1);
-	part->dead[position / 8] |= 1 << position % 8;
+	if (file->dead == NULL)
+		file->dead = rc_arena_alloc(rc_arena_of(GetMemoryChunkContext(file)), file->entry->contents.rows / 8 + 1);
+	file->dead[position / 8] |= 1 << position % 8;
 }
 
 static void
-read_deletes(const RcStore *store, RcLakePart *part)
+read_deletes(const RcStore *store, RcDataFile *file)
 {
 	RcFileReader *reader;
 
-	if (part->deletes == NULL || part->deletes_read)
+	if (file->deletes == NULL || file->deletes_read)
 		return;
-	reader = rc_reader_open(store, part->deletes, &rc_position_fields[1], 1, NULL);
+	reader = rc_reader_open(store, file->deletes, &rc_delete_file_fields[1], 1, NULL);
 	while (rc_reader_next(reader))
 	{
-		if (reader->cells[0].null || reader->cells[0].integer < 0 || reader->cells[0].integer >= part->entry->contents.rows)
-			rc_format_damaged("it deletes a row that its data file does not have");
-		rc_part_set_dead(part, reader->cells[0].integer);
+		if (reader->cells[0].null || reader->cells[0].integer < 0 || reader->cells[0].integer >= file->entry->contents.rows)
+			rc_iceberg_damaged("it deletes a row that its data file does not have");
+		rc_datafile_set_dead(file, reader->cells[0].integer);
 	}
 	rc_reader_close(reader);
-	part->deletes_read = true;
+	file->deletes_read = true;
 }
 
 /* Returns NULL if no row of it is wanted. */
 RcFileReader *
-rc_part_open(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields, const RcPruner *pruner)
+rc_datafile_open(const RcStore *store, RcDataFile *file, const RcField *fields, int nfields, const RcPruner *pruner)
 {
-	RcFileReader *reader = part->all_dead ? NULL : rc_reader_open(store, part->entry, fields, nfields, pruner);
+	RcFileReader *reader = file->all_dead ? NULL : rc_reader_open(store, file->entry, fields, nfields, pruner);
 
 	if (reader != NULL)
-		read_deletes(store, part);
+		read_deletes(store, file);
 	return reader;
 }
 
 void
-rc_part_copy_rows(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields, RcFileWriter *writer)
+rc_datafile_copy_rows(const RcStore *store, RcDataFile *file, const RcField *fields, int nfields, RcFileWriter *writer)
 {
-	RcFileReader *reader = rc_part_open(store, part, fields, nfields, NULL);
+	RcFileReader *reader = rc_datafile_open(store, file, fields, nfields, NULL);
 
 	if (reader == NULL)
 		return;
-	while (rc_part_next(part, reader))
+	while (rc_datafile_next(file, reader))
 		rc_files_append(writer, reader->cells);
 	rc_reader_close(reader);
 }

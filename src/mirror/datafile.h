@@ -10,7 +10,7 @@
 
 #include "mirror/file.h"
 
-typedef struct RcLakePart
+typedef struct RcDataFile
 {
 	RcManifestEntry *entry;
 	RcManifestEntry *deletes; /* its delete file, or NULL */
@@ -19,27 +19,27 @@ typedef struct RcLakePart
 	bool all_dead;
 	int64 killed;	   /* rows that the delete file does not have */
 	int64 first_index; /* in a change log, how many unapplied changes come before it */
-} RcLakePart;
+} RcDataFile;
 
-extern void rc_part_set_dead(RcLakePart *part, int64 position);
-extern RcFileReader *rc_part_open(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields,
-								  const RcPruner *pruner);
-extern void rc_part_copy_rows(const RcStore *store, RcLakePart *part, const RcField *fields, int nfields,
-							  RcFileWriter *writer);
+extern void rc_datafile_set_dead(RcDataFile *file, int64 position);
+extern RcFileReader *rc_datafile_open(const RcStore *store, RcDataFile *file, const RcField *fields, int nfields,
+									  const RcPruner *pruner);
+extern void rc_datafile_copy_rows(const RcStore *store, RcDataFile *file, const RcField *fields, int nfields,
+								  RcFileWriter *writer);
 
 static inline bool
-rc_part_is_dead(const RcLakePart *part, int64 position)
+rc_datafile_is_dead(const RcDataFile *file, int64 position)
 {
-	return part->dead != NULL && (part->dead[position / 8] >> position % 8 & 1) != 0;
+	return file->dead != NULL && (file->dead[position / 8] >> position % 8 & 1) != 0;
 }
 
 /* Moves to the next row that is not dead. */
 static inline bool
-rc_part_next(const RcLakePart *part, RcFileReader *reader)
+rc_datafile_next(const RcDataFile *file, RcFileReader *reader)
 {
 	while (rc_reader_next(reader))
 	{
-		if (!rc_part_is_dead(part, reader->position))
+		if (!rc_datafile_is_dead(file, reader->position))
 			return true;
 	}
 	return false;

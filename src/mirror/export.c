@@ -92,7 +92,7 @@ write_rows(RcMirrorTable *table, Portal portal, RcFileWriter *writer)
 static int64
 export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 {
-	RcMirrorTable table = {.mirror = mirror, .id = rc_random_hex(UUID_LEN), .state = RC_TABLE_EXPORTED};
+	RcMirrorTable table = {.mirror = mirror, .id = rc_random_hex(UUID_LEN), .state = RC_MIRROR_TABLE_EXPORTED};
 	RcFileWriter *writer;
 	RcShape *shape;
 	RcLake *lake;
@@ -101,7 +101,7 @@ export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 	bool is_lesser = rc_principal_is_lesser();
 	RcRoleScope scope;
 
-	mirror->token = rc_export_token();
+	mirror->token = rc_garbage_export_token();
 	rc_lake_create(mirror, &table.target, "exports", name);
 
 	if (is_lesser)
@@ -113,7 +113,7 @@ export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 	shape->schema = schema;
 	shape->name = name;
 	(void) rc_shape_inherit(shape, NULL, false);
-	rc_table_set_shape(&table, shape);
+	rc_mirror_table_set_shape(&table, shape);
 
 	shape = table.shape;
 	writer = rc_files_begin(mirror, table.target.folder, shape->fields, shape->ncolumns, true);
@@ -134,8 +134,8 @@ export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 	table.rows = rc_lake_rows(lake);
 	table.pending = false;
 	rc_lake_store(lake);
-	rc_table_store(&table);
-	rc_rejects_store(mirror);
+	rc_mirror_table_store(&table);
+	rc_mapper_store_rejects(mirror);
 	rc_query_rows("SELECT repcoord.finish_export($1::uuid)", table.id);
 	rc_session_restore_settings(guc_level);
 	return table.rows;
@@ -154,10 +154,10 @@ repcoord_export_query(PG_FUNCTION_ARGS)
 	int guc_level = rc_session_fix_settings();
 	char **begun = linitial(rc_query_rows("SELECT * FROM repcoord.begin_export($1, $2, $3)", text_argument(fcinfo, 0),
 										  text_argument(fcinfo, 1), query));
-	RcMirror *mirror = rc_mirror_require(begun[0]);
+	RcMirror *mirror = rc_mirror_load_existing(begun[0]);
 
-	rc_server_check(mirror);
-	rc_fence_check(mirror);
+	rc_claim_check_server(mirror);
+	rc_claim_check_folder(mirror);
 	rc_session_restore_settings(guc_level);
 	PG_RETURN_INT64(export_query(mirror, begun[1], begun[2], query));
 }

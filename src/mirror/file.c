@@ -161,7 +161,7 @@ rc_reader_open(const RcStore *store, const RcManifestEntry *entry, const RcField
 	for (int i = 0; i < rc_parquet_groups(reader->zone.parquet); i++)
 		rows += rc_parquet_group_rows(reader->zone.parquet, i);
 	if (rows != entry->contents.rows)
-		rc_format_damaged("it has another number of rows than its manifest says");
+		rc_iceberg_damaged("it has another number of rows than its manifest says");
 	return reader;
 }
 

@@ -25,7 +25,7 @@ repcoord_flush_mirror(PG_FUNCTION_ARGS)
 	char *name = PG_ARGISNULL(0) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(0));
 	const char *apply = PG_ARGISNULL(1) ? NULL : (PG_GETARG_BOOL(1) ? "true" : "false");
 	char *timeout = PG_ARGISNULL(2) ? NULL : DatumGetCString(DirectFunctionCall1(interval_out, PG_GETARG_DATUM(2)));
-	const char *step = "SELECT repcoord.flush_step($1::pg_catalog.jsonb, $2, $3::pg_catalog.bool, $4::pg_catalog.interval)";
+	const char *query = "SELECT repcoord.flush_poll($1::pg_catalog.jsonb, $2, $3::pg_catalog.bool, $4::pg_catalog.interval)";
 	char *state = NULL;
 
 	if (fcinfo->context == NULL || castNode(CallContext, fcinfo->context)->atomic)
@@ -41,7 +41,7 @@ repcoord_flush_mirror(PG_FUNCTION_ARGS)
 		SPI_commit();
 		if (poll > 0)
 			rc_process_sleep(Min(MIN_FLUSH_POLL_MS + poll / 2, MAX_FLUSH_POLL_MS));
-		state = rc_query_value(step, state, name, apply, timeout);
+		state = rc_query_value(query, state, name, apply, timeout);
 	}
 	SPI_finish();
 	PG_RETURN_VOID();

@@ -17,8 +17,8 @@
 #include "utils/rel.h"
 #include "utils/uuid.h"
 
+#include "mirror/changelog.h"
 #include "mirror/follow.h"
-#include "mirror/log.h"
 #include "mirror/random.h"
 #include "mirror/survey.h"
 #include "publish/rule.h"
@@ -26,17 +26,17 @@
 static void
 follow_present(RcMirror *mirror, const RcSurveyed *surveyed, const RcDecoded *txn)
 {
-	RcMirrorTable *table = rc_table_find(mirror, surveyed->relid, true);
+	RcMirrorTable *table = rc_mirror_table_find(mirror, surveyed->relid, true);
 
 	if (table->id == NULL)
 		table->id = MemoryContextStrdup(mirror->context, rc_random_hex(UUID_LEN));
-	if (rc_table_copy_has(table, txn->xid, txn->commit_lsn))
+	if (rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
 		return;
 
-	if (table->state > RC_TABLE_ACTIVE || table->reason == NULL)
-		rc_table_set_stale(table, txn->first_order, "it has joined the mirror's sets");
-	else if (table->state == RC_TABLE_ACTIVE && table->signature != surveyed->signature)
-		rc_table_set_outdated(table, txn->first_order, "its rule or its partitions have changed");
+	if (table->state > RC_MIRROR_TABLE_ACTIVE || table->reason == NULL)
+		rc_mirror_table_set_stale(table, txn->first_order, "it has joined the mirror's sets");
+	else if (table->state == RC_MIRROR_TABLE_ACTIVE && table->signature != surveyed->signature)
+		rc_mirror_table_set_outdated(table, txn->first_order, "its rule or its partitions have changed");
 	table->dirty |= table->keeps_rows != surveyed->keeps_rows || (surveyed->inexact && !table->inexact);
 	table->keeps_rows = surveyed->keeps_rows;
 	table->inexact |= surveyed->inexact;
@@ -46,12 +46,12 @@ follow_present(RcMirror *mirror, const RcSurveyed *surveyed, const RcDecoded *tx
 static void
 follow_absent(RcMirrorTable *table, const RcDecoded *txn)
 {
-	RcTableState state = get_rel_name(table->relid) != NULL && table->shape != NULL ? RC_TABLE_ENDED : RC_TABLE_DROPPED;
+	RcMirrorTableState state = get_rel_name(table->relid) != NULL && table->shape != NULL ? RC_MIRROR_TABLE_ENDED : RC_MIRROR_TABLE_DROPPED;
 
-	if (table->state == state || rc_table_copy_has(table, txn->xid, txn->commit_lsn))
+	if (table->state == state || rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
 		return;
-	table->keeps_rows |= table->state == RC_TABLE_ENDED;
-	if ((state == RC_TABLE_DROPPED && !table->keeps_rows) || !rc_table_has_files_here(table))
+	table->keeps_rows |= table->state == RC_MIRROR_TABLE_ENDED;
+	if ((state == RC_MIRROR_TABLE_DROPPED && !table->keeps_rows) || !rc_mirror_table_has_files_here(table))
 		table->pending = false;
 	table->state = state;
 	table->copy_lsn = InvalidXLogRecPtr;
@@ -70,7 +70,7 @@ rc_follow_rules(RcMirror *mirror, const RcDecoded *txn)
 	while ((surveyed = hash_seq_search(&scan)) != NULL)
 		follow_present(mirror, surveyed, txn);
 
-	rc_foreach_table(table, scan, mirror)
+	rc_mirror_foreach_table(table, scan, mirror)
 	{
 		if (hash_search(roots, &table->relid, HASH_FIND, NULL) == NULL)
 			follow_absent(table, txn);
@@ -79,11 +79,11 @@ rc_follow_rules(RcMirror *mirror, const RcDecoded *txn)
 
 /* The table, if it is to take that transaction's changes. */
 RcMirrorTable *
-rc_table_following(RcMirror *mirror, Oid relid, const RcDecoded *txn)
+rc_follow_table(RcMirror *mirror, Oid relid, const RcDecoded *txn)
 {
-	RcMirrorTable *table = rc_table_find(mirror, relid, false);
+	RcMirrorTable *table = rc_mirror_table_find(mirror, relid, false);
 
-	if (table == NULL || !rc_table_takes_changes(table) || rc_table_copy_has(table, txn->xid, txn->commit_lsn))
+	if (table == NULL || !rc_mirror_table_takes_changes(table) || rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
 		return NULL;
 	return table;
 }
@@ -113,15 +113,15 @@ take_shape(RcMirrorTable *table, RcShape *shape, const RcDecoded *txn)
 	if (rc_shape_equal(table->shape, shape))
 		return;
 	if (!rc_shape_keeps_key(table->shape, shape))
-		rc_table_set_stale(table, txn->first_order, "its key has changed");
+		rc_mirror_table_set_stale(table, txn->first_order, "its key has changed");
 	else if ((obstacle = rc_shape_obstacle(table->shape, shape)) != NULL)
-		rc_table_set_outdated(table, txn->first_order, obstacle);
-	if (!rc_table_takes_changes(table))
+		rc_mirror_table_set_outdated(table, txn->first_order, obstacle);
+	if (!rc_mirror_table_takes_changes(table))
 		return;
 
-	rc_log_end_shape(table);
+	rc_changelog_end_shape(table);
 	(void) rc_shape_inherit(shape, table->shape, true);
-	rc_table_set_shape(table, shape);
+	rc_mirror_table_set_shape(table, shape);
 }
 
 /*
@@ -134,11 +134,11 @@ rc_follow_shape(RcMirrorTable *table, const RcDecoded *txn, int ncolumns)
 	RcShape *shape = present_shape(table);
 
 	if (shape == NULL)
-		elog(ERROR, "table %s has a change, but no rule", rc_table_label(table));
+		elog(ERROR, "table %s has a change, but no rule", rc_mirror_table_label(table));
 	shape->schema = table->shape->schema;
 	shape->name = table->shape->name;
 	if (ncolumns != shape->ncolumns)
-		rc_table_set_stale(table, txn->first_order, "a partition is published with other columns");
+		rc_mirror_table_set_stale(table, txn->first_order, "a partition is published with other columns");
 	else
 		take_shape(table, shape, txn);
 }
@@ -174,7 +174,7 @@ rewritten_columns(JsonbContainer *step, const RcShape *old, const RcShape *new)
 
 		/* A step leaves out a USING that cannot travel, and asks for a reconcile. */
 		if (from != NULL && to != NULL &&
-			(member(conversion, "using") != NULL || member(step, "reconcile") != NULL || !rc_type_widens(from->type, to->type)))
+			(member(conversion, "using") != NULL || member(step, "reconcile") != NULL || !rc_bare_type_widens(from->type, to->type)))
 			indexes = lappend_int(indexes, (int) (from - old->columns));
 	}
 	return indexes;
@@ -195,7 +195,7 @@ rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text)
 
 	if (relid == NULL)
 		return true;
-	table = rc_table_following(mirror, (Oid) integer_of(relid), txn);
+	table = rc_follow_table(mirror, (Oid) integer_of(relid), txn);
 	if (table == NULL || (shape = present_shape(table)) == NULL)
 		return false;
 
@@ -217,8 +217,8 @@ rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text)
 	 */
 	if (rewritten != NIL || member(step, "reconcile") != NULL || member(step, "recomputed") != NULL ||
 		(member(step, "new_storage") != NULL && (shape->natts > table->shape->natts || shape->filtered)))
-		rc_table_set_outdated(table, txn->first_order, "a statement has rewritten its values");
-	if (rc_table_takes_changes(table))
+		rc_mirror_table_set_outdated(table, txn->first_order, "a statement has rewritten its values");
+	if (rc_mirror_table_takes_changes(table))
 		take_shape(table, shape, txn);
 	return true;
 }

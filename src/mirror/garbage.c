@@ -57,25 +57,25 @@ remove_orphans(RcMirror *mirror, List *runs)
 }
 
 void
-rc_run_begin(RcMirror *mirror)
+rc_garbage_begin_run(RcMirror *mirror)
 {
 	List *past;
 
-	rc_fence_check(mirror);
+	rc_claim_check_folder(mirror);
 	mirror->token = MemoryContextStrdup(mirror->context, rc_random_hex(TOKEN_BYTES));
 
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	past = rc_query_rows("SELECT * FROM repcoord.begin_run($1::uuid, $2::bigint, $3)", mirror->id, mirror->version,
 						 mirror->token);
 	rc_transaction_commit();
 
-	rc_fence_write(mirror);
+	rc_claim_record_commit(mirror);
 	remove_orphans(mirror, past);
 }
 
 /* An export cannot record a run before it writes, so its files name its transaction. */
 char *
-rc_export_token(void)
+rc_garbage_export_token(void)
 {
 	return psprintf("x" UINT64_FORMAT "x%s", U64FromFullTransactionId(GetCurrentFullTransactionId()),
 					rc_random_hex(TOKEN_BYTES / 2));
@@ -89,7 +89,7 @@ is_of_aborted_export(void *arg, const char *uri)
 
 	if (name[0] != 'x')
 		return false;
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	aborted = rc_text_to_bool(rc_query_value("SELECT CASE WHEN $1::xid8 < pg_snapshot_xmax(pg_current_snapshot()) "
 											 "THEN pg_xact_status($1::xid8) = 'aborted' END",
 											 psprintf(UINT64_FORMAT, (uint64) strtou64(name + 1, NULL, 10))));
@@ -103,7 +103,7 @@ is_of_aborted_export(void *arg, const char *uri)
  * store after its sender has died.
  */
 bool
-rc_remove_garbage(RcMirror *mirror)
+rc_garbage_remove(RcMirror *mirror)
 {
 	static TimestampTz exports_swept_at;
 	TimestampTz now = GetCurrentTimestamp();
@@ -112,7 +112,7 @@ rc_remove_garbage(RcMirror *mirror)
 	List *files;
 	ListCell *cell;
 
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	runs = rc_query_rows("SELECT token, committed FROM repcoord.mirror_run WHERE mirror = $1::uuid AND due <= now()",
 						 mirror->id);
 	files = rc_query_rows("SELECT uri, id FROM repcoord.mirror_garbage WHERE mirror = $1::uuid AND due <= now() "
@@ -122,7 +122,7 @@ rc_remove_garbage(RcMirror *mirror)
 	if (runs == NIL && files == NIL && !sweep_exports)
 		return false;
 
-	rc_fence_check(mirror);
+	rc_claim_check_folder(mirror);
 	remove_orphans(mirror, runs);
 	foreach(cell, files)
 		rc_store_remove(&mirror->store, ((char **) lfirst(cell))[0]);
@@ -132,7 +132,7 @@ rc_remove_garbage(RcMirror *mirror)
 		exports_swept_at = now;
 	}
 
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	foreach(cell, runs)
 		rc_query_rows("DELETE FROM repcoord.mirror_run WHERE token = $1", ((char **) lfirst(cell))[0]);
 	foreach(cell, files)

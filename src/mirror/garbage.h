@@ -10,8 +10,8 @@
 
 #include "mirror/mirror.h"
 
-extern void rc_run_begin(RcMirror *mirror);
-extern bool rc_remove_garbage(RcMirror *mirror);
-extern char *rc_export_token(void);
+extern void rc_garbage_begin_run(RcMirror *mirror);
+extern bool rc_garbage_remove(RcMirror *mirror);
+extern char *rc_garbage_export_token(void);
 
 #endif /* RC_MIRROR_GARBAGE_H */

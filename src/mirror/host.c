@@ -32,7 +32,7 @@ rc_arena_free(RcArena *arena, void *memory)
 }
 
 void
-rc_format_damaged(const char *problem)
+rc_iceberg_damaged(const char *problem)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_DATA_CORRUPTED),
@@ -41,7 +41,7 @@ rc_format_damaged(const char *problem)
 }
 
 void
-rc_format_failed(const char *problem)
+rc_iceberg_failed(const char *problem)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),

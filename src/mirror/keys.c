@@ -46,7 +46,7 @@ struct RcKeySet
 
 /* The key's fields, with room for more after them. */
 RcField *
-rc_key_fields(const RcShape *shape, int room)
+rc_keys_fields(const RcShape *shape, int room)
 {
 	RcField *fields = palloc(sizeof(RcField) * (shape->nkeys + room));
 

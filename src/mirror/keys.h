@@ -24,7 +24,7 @@ typedef struct RcKey
 
 typedef struct RcKeySet RcKeySet;
 
-extern RcField *rc_key_fields(const RcShape *shape, int room);
+extern RcField *rc_keys_fields(const RcShape *shape, int room);
 
 extern RcKeySet *rc_keys_create(const RcShape *shape);
 extern RcSpan rc_keys_pack(RcKeySet *set, const RcCell *key);

@@ -70,13 +70,13 @@ rc_lake_read_manifest(RcLake *lake, RcLakeManifest *manifest)
 {
 	RcSpan file;
 
-	if (manifest->entries != NULL || rc_live_files(&manifest->listed) == 0)
+	if (manifest->entries != NULL || rc_manifest_live_files(&manifest->listed) == 0)
 		return;
 	file = rc_store_get(&lake->mirror->store, manifest->listed.path);
 	rc_file_being_read = manifest->listed.path;
 	manifest->entries = rc_manifest_read(rc_current_arena(), file, true, &manifest->count);
 	if ((int64) file.length != manifest->listed.size)
-		rc_format_damaged("it has another size than its manifest list says");
+		rc_iceberg_damaged("it has another size than its manifest list says");
 }
 
 /* The file's name in a data file's entry, or the one that a delete file is for. */
@@ -88,9 +88,9 @@ subject_of(const RcManifestEntry *entry)
 	if (!entry->deletes)
 		return rc_cell_of_span(rc_span_of(entry->path));
 	rc_file_being_read = entry->path;
-	range = rc_contents_range(&entry->contents, &rc_position_fields[0]);
+	range = rc_contents_range(&entry->contents, &rc_delete_file_fields[0]);
 	if (!range.bounded)
-		rc_format_damaged("its manifest does not say which file it is for");
+		rc_iceberg_damaged("its manifest does not say which file it is for");
 	return range.lower;
 }
 
@@ -109,8 +109,8 @@ compare_subjects(const ListCell *a, const ListCell *b)
 static int
 compare_ages(const ListCell *a, const ListCell *b)
 {
-	const RcManifestEntry *left = ((RcLakePart *) lfirst(a))->entry;
-	const RcManifestEntry *right = ((RcLakePart *) lfirst(b))->entry;
+	const RcManifestEntry *left = ((RcDataFile *) lfirst(a))->entry;
+	const RcManifestEntry *right = ((RcDataFile *) lfirst(b))->entry;
 
 	if (left->sequence != right->sequence)
 		return left->sequence < right->sequence ? -1 : 1;
@@ -121,11 +121,11 @@ compare_ages(const ListCell *a, const ListCell *b)
 
 /* The data files whose rows came after that snapshot, in the order of their writing. */
 List *
-rc_lake_parts(RcLake *lake, int64 after_sequence)
+rc_lake_data_files(RcLake *lake, int64 after_sequence)
 {
 	List *entries = NIL;
-	List *parts = NIL;
-	RcLakePart *part = NULL;
+	List *files = NIL;
+	RcDataFile *file = NULL;
 	ListCell *cell;
 
 	foreach(cell, lake->manifests)
@@ -150,17 +150,17 @@ rc_lake_parts(RcLake *lake, int64 after_sequence)
 
 		if (!entry->deletes)
 		{
-			part = palloc0(sizeof(RcLakePart));
-			part->entry = entry;
-			parts = lappend(parts, part);
+			file = palloc0(sizeof(RcDataFile));
+			file->entry = entry;
+			files = lappend(files, file);
 		}
-		else if (part != NULL && part->deletes == NULL && rc_span_equal(rc_cell_span(&subject), rc_span_of(part->entry->path)))
-			part->deletes = entry;
+		else if (file != NULL && file->deletes == NULL && rc_span_equal(rc_cell_span(&subject), rc_span_of(file->entry->path)))
+			file->deletes = entry;
 		else
-			rc_format_damaged("it is not the one delete file of a data file");
+			rc_iceberg_damaged("it is not the one delete file of a data file");
 	}
-	list_sort(parts, compare_ages);
-	return parts;
+	list_sort(files, compare_ages);
+	return files;
 }
 
 void
@@ -175,7 +175,7 @@ rc_lake_count(const RcLake *lake, bool deletes, int64 *files, int64 *rows)
 
 		if (listed->deletes != deletes)
 			continue;
-		*files += rc_live_files(listed);
+		*files += rc_manifest_live_files(listed);
 		*rows += listed->rows[RC_ENTRY_ADDED] + listed->rows[RC_ENTRY_EXISTING];
 	}
 }

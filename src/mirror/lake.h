@@ -40,7 +40,7 @@ typedef struct RcLake
 
 extern void rc_lake_create(RcMirror *mirror, RcLakeRef *ref, const char *subfolder, const char *name);
 extern RcLake *rc_lake_open(RcMirror *mirror, RcLakeRef *ref);
-extern List *rc_lake_parts(RcLake *lake, int64 after_sequence);
+extern List *rc_lake_data_files(RcLake *lake, int64 after_sequence);
 extern void rc_lake_read_manifest(RcLake *lake, RcLakeManifest *manifest);
 extern void rc_lake_count(const RcLake *lake, bool deletes, int64 *files, int64 *rows);
 extern int64 rc_lake_rows(RcLake *lake);
@@ -48,7 +48,7 @@ extern int64 rc_lake_rows(RcLake *lake);
 extern int64 rc_unix_ms(TimestampTz time);
 
 static inline int64
-rc_live_files(const RcManifest *listed)
+rc_manifest_live_files(const RcManifest *listed)
 {
 	return listed->files[RC_ENTRY_ADDED] + listed->files[RC_ENTRY_EXISTING];
 }

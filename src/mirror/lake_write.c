@@ -63,16 +63,16 @@ remove_entry(RcLake *lake, RcManifestEntry *entry)
 }
 
 void
-rc_lake_remove(RcLake *lake, RcLakePart *part)
+rc_lake_remove(RcLake *lake, RcDataFile *file)
 {
-	remove_entry(lake, part->entry);
-	remove_entry(lake, part->deletes);
+	remove_entry(lake, file->entry);
+	remove_entry(lake, file->deletes);
 }
 
 void
-rc_lake_replace_deletes(RcLake *lake, RcLakePart *part, RcManifestEntry *deletes)
+rc_lake_replace_deletes(RcLake *lake, RcDataFile *file, RcManifestEntry *deletes)
 {
-	remove_entry(lake, part->deletes);
+	remove_entry(lake, file->deletes);
 	deletes->deletes = true;
 	lake->added = lappend(lake->added, deletes);
 }
@@ -81,7 +81,7 @@ static void
 read_history(RcLake *lake)
 {
 	RcMetadata *metadata = &lake->metadata;
-	bool entered = rc_catalog_enter();
+	bool entered = rc_mirror_enter_catalog();
 	List *schemas = rc_query_rows("SELECT unnest(schemas) FROM repcoord.mirror_lake WHERE id = $1::uuid", lake->ref->id);
 	List *versions = rc_query_rows("SELECT snapshot_id, parent_id, sequence, time_ms, schema_id, manifest_list, summary "
 								   "FROM repcoord.mirror_version WHERE lake = $1::uuid ORDER BY sequence",
@@ -107,7 +107,7 @@ read_history(RcLake *lake)
 						 pg_strtoint64(field[3]), pg_strtoint32(field[4]), field[5], field[6]};
 	}
 	lake->stored_snapshots = metadata->nsnapshots;
-	rc_catalog_leave(entered);
+	rc_mirror_leave_catalog(entered);
 }
 
 /* Call once, before the first snapshot is made. */
@@ -121,9 +121,9 @@ rc_lake_set_schema(RcLake *lake, const RcField *fields, int nfields, int last_fi
 	metadata->last_field_id = last_field_id;
 	count = metadata->nschemas;
 	lake->new_schema = count == 0 ||
-					   strcmp(metadata->schemas[count - 1], rc_schema_write(rc_current_arena(), count - 1, fields, nfields)) != 0;
+					   strcmp(metadata->schemas[count - 1], rc_metadata_write_schema(rc_current_arena(), count - 1, fields, nfields)) != 0;
 	if (lake->new_schema)
-		metadata->schemas[metadata->nschemas++] = rc_schema_write(rc_current_arena(), count, fields, nfields);
+		metadata->schemas[metadata->nschemas++] = rc_metadata_write_schema(rc_current_arena(), count, fields, nfields);
 }
 
 /* For a change log: the commit time at which its first file ends, or -1 if it has none. */
@@ -154,7 +154,7 @@ has_removals(const RcLakeManifest *manifest)
 static bool
 is_small(const RcLakeManifest *manifest, bool deletes)
 {
-	return manifest->listed.deletes == deletes && rc_live_files(&manifest->listed) < MANIFEST_ENTRIES / 2;
+	return manifest->listed.deletes == deletes && rc_manifest_live_files(&manifest->listed) < MANIFEST_ENTRIES / 2;
 }
 
 /* Take the manifests that have to be rewritten off the list, and return their entries. */
@@ -173,7 +173,7 @@ gather_entries(RcLake *lake, const RcSnapshot *snapshot, bool deletes)
 		RcLakeManifest *manifest = lfirst(cell);
 
 		if (manifest->listed.deletes != deletes ||
-			!(rc_live_files(&manifest->listed) == 0 || has_removals(manifest) || (small >= MERGE_COUNT && is_small(manifest, deletes))))
+			!(rc_manifest_live_files(&manifest->listed) == 0 || has_removals(manifest) || (small >= MERGE_COUNT && is_small(manifest, deletes))))
 			continue;
 
 		rc_lake_read_manifest(lake, manifest);
@@ -276,7 +276,7 @@ write_manifest_list(RcLake *lake, const RcSnapshot *snapshot)
 	ref->sequence = snapshot->sequence;
 }
 
-/* Make a snapshot of what has changed, if anything has. Parts read before are void after. */
+/* Make a snapshot of what has changed, if anything has. Data files read before are void after. */
 void
 rc_lake_snapshot(RcLake *lake, bool same_rows)
 {

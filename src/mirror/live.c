@@ -53,8 +53,8 @@ typedef struct LiveScan
 	MemoryContext context;
 	bool started;
 	const RcPruner *pruner;
-	List *parts;
-	int next_part;
+	List *files;
+	int next_file;
 	RcFileReader *reader;
 
 	int64 files_read;
@@ -141,12 +141,12 @@ bind_column(LiveScan *scan, Relation live, AttrNumber attnum)
 	const RcMirrorColumn *source = source_column(shape, RelationGetRelid(live), attnum);
 	RcLiveColumn *column = &scan->columns[attnum - 1];
 	RcBareType type = rc_bare_type(attribute->atttypid, attribute->atttypmod);
-	RcField shown = rc_field_of_type(type);
+	RcField shown = rc_bare_type_field(type);
 
 	if (source != NULL)
 		column->field = &shape->fields[source - shape->columns];
-	if (source == NULL || type.is_list != source->type.is_list || !rc_field_promotes(column->field, &shown) ||
-		(type.id != source->type.id && type.id != TEXTOID && !rc_type_widens(source->type, type)))
+	if (source == NULL || type.is_list != source->type.is_list || !rc_iceberg_promotes(column->field, &shown) ||
+		(type.id != source->type.id && type.id != TEXTOID && !rc_bare_type_widens(source->type, type)))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("column \"%s\" of live view \"%s\" does not match the mirrored table",
@@ -191,8 +191,8 @@ static void
 start_pass(LiveScan *scan, ExprContext *econtext)
 {
 	RcMirrorTable *table = scan->table;
-	List *rows = rc_lake_parts(rc_lake_open(table->mirror, &table->target), 0);
-	List *changes = rc_lake_parts(rc_lake_open(table->mirror, &table->log), table->applied_sequence);
+	List *rows = rc_lake_data_files(rc_lake_open(table->mirror, &table->target), 0);
+	List *changes = rc_lake_data_files(rc_lake_open(table->mirror, &table->log), table->applied_sequence);
 	ListCell *cell;
 
 	scan->pruner = rc_pushdown_start(scan->tests, scan->values, econtext, scan->columns);
@@ -200,12 +200,12 @@ start_pass(LiveScan *scan, ExprContext *econtext)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("the files of mirror \"%s\" do not match the changes of table %s", table->mirror->name,
-					   rc_table_label(table)),
+					   rc_mirror_table_label(table)),
 				errhint("The mirror copies the table again when it next applies changes."));
 	foreach(cell, changes)
-		scan->changes += ((RcLakePart *) lfirst(cell))->entry->contents.rows;
-	scan->parts = list_concat(rows, changes);
-	scan->next_part = 0;
+		scan->changes += ((RcDataFile *) lfirst(cell))->entry->contents.rows;
+	scan->files = list_concat(rows, changes);
+	scan->next_file = 0;
 	scan->started = true;
 }
 
@@ -223,13 +223,13 @@ close_file(LiveScan *scan)
 static bool
 next_row(LiveScan *scan)
 {
-	while (scan->reader == NULL || !rc_part_next(list_nth(scan->parts, scan->next_part - 1), scan->reader))
+	while (scan->reader == NULL || !rc_datafile_next(list_nth(scan->files, scan->next_file - 1), scan->reader))
 	{
 		close_file(scan);
-		if (scan->next_part == list_length(scan->parts))
+		if (scan->next_file == list_length(scan->files))
 			return false;
-		scan->reader = rc_part_open(&scan->table->mirror->store, list_nth(scan->parts, scan->next_part++), scan->fields,
-									list_length(scan->attnums), scan->pruner);
+		scan->reader = rc_datafile_open(&scan->table->mirror->store, list_nth(scan->files, scan->next_file++), scan->fields,
+										list_length(scan->attnums), scan->pruner);
 		scan->files_read += scan->reader != NULL;
 		scan->files_skipped += scan->reader == NULL;
 	}

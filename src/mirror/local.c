@@ -176,7 +176,7 @@ local_read(const RcStore *store, const char *uri, int64 offset, size_t length, u
 		if (count == 0)
 		{
 			rc_file_being_read = uri;
-			rc_format_damaged("it is too short");
+			rc_iceberg_damaged("it is too short");
 		}
 		done += Max(count, 0);
 	}

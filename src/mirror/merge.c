@@ -42,28 +42,28 @@ typedef struct Merge
 } Merge;
 
 static void
-kill_row(RcLakePart *part, int64 position)
+kill_row(RcDataFile *file, int64 position)
 {
-	rc_part_set_dead(part, position);
-	part->killed++;
+	rc_datafile_set_dead(file, position);
+	file->killed++;
 }
 
 static void
-kill_in_part(Merge *merge, RcLakePart *part, bool in_log, const RcPruner *pruner)
+kill_in_file(Merge *merge, RcDataFile *file, bool in_log, const RcPruner *pruner)
 {
 	const RcShape *shape = merge->table->shape;
-	RcFileReader *reader = rc_part_open(merge->store, part, merge->fields, shape->nkeys, pruner);
+	RcFileReader *reader = rc_datafile_open(merge->store, file, merge->fields, shape->nkeys, pruner);
 
 	if (reader == NULL)
 		return;
-	while (rc_part_next(part, reader))
+	while (rc_datafile_next(file, reader))
 	{
 		RcKey *key = rc_keys_find(merge->keys, rc_keys_pack(merge->keys, reader->cells));
 
-		if (key == NULL || (in_log && part->first_index + reader->position >= key->index) ||
+		if (key == NULL || (in_log && file->first_index + reader->position >= key->index) ||
 			(shape->keyless && key->count == 0))
 			continue;
-		kill_row(part, reader->position);
+		kill_row(file, reader->position);
 		merge->consistent &= --key->count >= 0;
 		merge->unmatched--;
 	}
@@ -90,29 +90,29 @@ use_keys(Merge *merge, int64 end)
 		return;
 	pruner = rc_keys_pruner(merge->keys, merge->pruner);
 	foreach(cell, merge->target)
-		kill_in_part(merge, lfirst(cell), false, pruner);
+		kill_in_file(merge, lfirst(cell), false, pruner);
 	foreach(cell, merge->log)
 	{
-		if (((RcLakePart *) lfirst(cell))->first_index < end)
-			kill_in_part(merge, lfirst(cell), true, pruner);
+		if (((RcDataFile *) lfirst(cell))->first_index < end)
+			kill_in_file(merge, lfirst(cell), true, pruner);
 	}
 	merge->consistent &= merge->unmatched == 0;
 	forget_keys(merge);
 }
 
 static void
-truncate_before(Merge *merge, RcLakePart *part, int64 position)
+truncate_before(Merge *merge, RcDataFile *file, int64 position)
 {
 	ListCell *cell;
 
 	forget_keys(merge);
 	foreach(cell, merge->truncated_at < 0 ? merge->target : NIL)
-		((RcLakePart *) lfirst(cell))->all_dead = true;
+		((RcDataFile *) lfirst(cell))->all_dead = true;
 	foreach(cell, merge->log)
-		((RcLakePart *) lfirst(cell))->all_dead |= ((RcLakePart *) lfirst(cell))->first_index < part->first_index;
-	for (int64 i = Max(merge->truncated_at - part->first_index, 0); i < position; i++)
-		rc_part_set_dead(part, i);
-	merge->truncated_at = part->first_index + position;
+		((RcDataFile *) lfirst(cell))->all_dead |= ((RcDataFile *) lfirst(cell))->first_index < file->first_index;
+	for (int64 i = Max(merge->truncated_at - file->first_index, 0); i < position; i++)
+		rc_datafile_set_dead(file, i);
+	merge->truncated_at = file->first_index + position;
 }
 
 /* A rule that leaves some changes out can let one key be inserted twice. */
@@ -123,29 +123,29 @@ inserts_replace(const RcMirrorTable *table)
 }
 
 static void
-take_change(Merge *merge, RcLakePart *part, const RcFileReader *reader)
+take_change(Merge *merge, RcDataFile *file, const RcFileReader *reader)
 {
 	const RcMirrorTable *table = merge->table;
 	const RcCell *op = &reader->cells[table->shape->nkeys];
-	bool hidden = table->state == RC_TABLE_STALE && op[1].integer >= table->stale_order;
+	bool hidden = table->state == RC_MIRROR_TABLE_STALE && op[1].integer >= table->stale_order;
 	bool is_insert = rc_op_is(op, RC_OP_NAME_INSERT);
 	bool is_update = rc_op_is(op, RC_OP_NAME_UPDATE);
 	RcKey *key;
 
 	if (hidden || !(is_insert || is_update))
-		rc_part_set_dead(part, reader->position);
+		rc_datafile_set_dead(file, reader->position);
 	if (hidden || rc_op_is(op, RC_OP_NAME_RELOAD) || (is_insert && !inserts_replace(table)))
 		return;
 	if (rc_op_is(op, RC_OP_NAME_TRUNCATE))
 	{
-		truncate_before(merge, part, reader->position);
+		truncate_before(merge, file, reader->position);
 		return;
 	}
 
 	if (merge->keys == NULL)
 		merge->keys = rc_keys_create(table->shape);
 	key = rc_keys_add(merge->keys, rc_keys_pack(merge->keys, reader->cells));
-	key->index = part->first_index + reader->position;
+	key->index = file->first_index + reader->position;
 	key->count++;
 	merge->unmatched++;
 	if (rc_keys_memory(merge->keys) > (Size) table->mirror->merge_memory)
@@ -158,12 +158,12 @@ has_more_than_inserts(const RcPruner *pruner, const RcZone *zone)
 	const RcMirrorTable *table = ((const Merge *) pruner)->table;
 	RcRange range = rc_zone_range(zone, &table->shape->log_fields[RC_LOG_OP]);
 
-	return inserts_replace(table) || table->state == RC_TABLE_STALE || !range.bounded ||
+	return inserts_replace(table) || table->state == RC_MIRROR_TABLE_STALE || !range.bounded ||
 		   !rc_op_is(&range.lower, RC_OP_NAME_INSERT) || !rc_op_is(&range.upper, RC_OP_NAME_INSERT);
 }
 
 /*
- * Mark the dead rows in both lists of parts; with a pruner, only in the zones that it
+ * Mark the dead rows in both lists of files; with a pruner, only in the zones that it
  * lets pass. The pruner never hides a change, which would bring an old row back.
  *
  * Returns false if an update or a delete did not find exactly one row, where it must.
@@ -172,7 +172,7 @@ bool
 rc_merge(const RcMirrorTable *table, List *target, List *log, const RcPruner *pruner)
 {
 	const RcShape *shape = table->shape;
-	Merge merge = {{has_more_than_inserts, NULL}, table, &table->mirror->store, target, log, pruner, rc_key_fields(shape, 2), .consistent = true, .truncated_at = -1};
+	Merge merge = {{has_more_than_inserts, NULL}, table, &table->mirror->store, target, log, pruner, rc_keys_fields(shape, 2), .consistent = true, .truncated_at = -1};
 	int64 changes = 0;
 	ListCell *cell;
 
@@ -180,19 +180,19 @@ rc_merge(const RcMirrorTable *table, List *target, List *log, const RcPruner *pr
 	merge.fields[shape->nkeys + 1] = shape->log_fields[RC_LOG_ORDER];
 	foreach(cell, log)
 	{
-		((RcLakePart *) lfirst(cell))->first_index = changes;
-		changes += ((RcLakePart *) lfirst(cell))->entry->contents.rows;
+		((RcDataFile *) lfirst(cell))->first_index = changes;
+		changes += ((RcDataFile *) lfirst(cell))->entry->contents.rows;
 	}
 
 	foreach(cell, log)
 	{
-		RcLakePart *part = lfirst(cell);
-		RcFileReader *reader = rc_reader_open(merge.store, part->entry, merge.fields, shape->nkeys + 2, &merge.changes_only);
+		RcDataFile *file = lfirst(cell);
+		RcFileReader *reader = rc_reader_open(merge.store, file->entry, merge.fields, shape->nkeys + 2, &merge.changes_only);
 
 		if (reader == NULL)
 			continue;
 		while (rc_reader_next(reader))
-			take_change(&merge, part, reader);
+			take_change(&merge, file, reader);
 		rc_reader_close(reader);
 	}
 	use_keys(&merge, changes);

@@ -18,10 +18,6 @@
 #include "mirror/spool.h"
 #include "mirror/store.h"
 
-/* These errors will not pass by themselves, so they stop the mirror. A rejoin mends the second. */
-#define ERRCODE_MIRROR_STOPPED MAKE_SQLSTATE('5', '5', 'R', '0', '1')
-#define ERRCODE_MIRROR_LOST	   MAKE_SQLSTATE('5', '5', 'R', '0', '2')
-
 #define RC_REJOIN_HINT "Call repcoord.rejoin_mirrors() to copy the tables again, into a new folder."
 
 typedef struct RcMirror

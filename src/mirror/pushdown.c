@@ -74,7 +74,7 @@ ordered_alike(const Var *column, int strategy, Oid collation)
 {
 	RcBareType type = rc_bare_type(column->vartype, column->vartypmod);
 
-	if (type.is_list || rc_field_of_type(type).kind != RC_KIND_STRING)
+	if (type.is_list || rc_bare_type_field(type).kind != RC_KIND_STRING)
 		return !type.is_list;
 	if ((type.id != TEXTOID && type.id != VARCHAROID) || GetDatabaseEncoding() != PG_UTF8 || !OidIsValid(collation))
 		return false;

@@ -11,9 +11,9 @@
 #include "storage/ipc.h"
 #include "utils/timestamp.h"
 
+#include "base/errors.h"
 #include "base/retry.h"
 #include "base/settings.h"
-#include "mirror/mirror.h"
 #include "mirror/report.h"
 
 static RcMirrorEntry *entry;
@@ -33,8 +33,8 @@ rc_mirror_report(RcStreamState state, const char *reason)
 void
 rc_mirror_report_error(const ErrorData *error)
 {
-	bool lost = error->sqlerrcode == ERRCODE_MIRROR_LOST;
-	bool stopped = lost || error->sqlerrcode == ERRCODE_MIRROR_STOPPED;
+	bool lost = error->sqlerrcode == RC_ERRCODE_MIRROR_LOST;
+	bool stopped = lost || error->sqlerrcode == RC_ERRCODE_MIRROR_STOPPED;
 
 	/* Any other error may quote a row or name a host, and repcoord.redact() goes by its code. */
 	const char *reason = stopped ? error->message : psprintf("[%s] %s", unpack_sql_state(error->sqlerrcode), error->message);

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/errors.h"
 #include "base/query.h"
 #include "mirror/row.h"
 
@@ -37,11 +38,11 @@ rc_mapper_create(RcMirrorTable *table, TupleDesc desc, const Bitmapset *publishe
 				mapper->attnums[i] = (AttrNumber) (index + 1);
 		}
 		if (mapper->attnums[i] == 0)
-			elog(ERROR, "a partition of table %s has no column \"%s\"", rc_table_label(table), shape->columns[i].name);
+			elog(ERROR, "a partition of table %s has no column \"%s\"", rc_mirror_table_label(table), shape->columns[i].name);
 		if (!bms_is_member(mapper->attnums[i], published))
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("a partition of table %s is published with other columns than its parent", rc_table_label(table)),
+					errmsg("a partition of table %s is published with other columns than its parent", rc_mirror_table_label(table)),
 					errhint("Give the two rules the same columns, or unpublish one of them."));
 		rc_converter_init(&mapper->converters[i], shape->columns[i].type, true);
 	}
@@ -90,11 +91,11 @@ refuse_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, c
 		return;
 	key = print_key(mapper, row);
 	ereport(ERROR,
-			errcode(ERRCODE_MIRROR_STOPPED),
+			errcode(RC_ERRCODE_MIRROR_STOPPED),
 			errmsg("column \"%s\" of table %s holds %s, which Iceberg has no form for", shape->columns[column].name,
-				   rc_table_label(mapper->table), problem),
+				   rc_mirror_table_label(mapper->table), problem),
 			key[0] != '\0' ? errdetail("The row's key is %s.", key) : 0,
-			errhint("%s%s", mapper->table->state == RC_TABLE_EXPORTED ? "Cast the column to text" : "Mend the row and call repcoord.resync_mirror()",
+			errhint("%s%s", mapper->table->state == RC_MIRROR_TABLE_EXPORTED ? "Cast the column to text" : "Mend the row and call repcoord.resync_mirror()",
 					in_key ? "." : ", or set the mirror's option on_unrepresentable to \"null\"."));
 }
 
@@ -102,7 +103,7 @@ static void
 record_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, XLogRecPtr lsn)
 {
 	RcMirror *mirror = mapper->table->mirror;
-	const char *fields[REJECT_FIELDS] = {rc_table_label(mapper->table), mapper->shape->columns[column].name,
+	const char *fields[REJECT_FIELDS] = {rc_mirror_table_label(mapper->table), mapper->shape->columns[column].name,
 										 print_key(mapper, row), print_value(row, mapper->attnums[column]),
 										 rc_lsn_to_text(lsn)};
 
@@ -156,7 +157,7 @@ rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *s
 }
 
 void
-rc_rejects_store(RcMirror *mirror)
+rc_mapper_store_rejects(RcMirror *mirror)
 {
 	MemoryContext context;
 	MemoryContext caller;

@@ -24,6 +24,6 @@ extern RcRowMapper *rc_mapper_create(RcMirrorTable *table, TupleDesc desc, const
 extern void rc_mapper_key(RcRowMapper *mapper, const TupleTableSlot *row, RcCell *cells);
 extern void rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *skipped,
 						  XLogRecPtr lsn, RcCell *cells);
-extern void rc_rejects_store(RcMirror *mirror);
+extern void rc_mapper_store_rejects(RcMirror *mirror);
 
 #endif /* RC_MIRROR_ROW_H */

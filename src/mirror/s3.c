@@ -217,7 +217,7 @@ s3_read(const RcStore *store, const char *uri, int64 offset, size_t length, uint
 	if (!answered || response.length < length)
 	{
 		rc_file_being_read = uri;
-		rc_format_damaged("it is too short");
+		rc_iceberg_damaged("it is too short");
 	}
 	memcpy(into, response.body, length);
 	pfree(response.body);

@@ -14,6 +14,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
@@ -203,6 +204,12 @@ unused_name(const RcShape *shape, char *name)
 	return name;
 }
 
+static char *
+name_in_utf8(const char *name)
+{
+	return pstrdup(pg_server_to_any(name, (int) strlen(name), PG_UTF8));
+}
+
 void
 rc_shape_finish(RcShape *shape)
 {
@@ -228,10 +235,10 @@ rc_shape_finish(RcShape *shape)
 		const RcMirrorColumn *column = &shape->columns[i];
 		RcField *field = &shape->fields[i];
 
-		*field = rc_field_of_type(column->type);
+		*field = rc_bare_type_field(column->type);
 		field->id = column->field_id;
 		field->element_id = column->type.is_list ? column->field_id + 1 : 0;
-		field->name = rc_name_in_utf8(column->attnum != 0 ? column->name : unused_name(shape, column->name));
+		field->name = name_in_utf8(column->attnum != 0 ? column->name : unused_name(shape, column->name));
 		if (column->is_key)
 			shape->keys[shape->nkeys++] = i;
 	}
@@ -277,15 +284,15 @@ same_type(RcBareType a, RcBareType b)
 static bool
 type_promotes(RcBareType from, RcBareType to)
 {
-	RcField old = rc_field_of_type(from);
-	RcField new = rc_field_of_type(to);
+	RcField old = rc_bare_type_field(from);
+	RcField new = rc_bare_type_field(to);
 
-	return from.is_list == to.is_list && rc_field_promotes(&old, &new);
+	return from.is_list == to.is_list && rc_iceberg_promotes(&old, &new);
 }
 
 /* Is it another type, to which a cast leaves every value as the files have it? */
 bool
-rc_type_widens(RcBareType from, RcBareType to)
+rc_bare_type_widens(RcBareType from, RcBareType to)
 {
 	if (same_type(from, to) || !type_promotes(from, to))
 		return false;
@@ -298,7 +305,7 @@ rc_type_widens(RcBareType from, RcBareType to)
 		case FLOAT4OID:
 			return true;
 		case NUMERICOID:
-			return rc_field_of_type(to).kind == RC_KIND_DECIMAL;
+			return rc_bare_type_field(to).kind == RC_KIND_DECIMAL;
 		case TEXTOID:
 		case VARCHAROID:
 			return (to.id == TEXTOID || to.id == VARCHAROID) && (uint32) to.typmod >= (uint32) from.typmod;
@@ -346,7 +353,7 @@ rc_shape_obstacle(const RcShape *old, const RcShape *new)
 
 		if (was == NULL && (column->filled || column->attnum <= old->natts))
 			return psprintf("it has gained column \"%s\", with values", column->name);
-		if (was != NULL && ((!same_type(was->type, column->type) && !rc_type_widens(was->type, column->type)) ||
+		if (was != NULL && ((!same_type(was->type, column->type) && !rc_bare_type_widens(was->type, column->type)) ||
 							compare_traits(was->traits, column->traits, &gained)))
 			return psprintf("the type or the expression of column \"%s\" has changed", column->name);
 	}

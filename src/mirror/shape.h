@@ -57,7 +57,7 @@ extern void rc_shape_finish(RcShape *shape);
 extern RcShape *rc_shape_copy(const RcShape *shape);
 
 extern const RcMirrorColumn *rc_shape_column(const RcShape *shape, AttrNumber attnum);
-extern bool rc_type_widens(RcBareType from, RcBareType to);
+extern bool rc_bare_type_widens(RcBareType from, RcBareType to);
 extern bool rc_shape_equal(const RcShape *old, const RcShape *new);
 extern const char *rc_shape_obstacle(const RcShape *old, const RcShape *new);
 extern bool rc_shape_keeps_key(const RcShape *old, const RcShape *new);

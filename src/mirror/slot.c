@@ -30,6 +30,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/errors.h"
 #include "base/process.h"
 #include "base/query.h"
 #include "catalog/origin.h"
@@ -103,7 +104,7 @@ create_slot(RcMirror *mirror)
 	rc_transaction_commit();
 
 	/* A later drop finds the slot. An earlier one may have looked for it too soon. */
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	if (rc_query_value("SELECT 1 FROM repcoord.mirror WHERE id = $1::uuid AND version = $2::bigint",
 					   mirror->id, mirror->version) == NULL)
 		proc_exit(0);
@@ -148,7 +149,7 @@ rc_mirror_open_slot(RcMirror *mirror)
 	rc_local_slot_acquire(mirror->slot_name);
 	if (MyReplicationSlot->data.confirmed_flush > mirror->captured_lsn)
 		ereport(ERROR,
-				errcode(ERRCODE_MIRROR_LOST),
+				errcode(RC_ERRCODE_MIRROR_LOST),
 				errmsg("replication slot \"%s\" is ahead of the mirror, so changes are missing", mirror->slot_name),
 				errhint(RC_REJOIN_HINT));
 

@@ -13,7 +13,7 @@
 #include "mirror/table.h"
 
 RcMirrorTable *
-rc_table_find(RcMirror *mirror, Oid relid, bool create)
+rc_mirror_table_find(RcMirror *mirror, Oid relid, bool create)
 {
 	bool found;
 	RcMirrorTable *table = hash_search(mirror->tables, &relid, create ? HASH_ENTER : HASH_FIND, &found);
@@ -25,7 +25,7 @@ rc_table_find(RcMirror *mirror, Oid relid, bool create)
 
 /* Those of an earlier generation may be another server's, and are only ever read. */
 bool
-rc_table_has_files_here(const RcMirrorTable *table)
+rc_mirror_table_has_files_here(const RcMirrorTable *table)
 {
 	const char *folder = table->mirror->folder;
 
@@ -33,7 +33,7 @@ rc_table_has_files_here(const RcMirrorTable *table)
 }
 
 char *
-rc_table_label(const RcMirrorTable *table)
+rc_mirror_table_label(const RcMirrorTable *table)
 {
 	return quote_qualified_identifier(table->shape->schema, table->shape->name);
 }
@@ -55,7 +55,7 @@ widens_decimal(const RcShape *old, const RcShape *new)
 
 /* The old shape is not freed: DDL is rare, and a row in flight may still use it. */
 void
-rc_table_set_shape(RcMirrorTable *table, const RcShape *shape)
+rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->mirror->context);
 	RcShape *copy = rc_shape_copy(shape);
@@ -69,29 +69,29 @@ rc_table_set_shape(RcMirrorTable *table, const RcShape *shape)
 
 /* Pass over its changes until it is copied. "order" is the first of the transaction at hand. */
 void
-rc_table_set_stale(RcMirrorTable *table, int64 order, const char *reason)
+rc_mirror_table_set_stale(RcMirrorTable *table, int64 order, const char *reason)
 {
 	table->dirty = true;
 	table->streams = false;
-	if (table->state == RC_TABLE_STALE && table->reason != NULL)
+	if (table->state == RC_MIRROR_TABLE_STALE && table->reason != NULL)
 	{
 		table->stale_order = Min(table->stale_order, order);
 		return;
 	}
 	if (table->shape != NULL)
 		ereport(LOG, errmsg("mirror \"%s\" will copy table %s again: %s", table->mirror->name,
-							rc_table_label(table), reason));
+							rc_mirror_table_label(table), reason));
 	if (table->reason != NULL)
 		pfree(table->reason);
-	table->state = RC_TABLE_STALE;
+	table->state = RC_MIRROR_TABLE_STALE;
 	table->stale_order = order;
 	table->reason = MemoryContextStrdup(table->mirror->context, reason);
 }
 
 bool
-rc_table_takes_changes(const RcMirrorTable *table)
+rc_mirror_table_takes_changes(const RcMirrorTable *table)
 {
-	return table->state == RC_TABLE_ACTIVE || (table->state == RC_TABLE_STALE && table->streams);
+	return table->state == RC_MIRROR_TABLE_ACTIVE || (table->state == RC_MIRROR_TABLE_STALE && table->streams);
 }
 
 /*
@@ -99,17 +99,17 @@ rc_table_takes_changes(const RcMirrorTable *table)
  * no deletes they are, since a row that the source drops before the copy would be lost.
  */
 void
-rc_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason)
+rc_mirror_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason)
 {
-	bool streams = rc_table_takes_changes(table) && table->keeps_rows && !table->shape->keyless;
+	bool streams = rc_mirror_table_takes_changes(table) && table->keeps_rows && !table->shape->keyless;
 
-	rc_table_set_stale(table, streams ? PG_INT64_MAX : order, reason);
+	rc_mirror_table_set_stale(table, streams ? PG_INT64_MAX : order, reason);
 	table->streams = streams;
 }
 
 /* Did the table's last copy see that transaction? */
 bool
-rc_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn)
+rc_mirror_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn)
 {
 	return commit_lsn < table->copy_lsn && TransactionIdIsValid(table->copy_xmax) &&
 		   TransactionIdPrecedes(xid, table->copy_xmax) &&

@@ -20,25 +20,25 @@ typedef struct RcLakeRef
 	int64 sequence;
 } RcLakeRef;
 
-typedef enum RcTableState
+typedef enum RcMirrorTableState
 {
-	RC_TABLE_STALE, /* it must be copied */
-	RC_TABLE_ACTIVE,
-	RC_TABLE_ENDED, /* it has left the sets, and keeps its rows */
-	RC_TABLE_DROPPED,
-	RC_TABLE_EXPORTED,
-} RcTableState;
+	RC_MIRROR_TABLE_STALE, /* it must be copied */
+	RC_MIRROR_TABLE_ACTIVE,
+	RC_MIRROR_TABLE_ENDED, /* it has left the sets, and keeps its rows */
+	RC_MIRROR_TABLE_DROPPED,
+	RC_MIRROR_TABLE_EXPORTED,
+} RcMirrorTableState;
 
 typedef struct RcMirrorTable
 {
 	Oid relid; /* the hash key */
 	RcMirror *mirror;
 	char *id;
-	RcTableState state;
+	RcMirrorTableState state;
 	char *reason;	/* why it was last stale */
 	RcShape *shape; /* NULL before the first copy */
 	bool discard;	/* the next copy is to use nothing that the files hold */
-	bool streams;	/* it is stale, but has missed no row: see rc_table_set_outdated() */
+	bool streams;	/* it is stale, but has missed no row: see rc_mirror_table_set_outdated() */
 
 	/* Its rules. */
 	int64 signature;
@@ -64,20 +64,20 @@ typedef struct RcMirrorTable
 	/* Only in the worker. */
 	bool dirty;
 	bool reshaped;
-	struct RcLogWriter *writer;
+	struct RcChangeLogWriter *writer;
 	char last_step[40];
 } RcMirrorTable;
 
-#define rc_foreach_table(table, scan, mirror) \
+#define rc_mirror_foreach_table(table, scan, mirror) \
 	for (hash_seq_init(&(scan), (mirror)->tables); ((table) = hash_seq_search(&(scan))) != NULL;)
 
-extern RcMirrorTable *rc_table_find(RcMirror *mirror, Oid relid, bool create);
-extern bool rc_table_has_files_here(const RcMirrorTable *table);
-extern char *rc_table_label(const RcMirrorTable *table);
-extern void rc_table_set_shape(RcMirrorTable *table, const RcShape *shape);
-extern void rc_table_set_stale(RcMirrorTable *table, int64 order, const char *reason);
-extern void rc_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason);
-extern bool rc_table_takes_changes(const RcMirrorTable *table);
-extern bool rc_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn);
+extern RcMirrorTable *rc_mirror_table_find(RcMirror *mirror, Oid relid, bool create);
+extern bool rc_mirror_table_has_files_here(const RcMirrorTable *table);
+extern char *rc_mirror_table_label(const RcMirrorTable *table);
+extern void rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape);
+extern void rc_mirror_table_set_stale(RcMirrorTable *table, int64 order, const char *reason);
+extern void rc_mirror_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason);
+extern bool rc_mirror_table_takes_changes(const RcMirrorTable *table);
+extern bool rc_mirror_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn);
 
 #endif /* RC_MIRROR_TABLE_H */

@@ -81,7 +81,7 @@ kind_of(Oid type)
 
 /* Reads no catalog, so the type may be gone. The caller adds the ids and the name. */
 RcField
-rc_field_of_type(RcBareType type)
+rc_bare_type_field(RcBareType type)
 {
 	RcField field = {.kind = kind_of(type.id)};
 
@@ -99,18 +99,12 @@ rc_field_of_type(RcBareType type)
 
 /* Does Iceberg let files of the one primitive be read as the other? */
 bool
-rc_field_promotes(const RcField *from, const RcField *to)
+rc_iceberg_promotes(const RcField *from, const RcField *to)
 {
 	if (from->kind == to->kind)
 		return from->scale == to->scale && from->precision <= to->precision;
 	return (from->kind == RC_KIND_INT && to->kind == RC_KIND_LONG) ||
 		   (from->kind == RC_KIND_FLOAT && to->kind == RC_KIND_DOUBLE);
-}
-
-char *
-rc_name_in_utf8(const char *name)
-{
-	return pstrdup(pg_server_to_any(name, (int) strlen(name), PG_UTF8));
 }
 
 void
@@ -120,7 +114,7 @@ rc_converter_init(RcConverter *converter, RcBareType type, bool to_cell)
 	Oid function;
 
 	converter->type = type;
-	converter->field = rc_field_of_type(type);
+	converter->field = rc_bare_type_field(type);
 	get_type_io_data(type.id, to_cell ? IOFunc_output : IOFunc_input, &converter->length, &converter->by_value,
 					 &converter->align, &delimiter, &converter->io_parameter, &function);
 	fmgr_info(function, &converter->function);

@@ -33,9 +33,8 @@ typedef struct RcConverter
 } RcConverter;
 
 extern RcBareType rc_bare_type(Oid type, int32 typmod);
-extern RcField rc_field_of_type(RcBareType type);
-extern bool rc_field_promotes(const RcField *from, const RcField *to);
-extern char *rc_name_in_utf8(const char *name);
+extern RcField rc_bare_type_field(RcBareType type);
+extern bool rc_iceberg_promotes(const RcField *from, const RcField *to);
 
 extern void rc_converter_init(RcConverter *converter, RcBareType type, bool to_cell);
 extern const char *rc_datum_to_cell(RcConverter *converter, Datum value, RcCell *cell);

@@ -63,7 +63,7 @@ check_rights(const RcMirror *mirror)
 {
 	char *problem;
 
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	problem = rc_query_value("SELECT repcoord.mirror_rights_problem($1::uuid)", mirror->id);
 	rc_transaction_commit();
 	if (problem != NULL)
@@ -79,14 +79,14 @@ load(const pg_uuid_t *id)
 	RcMirror *mirror;
 
 	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "repcoord mirror", ALLOCSET_DEFAULT_SIZES));
-	(void) rc_catalog_enter();
+	(void) rc_mirror_enter_catalog();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	mirror = rc_mirror_load(rc_uuid_to_text(id));
 	if (mirror == NULL)
 		proc_exit(0);
 	rc_mirror_load_tables(mirror);
 	PopActiveSnapshot();
-	rc_server_check(mirror);
+	rc_claim_check_server(mirror);
 	rc_transaction_commit();
 
 	mirror->views_stale = true;
@@ -107,10 +107,10 @@ copy_stale_tables(RcMirror *mirror, Schedule *schedule)
 
 	/* Each commit frees the batch's memory. */
 	MemoryContextSwitchTo(mirror->context);
-	rc_foreach_table(table, scan, mirror)
+	rc_mirror_foreach_table(table, scan, mirror)
 	{
 		/* One that takes changes would go back to older shapes if it were copied ahead of them. */
-		if (table->state == RC_TABLE_STALE && !(table->streams && schedule->behind))
+		if (table->state == RC_MIRROR_TABLE_STALE && !(table->streams && schedule->behind))
 			stale = lappend(stale, table);
 	}
 	MemoryContextSwitchTo(mirror->batch);
@@ -164,7 +164,7 @@ take_turn(RcMirror *mirror, Schedule *schedule)
 	if (flush)
 		schedule->flushed = apply_wanted;
 	if (GetCurrentTimestamp() >= schedule->garbage_at)
-		schedule->garbage_at = rc_remove_garbage(mirror) ? 0 : after(GARBAGE_INTERVAL_MS);
+		schedule->garbage_at = rc_garbage_remove(mirror) ? 0 : after(GARBAGE_INTERVAL_MS);
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	entry->behind = schedule->behind;
@@ -188,7 +188,7 @@ run(const pg_uuid_t *id)
 	Schedule schedule = {.flushed = mirror->applied_lsn};
 
 	check_rights(mirror);
-	rc_run_begin(mirror);
+	rc_garbage_begin_run(mirror);
 	rc_mirror_open_slot(mirror);
 
 	/* What has failed must have worked before the mirror is called healthy. */

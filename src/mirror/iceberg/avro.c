@@ -27,7 +27,7 @@ rc_avro_get_count(RcSpan *in, int64_t most)
 	int64_t value = rc_span_zigzag(in);
 
 	if (value < 0 || value > most)
-		rc_format_damaged("a number is out of range");
+		rc_iceberg_damaged("a number is out of range");
 	return value;
 }
 
@@ -82,7 +82,7 @@ read_header(RcSpan *in, const char *schema)
 	int64_t count;
 
 	if (!rc_span_equal(rc_span_take(in, strlen(MAGIC)), rc_span_of(MAGIC)))
-		rc_format_damaged("it does not start as an Avro file does");
+		rc_iceberg_damaged("it does not start as an Avro file does");
 
 	while ((count = rc_avro_get_count(in, INT32_MAX)) > 0)
 	{
@@ -94,11 +94,11 @@ read_header(RcSpan *in, const char *schema)
 			if (rc_span_equal(name, rc_span_of("avro.schema")))
 				has_schema = rc_span_equal(value, rc_span_of(schema));
 			if (rc_span_equal(name, rc_span_of("avro.codec")) && !rc_span_equal(value, rc_span_of("null")))
-				rc_format_damaged("it has an unknown compression");
+				rc_iceberg_damaged("it has an unknown compression");
 		}
 	}
 	if (!has_schema)
-		rc_format_damaged("its schema is not the one that repcoord writes");
+		rc_iceberg_damaged("its schema is not the one that repcoord writes");
 }
 
 RcSpan
@@ -118,9 +118,9 @@ rc_avro_read(RcSpan file, const char *schema, bool verify, size_t *count)
 		*count = (size_t) rc_avro_get_count(&in, INT32_MAX);
 		records = rc_avro_get_bytes(&in);
 		if (!rc_span_equal(in, sync) || *count > records.length)
-			rc_format_damaged("a block is inconsistent");
+			rc_iceberg_damaged("a block is inconsistent");
 	}
 	if (verify && (rc_span_uint64(&sync) != rc_span_hash(file) || rc_span_uint64(&sync) != rc_span_hash(records) + *count))
-		rc_format_damaged("its checksum is wrong");
+		rc_iceberg_damaged("its checksum is wrong");
 	return records;
 }

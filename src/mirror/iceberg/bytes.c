@@ -16,7 +16,7 @@ rc_blob_grow(RcBlob *blob, size_t more)
 	size_t room = blob->room < 64 ? 64 : blob->room * 2;
 
 	if (more > SIZE_MAX / 4 - blob->length)
-		rc_format_failed("a buffer is too large");
+		rc_iceberg_failed("a buffer is too large");
 	if (room < blob->length + more)
 		room = blob->length + more;
 	blob->data = rc_arena_resize(blob->arena, blob->data, room);
@@ -57,7 +57,7 @@ rc_blob_printf(RcBlob *blob, const char *format, ...)
 	length = vsnprintf(NULL, 0, format, arguments);
 	va_end(arguments);
 	if (length < 0)
-		rc_format_failed("a text cannot be formatted");
+		rc_iceberg_failed("a text cannot be formatted");
 
 	va_start(arguments, format);
 	vsnprintf((char *) rc_blob_extend(blob, (size_t) length + 1), (size_t) length + 1, format, arguments);
@@ -78,7 +78,7 @@ rc_span_varint(RcSpan *span)
 		if (byte < 0x80)
 			return value;
 	}
-	rc_format_damaged("an integer is too long");
+	rc_iceberg_damaged("an integer is too long");
 }
 
 int64_t
@@ -108,7 +108,7 @@ mix(uint64_t state, uint64_t word)
 }
 
 /*
- * Files store this as their checksum, so it must never change. Each step is a
+ * Files store this as their checksum, so it must never change. Each round is a
  * bijection, so damage within one word is always seen.
  */
 uint64_t

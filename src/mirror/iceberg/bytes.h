@@ -86,7 +86,7 @@ rc_span_take(RcSpan *span, uint64_t length)
 	RcSpan taken = {span->data, length};
 
 	if (length > span->length)
-		rc_format_damaged("a value runs past the end of its data");
+		rc_iceberg_damaged("a value runs past the end of its data");
 	if (length > 0)
 		span->data += length;
 	span->length -= length;

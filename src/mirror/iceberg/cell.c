@@ -96,7 +96,7 @@ rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena)
 
 	list.length = rc_span_varint(in);
 	if (list.length > in->length)
-		rc_format_damaged("a list is longer than its data");
+		rc_iceberg_damaged("a list is longer than its data");
 	list.items = rc_arena_alloc(arena, sizeof(RcCell) * list.length);
 	for (size_t i = 0; i < list.length; i++)
 		list.items[i] = unpack_primitive(in, field->kind);
@@ -126,7 +126,7 @@ rc_decimal_read(RcSpan bytes)
 	unsigned __int128 value;
 
 	if (bytes.length == 0 || bytes.length > sizeof(value))
-		rc_format_damaged("a decimal has an impossible length");
+		rc_iceberg_damaged("a decimal has an impossible length");
 	value = bytes.data[0] & 0x80 ? ~(unsigned __int128) 0 : 0;
 	for (size_t i = 0; i < bytes.length; i++)
 		value = value << 8 | bytes.data[i];
@@ -139,7 +139,7 @@ rc_decimal_read(RcSpan bytes)
  * only an ASCII byte is raised there.
  */
 void
-rc_range_shorten(RcRange *range, const RcField *field, RcArena *arena)
+rc_bounds_shorten(RcRange *range, const RcField *field, RcArena *arena)
 {
 	bool text = field->kind == RC_KIND_STRING;
 	RcSpan lower = rc_cell_span(&range->lower);
@@ -203,7 +203,7 @@ rc_bound_read(RcKind kind, RcSpan bytes)
 	if (rc_kind_is_bytes(kind))
 	{
 		if (kind == RC_KIND_UUID && bytes.length != RC_UUID_SIZE)
-			rc_format_damaged("a bound has an impossible length");
+			rc_iceberg_damaged("a bound has an impossible length");
 		return rc_cell_of_span(bytes);
 	}
 
@@ -219,6 +219,6 @@ rc_bound_read(RcKind kind, RcSpan bytes)
 	else
 		cell.integer = (int32_t) rc_span_uint32(&bytes);
 	if (bytes.length != 0)
-		rc_format_damaged("a bound has an impossible length");
+		rc_iceberg_damaged("a bound has an impossible length");
 	return cell;
 }

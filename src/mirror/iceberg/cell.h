@@ -103,7 +103,7 @@ extern RcCell rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena);
 extern void rc_decimal_write(RcBlob *out, const RcCell *cell, int size);
 extern RcCell rc_decimal_read(RcSpan bytes);
 
-extern void rc_range_shorten(RcRange *range, const RcField *field, RcArena *arena);
+extern void rc_bounds_shorten(RcRange *range, const RcField *field, RcArena *arena);
 extern RcSpan rc_bound_write(RcArena *arena, RcKind kind, const RcCell *cell);
 extern RcCell rc_bound_read(RcKind kind, RcSpan bytes);
 

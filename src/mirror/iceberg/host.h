@@ -27,9 +27,9 @@ extern void *rc_arena_resize(RcArena *arena, void *memory, size_t size);
 extern void rc_arena_free(RcArena *arena, void *memory);
 
 /* The bytes being read are not a file that we wrote. */
-extern void rc_format_damaged(const char *problem) __attribute__((noreturn));
+extern void rc_iceberg_damaged(const char *problem) __attribute__((noreturn));
 
 /* A file cannot be written. */
-extern void rc_format_failed(const char *problem) __attribute__((noreturn));
+extern void rc_iceberg_failed(const char *problem) __attribute__((noreturn));
 
 #endif /* RC_MIRROR_ICEBERG_HOST_H */

@@ -16,7 +16,7 @@
 /* More rows or bytes than any file has, so that sums of them cannot overflow. */
 #define MAX_AMOUNT ((int64_t) 1 << 48)
 
-const RcField rc_position_fields[2] = {
+const RcField rc_delete_file_fields[2] = {
 	{.id = 2147483546, .name = "file_path", .kind = RC_KIND_STRING, .required = true, .whole_bounds = true},
 	{.id = 2147483545, .name = "pos", .kind = RC_KIND_LONG, .required = true},
 };
@@ -98,7 +98,7 @@ static void
 get_expected(RcSpan *in, int64_t expected)
 {
 	if (rc_span_zigzag(in) != expected)
-		rc_format_damaged("a record is not as repcoord writes them");
+		rc_iceberg_damaged("a record is not as repcoord writes them");
 }
 
 static bool
@@ -162,7 +162,7 @@ get_map(RcArena *arena, RcSpan *in, RcFileContents *contents, Metric metric)
 		while (at < contents->nmetrics && contents->metrics[at].field_id != field_id)
 			at++;
 		if (at >= contents->nmetrics)
-			rc_format_damaged("a file's statistics are inconsistent");
+			rc_iceberg_damaged("a file's statistics are inconsistent");
 
 		metrics = &contents->metrics[at];
 		if (metric >= LOWER_BOUND)
@@ -218,7 +218,7 @@ get_entry(RcArena *arena, RcSpan *in, RcManifestEntry *entry)
 	entry->deletes = rc_avro_get_count(in, 1) != 0;
 	entry->path = get_path(arena, in);
 	if (!rc_span_equal(rc_avro_get_bytes(in), rc_span_of("PARQUET")))
-		rc_format_damaged("it lists a file that is not Parquet");
+		rc_iceberg_damaged("it lists a file that is not Parquet");
 	entry->contents.rows = rc_avro_get_count(in, MAX_AMOUNT);
 	entry->contents.size = rc_avro_get_count(in, MAX_AMOUNT);
 	for (Metric metric = VALUE_COUNT; metric <= UPPER_BOUND; metric++)
@@ -258,7 +258,7 @@ static void
 expect_end(RcSpan in)
 {
 	if (in.length > 0)
-		rc_format_damaged("a block is longer than its records");
+		rc_iceberg_damaged("a block is longer than its records");
 }
 
 RcManifestEntry *

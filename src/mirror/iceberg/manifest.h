@@ -11,7 +11,7 @@
 #include "mirror/iceberg/cell.h"
 
 /* The columns of a position delete file. */
-extern const RcField rc_position_fields[2];
+extern const RcField rc_delete_file_fields[2];
 
 typedef enum RcEntryStatus
 {

@@ -48,7 +48,7 @@ put_primitive(RcBlob *out, const RcField *field)
 }
 
 const char *
-rc_schema_write(RcArena *arena, int schema_id, const RcField *fields, int nfields)
+rc_metadata_write_schema(RcArena *arena, int schema_id, const RcField *fields, int nfields)
 {
 	RcBlob out = {.arena = arena};
 

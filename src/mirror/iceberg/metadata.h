@@ -33,7 +33,7 @@ typedef struct RcMetadata
 	RcSnapshot *snapshots; /* at least one; the last is current */
 } RcMetadata;
 
-extern const char *rc_schema_write(RcArena *arena, int schema_id, const RcField *fields, int nfields);
+extern const char *rc_metadata_write_schema(RcArena *arena, int schema_id, const RcField *fields, int nfields);
 extern RcSpan rc_metadata_write(RcArena *arena, const RcMetadata *metadata);
 
 #endif /* RC_MIRROR_ICEBERG_METADATA_H */

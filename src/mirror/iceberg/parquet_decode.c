@@ -46,13 +46,13 @@ rc_parquet_cursor(RcArena *arena, const RcParquetReader *reader, int group, cons
 {
 	RcParquetCursor *cursor = rc_arena_alloc(arena, sizeof(RcParquetCursor));
 	int index = rc_parquet_find_leaf(reader, field);
-	const RcChunk *chunk;
+	const RcParquetChunk *chunk;
 
 	if (index < 0)
 		return cursor;
 	chunk = &reader->groups[group].chunks[index];
 	if (chunk->codec != RC_CODEC_NONE && chunk->codec != RC_CODEC_ZSTD)
-		rc_format_damaged("a column has an unknown compression");
+		rc_iceberg_damaged("a column has an unknown compression");
 
 	cursor->arena = cursor->buffer.arena = cursor->items.arena = arena;
 	cursor->leaf = &reader->leaves[index];
@@ -60,7 +60,7 @@ rc_parquet_cursor(RcArena *arena, const RcParquetReader *reader, int group, cons
 	cursor->compressed = chunk->codec == RC_CODEC_ZSTD;
 	cursor->pages = rc_parquet_fetch(arena, reader, chunk->offset, chunk->size);
 	if (reader->verify && rc_span_hash(cursor->pages) != chunk->checksum)
-		rc_format_damaged("a column's checksum is wrong");
+		rc_iceberg_damaged("a column's checksum is wrong");
 	return cursor;
 }
 
@@ -94,7 +94,7 @@ read_page_header(RcSpan *in)
 		}
 	}
 	if (header.count == 0 || header.raw_size > INT32_MAX)
-		rc_format_damaged("a page has an impossible size");
+		rc_iceberg_damaged("a page has an impossible size");
 	return header;
 }
 
@@ -108,11 +108,11 @@ read_page_body(RcParquetCursor *cursor, const PageHeader *header, RcBlob *buffer
 	if (!cursor->compressed)
 		return body;
 	if (context == NULL && (context = ZSTD_createDCtx()) == NULL)
-		rc_format_failed("out of memory");
+		rc_iceberg_failed("out of memory");
 
 	buffer->length = 0;
 	if (ZSTD_decompressDCtx(context, rc_blob_extend(buffer, length), length, body.data, body.length) != length)
-		rc_format_damaged("a page cannot be decompressed");
+		rc_iceberg_damaged("a page cannot be decompressed");
 	return rc_blob_span(buffer);
 }
 
@@ -123,7 +123,7 @@ read_dictionary(RcParquetCursor *cursor, const PageHeader *header)
 	RcSpan in = read_page_body(cursor, header, &buffer);
 
 	if (cursor->dictionary != NULL || (uint64_t) header->count > in.length || header->encoding != RC_ENCODING_PLAIN)
-		rc_format_damaged("a dictionary is inconsistent");
+		rc_iceberg_damaged("a dictionary is inconsistent");
 	cursor->entries = (size_t) header->count;
 	cursor->dictionary = rc_arena_alloc(cursor->arena, sizeof(RcCell) * cursor->entries);
 	for (size_t i = 0; i < cursor->entries; i++)
@@ -152,7 +152,7 @@ next_page(RcParquetCursor *cursor)
 	}
 	if (header.type != RC_PAGE_DATA ||
 		(header.encoding != RC_ENCODING_PLAIN && header.encoding != RC_ENCODING_DICTIONARY))
-		rc_format_damaged("a page has an unknown type or encoding");
+		rc_iceberg_damaged("a page has an unknown type or encoding");
 
 	in = read_page_body(cursor, &header, &cursor->buffer);
 	cursor->levels_left = header.count;
@@ -160,7 +160,7 @@ next_page(RcParquetCursor *cursor)
 	{
 		cursor->repetitions = take_levels(&in, 1);
 		if (rc_rle_next(&cursor->repetitions) != 0)
-			rc_format_damaged("a page starts inside a list");
+			rc_iceberg_damaged("a page starts inside a list");
 	}
 	if (present > 0)
 		cursor->definitions = take_levels(&in, present == 1 ? 1 : 2);
@@ -170,7 +170,7 @@ next_page(RcParquetCursor *cursor)
 	if (cursor->indexed)
 		cursor->values = (RcRleReader){.width = rc_span_byte(&in)};
 	if (cursor->values.width > 32)
-		rc_format_damaged("a page's indexes are too wide");
+		rc_iceberg_damaged("a page's indexes are too wide");
 	cursor->values.in = in;
 }
 
@@ -182,7 +182,7 @@ read_value(RcParquetCursor *cursor, RcCell *cell)
 		uint32_t index = rc_rle_next(&cursor->values);
 
 		if (index >= cursor->entries)
-			rc_format_damaged("an index lies outside its dictionary");
+			rc_iceberg_damaged("an index lies outside its dictionary");
 		*cell = cursor->dictionary[index];
 	}
 	else if (cursor->leaf->physical == RC_PHYSICAL_BOOLEAN)
@@ -212,7 +212,7 @@ read_list(RcParquetCursor *cursor, RcCell *cell)
 				read_value(cursor, item);
 		}
 		else if (more || cursor->items.length > 0)
-			rc_format_damaged("a list is inconsistent");
+			rc_iceberg_damaged("a list is inconsistent");
 	} while (more);
 
 	*cell = (RcCell){.items = (RcCell *) cursor->items.data,

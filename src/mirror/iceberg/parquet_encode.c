@@ -28,7 +28,7 @@
 typedef struct Encoder
 {
 	const RcColumnBuffer *column;
-	RcChunk *chunk;
+	RcParquetChunk *chunk;
 	RcBlob *out;
 	RcBlob page;
 	RcBlob scratch;
@@ -125,12 +125,12 @@ compress_page(Encoder *encoder)
 	size_t length;
 
 	if (context == NULL && (context = ZSTD_createCCtx()) == NULL)
-		rc_format_failed("out of memory");
+		rc_iceberg_failed("out of memory");
 	encoder->scratch.length = 0;
 	length = ZSTD_compressCCtx(context, rc_blob_extend(&encoder->scratch, room), room,
 							   encoder->page.data, encoder->page.length, ZSTD_LEVEL);
 	if (ZSTD_isError(length))
-		rc_format_failed(ZSTD_getErrorName(length));
+		rc_iceberg_failed(ZSTD_getErrorName(length));
 	return (RcSpan){encoder->scratch.data, length};
 }
 
@@ -240,7 +240,7 @@ write_data_pages(Encoder *encoder)
 
 /* Appends the chunk to "out". The caller has set its offset and codec. */
 void
-rc_chunk_encode(const RcColumnBuffer *column, RcChunk *chunk, RcBlob *out)
+rc_parquet_encode_chunk(const RcColumnBuffer *column, RcParquetChunk *chunk, RcBlob *out)
 {
 	Encoder encoder = {column, chunk, out, {.arena = out->arena}, {.arena = out->arena}, NULL, 0, 0};
 	size_t start = out->length;

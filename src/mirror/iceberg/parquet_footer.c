@@ -144,7 +144,7 @@ write_schema(RcThriftWriter *out, const RcColumnBuffer *columns, int ncolumns)
 
 /* Statistics. A string's bounds may have been cut, so they are not called exact. */
 static void
-write_statistics(RcThriftWriter *out, const RcColumnBuffer *column, const RcChunk *chunk)
+write_statistics(RcThriftWriter *out, const RcColumnBuffer *column, const RcParquetChunk *chunk)
 {
 	rc_thrift_begin(out, 12);
 	rc_thrift_i64(out, 3, chunk->nulls);
@@ -160,7 +160,7 @@ write_statistics(RcThriftWriter *out, const RcColumnBuffer *column, const RcChun
 
 /* ColumnChunk, with its ColumnMetaData. */
 static void
-write_chunk(RcThriftWriter *out, const RcColumnBuffer *column, const RcChunk *chunk)
+write_chunk(RcThriftWriter *out, const RcColumnBuffer *column, const RcParquetChunk *chunk)
 {
 	bool is_list = column->field->element_id != 0;
 	bool has_dictionary = chunk->data_offset != chunk->offset;
@@ -231,8 +231,8 @@ write_group(RcThriftWriter *out, const RcColumnBuffer *columns, int ncolumns, co
 
 /* FileMetaData, and all else that follows the last row group. "blob" is empty. */
 void
-rc_footer_write(RcBlob *blob, const RcColumnBuffer *columns, int ncolumns, const RcRowGroup *groups,
-				int ngroups)
+rc_parquet_write_footer(RcBlob *blob, const RcColumnBuffer *columns, int ncolumns, const RcRowGroup *groups,
+						int ngroups)
 {
 	RcThriftWriter out = {.out = blob};
 	int64_t rows = 0;

@@ -10,7 +10,7 @@
 
 #include "mirror/iceberg/parquet_layout.h"
 
-extern void rc_footer_write(RcBlob *blob, const RcColumnBuffer *columns, int ncolumns,
-							const RcRowGroup *groups, int ngroups);
+extern void rc_parquet_write_footer(RcBlob *blob, const RcColumnBuffer *columns, int ncolumns,
+									const RcRowGroup *groups, int ngroups);
 
 #endif /* RC_MIRROR_ICEBERG_PARQUET_FOOTER_H */

@@ -68,7 +68,7 @@ typedef struct RcParquetLeaf
 } RcParquetLeaf;
 
 /* A column of one row group. */
-typedef struct RcChunk
+typedef struct RcParquetChunk
 {
 	int64_t offset;
 	int64_t size;
@@ -82,12 +82,12 @@ typedef struct RcChunk
 	int64_t data_offset;
 	int64_t raw_size;
 	int64_t levels;
-} RcChunk;
+} RcParquetChunk;
 
 typedef struct RcRowGroup
 {
 	int64_t rows;
-	RcChunk *chunks;
+	RcParquetChunk *chunks;
 } RcRowGroup;
 
 /* A column's values, until its row group is written. */

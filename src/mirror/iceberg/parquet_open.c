@@ -32,7 +32,7 @@ rc_parquet_fetch(RcArena *arena, const RcParquetReader *reader, int64_t offset, 
 	uint8_t *bytes;
 
 	if (offset < 0 || length <= 0 || offset > reader->size || length > reader->size - offset)
-		rc_format_damaged("a part of the file lies outside it");
+		rc_iceberg_damaged("a part of the file lies outside it");
 	if (reader->tail.data != NULL && offset >= tail_offset)
 		return (RcSpan){reader->tail.data + (offset - tail_offset), (size_t) length};
 
@@ -48,7 +48,7 @@ read_element(RcSpan *in, size_t *left)
 	Element element = {.type = -1};
 
 	if ((*left)-- == 0)
-		rc_format_damaged("the schema ends early");
+		rc_iceberg_damaged("the schema ends early");
 	for (RcThriftField field = {.in = in}; rc_thrift_next(&field);)
 	{
 		if (field.id == 1)
@@ -84,7 +84,7 @@ width_of(const Element *element)
 			return 0;
 		default:
 			if (element->type != RC_PHYSICAL_FIXED || element->width < 1 || element->width > 16)
-				rc_format_damaged("a column has an unknown type");
+				rc_iceberg_damaged("a column has an unknown type");
 			return (int) element->width;
 	}
 }
@@ -107,7 +107,7 @@ read_leaf(RcSpan *in, size_t *left)
 		leaf.present = RC_ITEM_PRESENT;
 	}
 	if (!known)
-		rc_format_damaged("a column is neither a primitive nor a list of one");
+		rc_iceberg_damaged("a column is neither a primitive nor a list of one");
 	leaf.width = width_of(&element);
 	leaf.physical = (RcPhysical) element.type;
 	return leaf;
@@ -120,18 +120,18 @@ read_schema(RcArena *arena, RcParquetReader *reader, const RcThriftField *list)
 	Element root = read_element(list->in, &left);
 
 	if (reader->leaves != NULL || (uint64_t) root.children > left || root.children > INT16_MAX)
-		rc_format_damaged("the schema is inconsistent");
+		rc_iceberg_damaged("the schema is inconsistent");
 	reader->nleaves = (int) root.children;
 	reader->leaves = rc_arena_alloc(arena, sizeof(RcParquetLeaf) * (size_t) reader->nleaves);
 	for (int i = 0; i < reader->nleaves; i++)
 		reader->leaves[i] = read_leaf(list->in, &left);
 	if (left != 0)
-		rc_format_damaged("the schema is inconsistent");
+		rc_iceberg_damaged("the schema is inconsistent");
 }
 
 /* Statistics */
 static void
-read_statistics(RcThriftField field, RcChunk *chunk)
+read_statistics(RcThriftField field, RcParquetChunk *chunk)
 {
 	while (rc_thrift_next(&field))
 	{
@@ -148,7 +148,7 @@ read_statistics(RcThriftField field, RcChunk *chunk)
 
 /* KeyValue */
 static void
-read_checksum(RcThriftField field, RcChunk *chunk)
+read_checksum(RcThriftField field, RcParquetChunk *chunk)
 {
 	RcSpan key = {NULL, 0};
 
@@ -168,7 +168,7 @@ read_checksum(RcThriftField field, RcChunk *chunk)
 
 /* ColumnMetaData */
 static void
-read_chunk_metadata(RcThriftField field, RcChunk *chunk)
+read_chunk_metadata(RcThriftField field, RcParquetChunk *chunk)
 {
 	while (rc_thrift_next(&field))
 	{
@@ -191,10 +191,10 @@ read_chunk_metadata(RcThriftField field, RcChunk *chunk)
 }
 
 /* ColumnChunk */
-static RcChunk
+static RcParquetChunk
 read_chunk(RcSpan *in)
 {
-	RcChunk chunk = {.nulls = -1};
+	RcParquetChunk chunk = {.nulls = -1};
 
 	for (RcThriftField field = {.in = in}; rc_thrift_next(&field);)
 	{
@@ -217,8 +217,8 @@ read_group(RcArena *arena, const RcParquetReader *reader, RcSpan *in)
 		if (field.id == 1)
 		{
 			if (rc_thrift_get_structs(&field) != (size_t) reader->nleaves)
-				rc_format_damaged("a row group does not match the schema");
-			group.chunks = rc_arena_alloc(arena, sizeof(RcChunk) * (size_t) reader->nleaves);
+				rc_iceberg_damaged("a row group does not match the schema");
+			group.chunks = rc_arena_alloc(arena, sizeof(RcParquetChunk) * (size_t) reader->nleaves);
 			for (int i = 0; i < reader->nleaves; i++)
 				group.chunks[i] = read_chunk(in);
 		}
@@ -228,7 +228,7 @@ read_group(RcArena *arena, const RcParquetReader *reader, RcSpan *in)
 			rc_thrift_skip(&field);
 	}
 	if (group.chunks == NULL || group.rows == 0 || group.rows > INT32_MAX)
-		rc_format_damaged("a row group is incomplete");
+		rc_iceberg_damaged("a row group is incomplete");
 	return group;
 }
 
@@ -245,7 +245,7 @@ read_footer(RcArena *arena, RcParquetReader *reader, RcSpan in)
 			size_t count = rc_thrift_get_structs(&field);
 
 			if (count > INT32_MAX)
-				rc_format_damaged("there are too many row groups");
+				rc_iceberg_damaged("there are too many row groups");
 			reader->ngroups = (int) count;
 			reader->groups = rc_arena_alloc(arena, sizeof(RcRowGroup) * count);
 			for (size_t i = 0; i < count; i++)
@@ -255,7 +255,7 @@ read_footer(RcArena *arena, RcParquetReader *reader, RcSpan in)
 			rc_thrift_skip(&field);
 	}
 	if (reader->groups == NULL)
-		rc_format_damaged("the footer is incomplete");
+		rc_iceberg_damaged("the footer is incomplete");
 }
 
 RcParquetReader *
@@ -269,18 +269,18 @@ rc_parquet_open(RcArena *arena, int64_t size, bool verify, RcParquetSource sourc
 
 	*reader = (RcParquetReader){.source = source, .arg = arg, .verify = verify, .size = size};
 	if (size < TRAILER_SIZE)
-		rc_format_damaged("it is too short for a Parquet file");
+		rc_iceberg_damaged("it is too short for a Parquet file");
 	reader->tail = rc_parquet_fetch(arena, reader, size - tail, tail);
 
 	in = rc_parquet_fetch(arena, reader, size - TRAILER_SIZE, TRAILER_SIZE);
 	length = (int64_t) rc_span_uint32(&in) + RC_FOOTER_CHECKSUM_SIZE;
 	if (!rc_span_equal(in, rc_span_of(RC_PARQUET_MAGIC)))
-		rc_format_damaged("it does not end as a Parquet file does");
+		rc_iceberg_damaged("it does not end as a Parquet file does");
 
 	in = rc_parquet_fetch(arena, reader, size - TRAILER_SIZE - length, length);
 	checksum = rc_span_uint64(&in);
 	if (verify && checksum != rc_span_hash(in))
-		rc_format_damaged("the footer's checksum is wrong");
+		rc_iceberg_damaged("the footer's checksum is wrong");
 	read_footer(arena, reader, in);
 	return reader;
 }
@@ -332,7 +332,7 @@ rc_parquet_find_leaf(const RcParquetReader *reader, const RcField *field)
 		if (leaf->field_id != field->id)
 			continue;
 		if (!holds_kind(leaf, field->kind) || (leaf->present == RC_ITEM_PRESENT) != (field->element_id != 0))
-			rc_format_damaged("a column has another type than the table's");
+			rc_iceberg_damaged("a column has another type than the table's");
 		return i;
 	}
 	return -1;
@@ -343,7 +343,7 @@ rc_parquet_range(const RcParquetReader *reader, int group, const RcField *field)
 {
 	int index = rc_parquet_find_leaf(reader, field);
 	RcRange range = {.rows = reader->groups[group].rows, .nulls = reader->groups[group].rows};
-	const RcChunk *chunk;
+	const RcParquetChunk *chunk;
 	const RcParquetLeaf *leaf;
 
 	if (index < 0)
@@ -356,7 +356,7 @@ rc_parquet_range(const RcParquetReader *reader, int group, const RcField *field)
 		return range;
 
 	if (leaf->width > 0 && (chunk->lower.length != (size_t) leaf->width || chunk->upper.length != (size_t) leaf->width))
-		rc_format_damaged("a bound has an impossible length");
+		rc_iceberg_damaged("a bound has an impossible length");
 	rc_plain_decode(chunk->lower, leaf, field->kind, &range.lower);
 	rc_plain_decode(chunk->upper, leaf, field->kind, &range.upper);
 	return range;

@@ -233,11 +233,11 @@ plain_bound(RcArena *arena, const RcColumnBuffer *column, const RcCell *cell)
 }
 
 static void
-note_range(RcArena *arena, const RcColumnBuffer *column, RcChunk *chunk, Totals *totals)
+note_range(RcArena *arena, const RcColumnBuffer *column, RcParquetChunk *chunk, Totals *totals)
 {
 	RcRange range = measure(column, &totals->nans);
 
-	rc_range_shorten(&range, column->field, arena);
+	rc_bounds_shorten(&range, column->field, arena);
 	chunk->nulls = range.nulls;
 	totals->range.nulls += range.nulls;
 	if (!range.bounded)
@@ -263,19 +263,19 @@ rc_parquet_end_group(RcParquetWriter *writer)
 
 	if (group.rows == 0)
 		return;
-	group.chunks = rc_arena_alloc(writer->arena, sizeof(RcChunk) * (size_t) writer->ncolumns);
+	group.chunks = rc_arena_alloc(writer->arena, sizeof(RcParquetChunk) * (size_t) writer->ncolumns);
 	emit(writer, rc_blob_span(&out));
 
 	for (int i = 0; i < writer->ncolumns; i++)
 	{
 		RcColumnBuffer *column = &writer->columns[i];
-		RcChunk *chunk = &group.chunks[i];
+		RcParquetChunk *chunk = &group.chunks[i];
 
 		chunk->offset = writer->written + (int64_t) out.length;
 		chunk->codec = writer->compress ? RC_CODEC_ZSTD : RC_CODEC_NONE;
 		if (column->field->element_id == 0)
 			note_range(writer->arena, column, chunk, &writer->totals[i]);
-		rc_chunk_encode(column, chunk, &out);
+		rc_parquet_encode_chunk(column, chunk, &out);
 		column->values.length = column->levels.length = column->count = 0;
 
 		/* One huge value must not keep its buffer for the rest of the file. */
@@ -302,8 +302,8 @@ rc_parquet_finish(RcParquetWriter *writer, RcArena *result)
 	RcBlob footer = {.arena = writer->arena};
 
 	rc_parquet_end_group(writer);
-	rc_footer_write(&footer, writer->columns, writer->ncolumns, (const RcRowGroup *) writer->groups.data,
-					(int) (writer->groups.length / sizeof(RcRowGroup)));
+	rc_parquet_write_footer(&footer, writer->columns, writer->ncolumns, (const RcRowGroup *) writer->groups.data,
+							(int) (writer->groups.length / sizeof(RcRowGroup)));
 	emit(writer, rc_blob_span(&footer));
 
 	contents.rows = writer->rows;

@@ -60,7 +60,7 @@ rc_rle_next_run(RcRleReader *reader)
 	uint64_t header = rc_span_varint(&reader->in);
 
 	if (header < 2 || header > UINT32_MAX)
-		rc_format_damaged("a run has an impossible length");
+		rc_iceberg_damaged("a run has an impossible length");
 	reader->packed = header & 1;
 	reader->left = (header >> 1) * (reader->packed ? GROUP : 1);
 	reader->repeated = 0;

@@ -58,7 +58,7 @@ void
 rc_thrift_i32(RcThriftWriter *writer, int id, int64_t value)
 {
 	if (value > INT32_MAX)
-		rc_format_failed("a value is too large for a Parquet page");
+		rc_iceberg_failed("a value is too large for a Parquet page");
 	write_header(writer, id, RC_THRIFT_I32);
 	rc_blob_zigzag(writer->out, value);
 }
@@ -98,7 +98,7 @@ rc_thrift_next(RcThriftField *field)
 		return false;
 	id = header >> 4 != 0 ? field->id + (header >> 4) : rc_span_zigzag(field->in);
 	if (id <= 0 || id > INT16_MAX)
-		rc_format_damaged("a metadata field has an impossible id");
+		rc_iceberg_damaged("a metadata field has an impossible id");
 	field->id = (int) id;
 	field->type = header & 0x0f;
 	return true;
@@ -112,7 +112,7 @@ read_list_header(RcSpan *in, RcThriftType *type)
 
 	/* Every element takes a byte, which bounds what the caller allocates. */
 	if (count > in->length)
-		rc_format_damaged("a metadata list is longer than its data");
+		rc_iceberg_damaged("a metadata list is longer than its data");
 	*type = header & 0x0f;
 	return count;
 }
@@ -124,7 +124,7 @@ skip_value(RcSpan *in, RcThriftType type, int depth)
 	RcThriftType element;
 
 	if (depth > RC_THRIFT_MAX_DEPTH)
-		rc_format_damaged("metadata is nested too deeply");
+		rc_iceberg_damaged("metadata is nested too deeply");
 
 	switch (type)
 	{
@@ -156,7 +156,7 @@ skip_value(RcSpan *in, RcThriftType type, int depth)
 				skip_value(in, member.type, depth + 1);
 			break;
 		default:
-			rc_format_damaged("a metadata field has an unknown type");
+			rc_iceberg_damaged("a metadata field has an unknown type");
 	}
 }
 
@@ -170,7 +170,7 @@ static void
 expect(bool right_type)
 {
 	if (!right_type)
-		rc_format_damaged("a metadata field has the wrong type");
+		rc_iceberg_damaged("a metadata field has the wrong type");
 }
 
 /* An integer that cannot be negative, as none that we read can. */
@@ -182,7 +182,7 @@ rc_thrift_get_count(const RcThriftField *field)
 	expect(field->type == RC_THRIFT_I32 || field->type == RC_THRIFT_I64);
 	value = rc_span_zigzag(field->in);
 	if (value < 0 || (field->type == RC_THRIFT_I32 && value > INT32_MAX))
-		rc_format_damaged("a number in the metadata is out of range");
+		rc_iceberg_damaged("a number in the metadata is out of range");
 	return value;
 }
 

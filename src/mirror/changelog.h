@@ -1,12 +1,12 @@
 /*-------------------------------------------------------------------------
  *
- * log.h
+ * changelog.h
  *	  Writing changes to a table's change log.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef RC_MIRROR_LOG_H
-#define RC_MIRROR_LOG_H
+#ifndef RC_MIRROR_CHANGELOG_H
+#define RC_MIRROR_CHANGELOG_H
 
 #include "mirror/merge.h"
 
@@ -25,10 +25,10 @@ typedef struct RcLogChange
 	const RcCell *old_key; /* a cell for each of the table's columns */
 } RcLogChange;
 
-extern void rc_log_start(RcMirrorTable *table);
-extern void rc_log_append(RcMirrorTable *table, const RcLogChange *change);
-extern void rc_log_mark(RcMirrorTable *table, RcLogChange change);
-extern void rc_log_end_shape(RcMirrorTable *table);
-extern void rc_logs_close(RcMirror *mirror);
+extern void rc_changelog_start(RcMirrorTable *table);
+extern void rc_changelog_append(RcMirrorTable *table, const RcLogChange *change);
+extern void rc_changelog_mark(RcMirrorTable *table, RcLogChange change);
+extern void rc_changelog_end_shape(RcMirrorTable *table);
+extern void rc_changelog_close_all(RcMirror *mirror);
 
-#endif /* RC_MIRROR_LOG_H */
+#endif /* RC_MIRROR_CHANGELOG_H */

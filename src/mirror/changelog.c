@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * log.c
+ * changelog.c
  *	  Writing changes to a table's change log.
  *
  * An update that leaves a large value alone does not put it in the WAL, unless the
@@ -15,15 +15,15 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "mirror/changelog.h"
 #include "mirror/keys.h"
 #include "mirror/lake_write.h"
-#include "mirror/log.h"
 
 /* What the open files of all tables may hold, and how often that is looked at. */
 #define MAX_BUFFERED   (128 * 1024 * 1024)
 #define CHECK_INTERVAL 128
 
-typedef struct RcLogWriter
+typedef struct RcChangeLogWriter
 {
 	const RcShape *shape;
 	List *ended; /* the files of earlier shapes */
@@ -35,7 +35,7 @@ typedef struct RcLogWriter
 	Bitmapset *wanted; /* columns */
 	RcSpool *values;
 	RcBlob record;
-} RcLogWriter;
+} RcChangeLogWriter;
 
 /* The start of a waiting change. Its old key and its cells follow. */
 typedef struct Waiting
@@ -44,7 +44,7 @@ typedef struct Waiting
 	size_t key_length; /* 0 if nothing is unchanged */
 } Waiting;
 
-static RcLogWriter *
+static RcChangeLogWriter *
 writer_of(RcMirrorTable *table)
 {
 	RcMirror *mirror = table->mirror;
@@ -56,7 +56,7 @@ writer_of(RcMirrorTable *table)
 	caller = MemoryContextSwitchTo(mirror->batch);
 	if (table->writer == NULL)
 	{
-		table->writer = palloc0(sizeof(RcLogWriter));
+		table->writer = palloc0(sizeof(RcChangeLogWriter));
 		table->writer->record.arena = rc_current_arena();
 		mirror->writing = lappend(mirror->writing, table);
 	}
@@ -68,7 +68,7 @@ writer_of(RcMirrorTable *table)
 }
 
 static void
-put_in_spool(RcMirrorTable *table, RcLogWriter *writer, const RcLogChange *change)
+put_in_spool(RcMirrorTable *table, RcChangeLogWriter *writer, const RcLogChange *change)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->mirror->batch);
 	const RcShape *shape = writer->shape;
@@ -99,7 +99,7 @@ put_in_spool(RcMirrorTable *table, RcLogWriter *writer, const RcLogChange *chang
 
 /* "cells" has the wanted columns: those alone if "dense", or else among all. */
 static void
-keep_values(RcLogWriter *writer, RcKey *key, const RcCell *cells, bool dense)
+keep_values(RcChangeLogWriter *writer, RcKey *key, const RcCell *cells, bool dense)
 {
 	int next = 0;
 
@@ -111,15 +111,15 @@ keep_values(RcLogWriter *writer, RcKey *key, const RcCell *cells, bool dense)
 
 /* The files are read from old to new, so each key is left with its last row. */
 static void
-fetch_values(RcMirrorTable *table, RcLogWriter *writer)
+fetch_values(RcMirrorTable *table, RcChangeLogWriter *writer)
 {
 	RcMirror *mirror = table->mirror;
 	const RcShape *shape = writer->shape;
 	const RcPruner *pruner = rc_keys_pruner(writer->keys, NULL);
-	RcField *fields = rc_key_fields(shape, 1 + bms_num_members(writer->wanted));
+	RcField *fields = rc_keys_fields(shape, 1 + bms_num_members(writer->wanted));
 	int nfields = shape->nkeys;
-	List *parts = list_concat(rc_lake_parts(rc_lake_open(mirror, &table->target), 0),
-							  rc_lake_parts(rc_lake_open(mirror, &table->log), table->applied_sequence));
+	List *files = list_concat(rc_lake_data_files(rc_lake_open(mirror, &table->target), 0),
+							  rc_lake_data_files(rc_lake_open(mirror, &table->log), table->applied_sequence));
 	ListCell *cell;
 
 	fields[nfields++] = shape->log_fields[RC_LOG_OP];
@@ -127,18 +127,18 @@ fetch_values(RcMirrorTable *table, RcLogWriter *writer)
 		fields[nfields++] = shape->fields[i];
 	foreach(cell, list_concat_copy(writer->ended, rc_files_end(writer->files)))
 	{
-		parts = lappend(parts, palloc0(sizeof(RcLakePart)));
-		((RcLakePart *) llast(parts))->entry = lfirst(cell);
+		files = lappend(files, palloc0(sizeof(RcDataFile)));
+		((RcDataFile *) llast(files))->entry = lfirst(cell);
 	}
 
-	foreach(cell, parts)
+	foreach(cell, files)
 	{
-		RcFileReader *reader = rc_part_open(&mirror->store, lfirst(cell), fields, nfields, pruner);
+		RcFileReader *reader = rc_datafile_open(&mirror->store, lfirst(cell), fields, nfields, pruner);
 
 		if (reader == NULL)
 			continue;
 		reader->nearly = shape->nkeys + 1;
-		while (rc_part_next(lfirst(cell), reader))
+		while (rc_datafile_next(lfirst(cell), reader))
 		{
 			RcKey *key = rc_keys_find(writer->keys, rc_keys_pack(writer->keys, reader->cells));
 
@@ -153,7 +153,7 @@ fetch_values(RcMirrorTable *table, RcLogWriter *writer)
 
 /* Returns false if the files lack the row. */
 static bool
-complete_row(RcLogWriter *writer, RcSpan old_key, const bool *unchanged, RcCell *row)
+complete_row(RcChangeLogWriter *writer, RcSpan old_key, const bool *unchanged, RcCell *row)
 {
 	int64 offset = rc_keys_find(writer->keys, old_key)->index - 1;
 	RcSpan in;
@@ -172,7 +172,7 @@ complete_row(RcLogWriter *writer, RcSpan old_key, const bool *unchanged, RcCell 
 
 /* Returns false if the rest of the spool is of no use. */
 static bool
-write_waiting_change(RcMirrorTable *table, RcLogWriter *writer, RcSpan in)
+write_waiting_change(RcMirrorTable *table, RcChangeLogWriter *writer, RcSpan in)
 {
 	const RcShape *shape = writer->shape;
 	RcCell *cells = palloc(sizeof(RcCell) * (RC_LOG_COLUMNS + shape->ncolumns));
@@ -191,7 +191,7 @@ write_waiting_change(RcMirrorTable *table, RcLogWriter *writer, RcSpan in)
 
 	if (old_key.length > 0 && !complete_row(writer, old_key, unchanged + RC_LOG_COLUMNS, cells + RC_LOG_COLUMNS))
 	{
-		rc_table_set_outdated(table, header.first_order, "an update needs a large value of a row that the files lack");
+		rc_mirror_table_set_outdated(table, header.first_order, "an update needs a large value of a row that the files lack");
 		return table->streams;
 	}
 	rc_files_append(writer->files, cells);
@@ -203,7 +203,7 @@ write_waiting_change(RcMirrorTable *table, RcLogWriter *writer, RcSpan in)
 }
 
 static void
-write_waiting(RcMirrorTable *table, RcLogWriter *writer)
+write_waiting(RcMirrorTable *table, RcChangeLogWriter *writer)
 {
 	MemoryContext context;
 	MemoryContext row_context;
@@ -237,7 +237,7 @@ write_waiting(RcMirrorTable *table, RcLogWriter *writer)
 }
 
 static Size
-memory_of(const RcLogWriter *writer)
+memory_of(const RcChangeLogWriter *writer)
 {
 	return (writer->files != NULL ? rc_files_memory(writer->files) : 0) +
 		   (writer->waiting != NULL ? rc_keys_memory(writer->keys) : 0);
@@ -268,10 +268,10 @@ limit_memory(RcMirror *mirror)
 }
 
 void
-rc_log_append(RcMirrorTable *table, const RcLogChange *change)
+rc_changelog_append(RcMirrorTable *table, const RcLogChange *change)
 {
 	RcMirror *mirror = table->mirror;
-	RcLogWriter *writer = writer_of(table);
+	RcChangeLogWriter *writer = writer_of(table);
 	RcCell *cells = change->cells;
 
 	cells[RC_LOG_OP] = rc_cell_of_span(rc_span_of(change->op));
@@ -294,26 +294,26 @@ rc_log_append(RcMirrorTable *table, const RcLogChange *change)
 
 /* Have a new log get its first snapshot, with no change in it. */
 void
-rc_log_start(RcMirrorTable *table)
+rc_changelog_start(RcMirrorTable *table)
 {
 	(void) writer_of(table);
 }
 
 /* Append a change that has no row. */
 void
-rc_log_mark(RcMirrorTable *table, RcLogChange change)
+rc_changelog_mark(RcMirrorTable *table, RcLogChange change)
 {
 	change.cells = palloc(sizeof(RcCell) * (RC_LOG_COLUMNS + table->shape->ncolumns));
 	for (int i = 0; i < table->shape->ncolumns; i++)
 		change.cells[RC_LOG_COLUMNS + i] = RC_NULL_CELL;
-	rc_log_append(table, &change);
+	rc_changelog_append(table, &change);
 }
 
 /* A file has one schema, so call this before the table's shape changes. */
 void
-rc_log_end_shape(RcMirrorTable *table)
+rc_changelog_end_shape(RcMirrorTable *table)
 {
-	RcLogWriter *writer = table->writer;
+	RcChangeLogWriter *writer = table->writer;
 	MemoryContext caller;
 
 	if (writer == NULL || writer->files == NULL)
@@ -327,7 +327,7 @@ rc_log_end_shape(RcMirrorTable *table)
 
 /* Give each log that has been written to a new snapshot. */
 void
-rc_logs_close(RcMirror *mirror)
+rc_changelog_close_all(RcMirror *mirror)
 {
 	ListCell *cell;
 
@@ -336,7 +336,7 @@ rc_logs_close(RcMirror *mirror)
 		RcMirrorTable *table = lfirst(cell);
 		RcLake *log;
 
-		rc_log_end_shape(table);
+		rc_changelog_end_shape(table);
 		log = rc_lake_open(mirror, &table->log);
 		rc_lake_add(log, table->writer->ended);
 		rc_lake_set_schema(log, table->shape->log_fields, RC_LOG_COLUMNS + table->shape->ncolumns,
@@ -344,7 +344,7 @@ rc_logs_close(RcMirror *mirror)
 		rc_lake_snapshot(log, false);
 		rc_lake_finish(log);
 		table->writer = NULL;
-		table->pending = table->state != RC_TABLE_DROPPED || table->keeps_rows;
+		table->pending = table->state != RC_MIRROR_TABLE_DROPPED || table->keeps_rows;
 		table->dirty = true;
 	}
 	mirror->writing = NIL;
