@@ -25,12 +25,13 @@
 static void
 write_deletes(RcMirrorTable *table, RcLake *lake, RcDataFile *file)
 {
-	RcFileWriter *writer = rc_files_begin(table->mirror, table->target.folder, rc_delete_file_fields, 2, false);
-	RcCell row[2] = {rc_cell_of_span(rc_span_of(file->entry->path)), {.integer = 0}};
+	RcFileWriter *writer = rc_files_begin(table->mirror, table->target.folder, rc_delete_file_fields, RC_DELETE_COLUMNS, false);
+	RcCell row[RC_DELETE_COLUMNS] = {[RC_DELETE_PATH] = rc_cell_of_span(rc_span_of(file->entry->path))};
 
-	for (; row[1].integer < file->entry->contents.rows; row[1].integer++)
+	for (int64 position = 0; position < file->entry->contents.rows; position++)
 	{
-		if (rc_datafile_is_dead(file, row[1].integer))
+		row[RC_DELETE_POSITION].integer = position;
+		if (rc_datafile_is_dead(file, position))
 			rc_files_append(writer, row);
 	}
 	rc_lake_replace_deletes(lake, file, linitial(rc_files_end(writer)));

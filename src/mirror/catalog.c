@@ -83,14 +83,20 @@ typedef struct Row
 	TupleDesc desc;
 } Row;
 
-static char *
-text_of(Row row, const char *column)
+static int
+number_of(Row row, const char *column)
 {
 	int number = SPI_fnumber(row.desc, column);
 
 	if (number <= 0)
 		elog(ERROR, "the mirror's views do not match the repcoord library");
-	return SPI_getvalue(row.tuple, row.desc, number);
+	return number;
+}
+
+static char *
+text_of(Row row, const char *column)
+{
+	return SPI_getvalue(row.tuple, row.desc, number_of(row, column));
 }
 
 static int64
@@ -177,7 +183,7 @@ rc_mirror_load(const char *id)
 		mirror->id = pstrdup(id);
 		mirror->name = text_of(row, "name");
 		mirror->version = text_of(row, "version");
-		mirror->sets = rc_text_array_to_list(SPI_getbinval(row.tuple, row.desc, SPI_fnumber(row.desc, "sets"), &isnull));
+		mirror->sets = rc_text_array_to_list(SPI_getbinval(row.tuple, row.desc, number_of(row, "sets"), &isnull));
 		mirror->slot_name = text_of(row, "slot_name");
 		mirror->folder = text_of(row, "folder");
 		mirror->captured_lsn = lsn_of(row, "captured_lsn");
@@ -325,7 +331,9 @@ store_shape(const RcMirrorTable *table)
 	{
 		const RcMirrorColumn *column = &shape->columns[i];
 
-		rc_query_rows(("INSERT INTO repcoord.mirror_column VALUES ($1::uuid, $2::int, $3::int, $4::int, $5, "
+		rc_query_rows(("INSERT INTO repcoord.mirror_column "
+					   "(tbl, position, field_id, attnum, name, type, typmod, is_list, is_key, traits, rewritten) "
+					   "VALUES ($1::uuid, $2::int, $3::int, $4::int, $5, "
 					   "$6::oid, $7::int, $8::boolean, $9::boolean, $10, $11::boolean)"),
 					  table->id, rc_int_to_text(i), rc_int_to_text(column->field_id), rc_int_to_text(column->attnum),
 					  column->name, rc_oid_to_text(column->type.id), rc_int_to_text(column->type.typmod),

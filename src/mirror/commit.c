@@ -117,8 +117,8 @@ rc_mirror_apply(RcMirror *mirror)
 
 	MemoryContextSwitchTo(context);
 	(void) rc_mirror_enter_catalog();
-	foreach(cell, rc_query_rows("SELECT repcoord.due_for_upkeep($1::uuid)", mirror->id))
-		rc_mirror_table_find(mirror, rc_text_to_oid(((char **) lfirst(cell))[0]), false)->pending = true;
+	foreach(cell, rc_query_records("SELECT repcoord.due_for_upkeep($1::uuid) AS relid", mirror->id))
+		rc_mirror_table_find(mirror, rc_text_to_oid(rc_field(lfirst(cell), "relid")), false)->pending = true;
 	rc_transaction_commit();
 
 	rc_mirror_foreach_table(table, scan, mirror)

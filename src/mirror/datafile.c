@@ -26,7 +26,7 @@ read_deletes(const RcStore *store, RcDataFile *file)
 
 	if (file->deletes == NULL || file->deletes_read)
 		return;
-	reader = rc_reader_open(store, file->deletes, &rc_delete_file_fields[1], 1, NULL);
+	reader = rc_reader_open(store, file->deletes, &rc_delete_file_fields[RC_DELETE_POSITION], 1, NULL);
 	while (rc_reader_next(reader))
 	{
 		if (reader->cells[0].null || reader->cells[0].integer < 0 || reader->cells[0].integer >= file->entry->contents.rows)

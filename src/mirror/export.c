@@ -152,12 +152,12 @@ repcoord_export_query(PG_FUNCTION_ARGS)
 {
 	char *query = text_argument(fcinfo, 2);
 	int guc_level = rc_session_fix_settings();
-	char **begun = linitial(rc_query_rows("SELECT * FROM repcoord.begin_export($1, $2, $3)", text_argument(fcinfo, 0),
-										  text_argument(fcinfo, 1), query));
-	RcMirror *mirror = rc_mirror_load_existing(begun[0]);
+	const RcRecord *begun = linitial(rc_query_records("SELECT * FROM repcoord.begin_export($1, $2, $3)",
+													  text_argument(fcinfo, 0), text_argument(fcinfo, 1), query));
+	RcMirror *mirror = rc_mirror_load_existing(rc_field(begun, "id"));
 
 	rc_claim_check_server(mirror);
 	rc_claim_check_folder(mirror);
 	rc_session_restore_settings(guc_level);
-	PG_RETURN_INT64(export_query(mirror, begun[1], begun[2], query));
+	PG_RETURN_INT64(export_query(mirror, rc_field(begun, "schema"), rc_field(begun, "name"), query));
 }

@@ -31,7 +31,7 @@
 /* Removed in one go, so that capturing is not held up for long. */
 #define GARBAGE_BATCH 100
 
-/* "runs" has rows of a token and its last committed number. */
+/* "runs" has records of a token and its last committed number. */
 static bool
 is_orphan(void *runs, const char *uri)
 {
@@ -40,11 +40,11 @@ is_orphan(void *runs, const char *uri)
 
 	foreach(cell, (List *) runs)
 	{
-		char **run = lfirst(cell);
-		size_t length = strlen(run[0]);
+		const char *token = rc_field(lfirst(cell), "token");
+		size_t length = strlen(token);
 
-		if (strncmp(name, run[0], length) == 0 && name[length] == '-')
-			return strtoi64(name + length + 1, NULL, 10) > pg_strtoint64(run[1]);
+		if (strncmp(name, token, length) == 0 && name[length] == '-')
+			return strtoi64(name + length + 1, NULL, 10) > pg_strtoint64(rc_field(lfirst(cell), "committed"));
 	}
 	return false;
 }
@@ -65,8 +65,8 @@ rc_garbage_begin_run(RcMirror *mirror)
 	mirror->token = MemoryContextStrdup(mirror->context, rc_random_hex(TOKEN_BYTES));
 
 	(void) rc_mirror_enter_catalog();
-	past = rc_query_rows("SELECT * FROM repcoord.begin_run($1::uuid, $2::bigint, $3)", mirror->id, mirror->version,
-						 mirror->token);
+	past = rc_query_records("SELECT past AS token, committed FROM repcoord.begin_run($1::uuid, $2::bigint, $3)",
+							mirror->id, mirror->version, mirror->token);
 	rc_transaction_commit();
 
 	rc_claim_record_commit(mirror);
@@ -113,11 +113,11 @@ rc_garbage_remove(RcMirror *mirror)
 	ListCell *cell;
 
 	(void) rc_mirror_enter_catalog();
-	runs = rc_query_rows("SELECT token, committed FROM repcoord.mirror_run WHERE mirror = $1::uuid AND due <= now()",
-						 mirror->id);
-	files = rc_query_rows("SELECT uri, id FROM repcoord.mirror_garbage WHERE mirror = $1::uuid AND due <= now() "
-						  "ORDER BY due LIMIT " CppAsString2(GARBAGE_BATCH),
-						  mirror->id);
+	runs = rc_query_records("SELECT token, committed FROM repcoord.mirror_run WHERE mirror = $1::uuid AND due <= now()",
+							mirror->id);
+	files = rc_query_records("SELECT uri, id FROM repcoord.mirror_garbage WHERE mirror = $1::uuid AND due <= now() "
+							 "ORDER BY due LIMIT " CppAsString2(GARBAGE_BATCH),
+							 mirror->id);
 	rc_transaction_commit();
 	if (runs == NIL && files == NIL && !sweep_exports)
 		return false;
@@ -125,7 +125,7 @@ rc_garbage_remove(RcMirror *mirror)
 	rc_claim_check_folder(mirror);
 	remove_orphans(mirror, runs);
 	foreach(cell, files)
-		rc_store_remove(&mirror->store, ((char **) lfirst(cell))[0]);
+		rc_store_remove(&mirror->store, rc_field(lfirst(cell), "uri"));
 	if (sweep_exports)
 	{
 		rc_store_remove_unwanted(&mirror->store, psprintf("%s/exports/", mirror->folder), is_of_aborted_export, NULL);
@@ -134,9 +134,9 @@ rc_garbage_remove(RcMirror *mirror)
 
 	(void) rc_mirror_enter_catalog();
 	foreach(cell, runs)
-		rc_query_rows("DELETE FROM repcoord.mirror_run WHERE token = $1", ((char **) lfirst(cell))[0]);
+		rc_query_rows("DELETE FROM repcoord.mirror_run WHERE token = $1", rc_field(lfirst(cell), "token"));
 	foreach(cell, files)
-		rc_query_rows("DELETE FROM repcoord.mirror_garbage WHERE id = $1::bigint", ((char **) lfirst(cell))[1]);
+		rc_query_rows("DELETE FROM repcoord.mirror_garbage WHERE id = $1::bigint", rc_field(lfirst(cell), "id"));
 	rc_transaction_commit();
 	return list_length(files) == GARBAGE_BATCH;
 }

@@ -88,7 +88,7 @@ subject_of(const RcManifestEntry *entry)
 	if (!entry->deletes)
 		return rc_cell_of_span(rc_span_of(entry->path));
 	rc_file_being_read = entry->path;
-	range = rc_contents_range(&entry->contents, &rc_delete_file_fields[0]);
+	range = rc_contents_range(&entry->contents, &rc_delete_file_fields[RC_DELETE_PATH]);
 	if (!range.bounded)
 		rc_iceberg_damaged("its manifest does not say which file it is for");
 	return range.lower;

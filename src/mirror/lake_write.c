@@ -82,16 +82,16 @@ read_history(RcLake *lake)
 {
 	RcMetadata *metadata = &lake->metadata;
 	bool entered = rc_mirror_enter_catalog();
-	List *schemas = rc_query_rows("SELECT unnest(schemas) FROM repcoord.mirror_lake WHERE id = $1::uuid", lake->ref->id);
-	List *versions = rc_query_rows("SELECT snapshot_id, parent_id, sequence, time_ms, schema_id, manifest_list, summary "
-								   "FROM repcoord.mirror_version WHERE lake = $1::uuid ORDER BY sequence",
-								   lake->ref->id);
+	List *schemas = rc_query_records("SELECT unnest(schemas) AS hex FROM repcoord.mirror_lake WHERE id = $1::uuid", lake->ref->id);
+	List *versions = rc_query_records("SELECT snapshot_id, parent_id, sequence, time_ms, schema_id, manifest_list, summary "
+									  "FROM repcoord.mirror_version WHERE lake = $1::uuid ORDER BY sequence",
+									  lake->ref->id);
 	ListCell *cell;
 
 	metadata->schemas = palloc(sizeof(char *) * (list_length(schemas) + 1));
 	foreach(cell, schemas)
 	{
-		const char *hex = ((char **) lfirst(cell))[0];
+		const char *hex = rc_field(lfirst(cell), "hex");
 		bytea *json = DatumGetByteaPP(DirectFunctionCall1(byteain, CStringGetDatum(hex)));
 
 		metadata->schemas[metadata->nschemas++] = pnstrdup(VARDATA_ANY(json), VARSIZE_ANY_EXHDR(json));
@@ -100,11 +100,17 @@ read_history(RcLake *lake)
 	metadata->snapshots = palloc(sizeof(RcSnapshot) * list_length(versions));
 	foreach(cell, versions)
 	{
-		char **field = lfirst(cell);
+		const RcRecord *row = lfirst(cell);
 
-		metadata->snapshots[metadata->nsnapshots++] =
-			(RcSnapshot){pg_strtoint64(field[0]), pg_strtoint64(field[1]), pg_strtoint64(field[2]),
-						 pg_strtoint64(field[3]), pg_strtoint32(field[4]), field[5], field[6]};
+		metadata->snapshots[metadata->nsnapshots++] = (RcSnapshot){
+			.id = pg_strtoint64(rc_field(row, "snapshot_id")),
+			.parent_id = pg_strtoint64(rc_field(row, "parent_id")),
+			.sequence = pg_strtoint64(rc_field(row, "sequence")),
+			.time_ms = pg_strtoint64(rc_field(row, "time_ms")),
+			.schema_id = pg_strtoint32(rc_field(row, "schema_id")),
+			.manifest_list = rc_field(row, "manifest_list"),
+			.summary = rc_field(row, "summary"),
+		};
 	}
 	lake->stored_snapshots = metadata->nsnapshots;
 	rc_mirror_leave_catalog(entered);
@@ -364,7 +370,8 @@ rc_lake_store(RcLake *lake)
 	{
 		const RcSnapshot *snapshot = &metadata->snapshots[i];
 
-		rc_query_rows(("INSERT INTO repcoord.mirror_version VALUES "
+		rc_query_rows(("INSERT INTO repcoord.mirror_version "
+					   "(lake, sequence, snapshot_id, parent_id, time_ms, schema_id, manifest_list, summary) VALUES "
 					   "($1::uuid, $2::bigint, $3::bigint, $4::bigint, $5::bigint, $6::int, $7, $8)"),
 					  lake->ref->id, rc_int_to_text(snapshot->sequence), rc_int_to_text(snapshot->id),
 					  rc_int_to_text(snapshot->parent_id), rc_int_to_text(snapshot->time_ms),

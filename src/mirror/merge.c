@@ -25,6 +25,14 @@
 #include "mirror/keys.h"
 #include "mirror/merge.h"
 
+/* What is read of a change, after its key. */
+enum
+{
+	CHANGE_OP,
+	CHANGE_ORDER,
+	CHANGE_FIELDS,
+};
+
 typedef struct Merge
 {
 	RcPruner changes_only; /* passes over the zones that have nothing but inserts */
@@ -126,8 +134,9 @@ static void
 take_change(Merge *merge, RcDataFile *file, const RcFileReader *reader)
 {
 	const RcMirrorTable *table = merge->table;
-	const RcCell *op = &reader->cells[table->shape->nkeys];
-	bool hidden = table->state == RC_MIRROR_TABLE_STALE && op[1].integer >= table->stale_order;
+	const RcCell *change = &reader->cells[table->shape->nkeys];
+	const RcCell *op = &change[CHANGE_OP];
+	bool hidden = table->state == RC_MIRROR_TABLE_STALE && change[CHANGE_ORDER].integer >= table->stale_order;
 	bool is_insert = rc_op_is(op, RC_OP_NAME_INSERT);
 	bool is_update = rc_op_is(op, RC_OP_NAME_UPDATE);
 	RcKey *key;
@@ -172,12 +181,12 @@ bool
 rc_merge(const RcMirrorTable *table, List *target, List *log, const RcPruner *pruner)
 {
 	const RcShape *shape = table->shape;
-	Merge merge = {{has_more_than_inserts, NULL}, table, &table->mirror->store, target, log, pruner, rc_keys_fields(shape, 2), .consistent = true, .truncated_at = -1};
+	Merge merge = {{has_more_than_inserts, NULL}, table, &table->mirror->store, target, log, pruner, rc_keys_fields(shape, CHANGE_FIELDS), .consistent = true, .truncated_at = -1};
 	int64 changes = 0;
 	ListCell *cell;
 
-	merge.fields[shape->nkeys] = shape->log_fields[RC_LOG_OP];
-	merge.fields[shape->nkeys + 1] = shape->log_fields[RC_LOG_ORDER];
+	merge.fields[shape->nkeys + CHANGE_OP] = shape->log_fields[RC_LOG_OP];
+	merge.fields[shape->nkeys + CHANGE_ORDER] = shape->log_fields[RC_LOG_ORDER];
 	foreach(cell, log)
 	{
 		((RcDataFile *) lfirst(cell))->first_index = changes;
@@ -187,7 +196,7 @@ rc_merge(const RcMirrorTable *table, List *target, List *log, const RcPruner *pr
 	foreach(cell, log)
 	{
 		RcDataFile *file = lfirst(cell);
-		RcFileReader *reader = rc_reader_open(merge.store, file->entry, merge.fields, shape->nkeys + 2, &merge.changes_only);
+		RcFileReader *reader = rc_reader_open(merge.store, file->entry, merge.fields, shape->nkeys + CHANGE_FIELDS, &merge.changes_only);
 
 		if (reader == NULL)
 			continue;

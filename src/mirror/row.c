@@ -18,8 +18,16 @@
 #include "base/query.h"
 #include "mirror/row.h"
 
-/* The table, the column, the key, the value and the position. */
-#define REJECT_FIELDS 5
+/* A rejected value is these records of the spool. */
+enum
+{
+	REJECT_TABLE,
+	REJECT_COLUMN,
+	REJECT_KEY,
+	REJECT_VALUE,
+	REJECT_LSN,
+	REJECT_FIELDS,
+};
 
 /* A partition's columns are found by name. */
 RcRowMapper *
@@ -103,9 +111,13 @@ static void
 record_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, XLogRecPtr lsn)
 {
 	RcMirror *mirror = mapper->table->mirror;
-	const char *fields[REJECT_FIELDS] = {rc_mirror_table_label(mapper->table), mapper->shape->columns[column].name,
-										 print_key(mapper, row), print_value(row, mapper->attnums[column]),
-										 rc_lsn_to_text(lsn)};
+	const char *fields[REJECT_FIELDS] = {
+		[REJECT_TABLE] = rc_mirror_table_label(mapper->table),
+		[REJECT_COLUMN] = mapper->shape->columns[column].name,
+		[REJECT_KEY] = print_key(mapper, row),
+		[REJECT_VALUE] = print_value(row, mapper->attnums[column]),
+		[REJECT_LSN] = rc_lsn_to_text(lsn),
+	};
 
 	if (mirror->rejects == NULL)
 		mirror->rejects = rc_spool_create(mirror->batch);
@@ -177,7 +189,8 @@ rc_mapper_store_rejects(RcMirror *mirror)
 			continue;
 		rc_query_rows(("INSERT INTO repcoord.mirror_reject (mirror, table_name, column_name, key, value, lsn) "
 					   "VALUES ($1::uuid, $2, $3, nullif($4, '')::jsonb, $5, nullif($6, '0/0')::pg_lsn)"),
-					  mirror->id, fields[0], fields[1], fields[2], fields[3], fields[4]);
+					  mirror->id, fields[REJECT_TABLE], fields[REJECT_COLUMN], fields[REJECT_KEY],
+					  fields[REJECT_VALUE], fields[REJECT_LSN]);
 		count = 0;
 		MemoryContextReset(context);
 	}

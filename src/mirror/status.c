@@ -18,14 +18,27 @@
 PG_FUNCTION_INFO_V1(repcoord_mirror_status);
 PG_FUNCTION_INFO_V1(repcoord_hurry_mirror);
 
+/* The columns of repcoord.mirror_status, from zero. */
+enum
+{
+	STATUS_STATE,
+	STATUS_REASON,
+	STATUS_DETAIL,
+	STATUS_HINT,
+	STATUS_LOST,
+	STATUS_BEHIND,
+	STATUS_ERRORS,
+	STATUS_NATTS,
+};
+
 /* What a worker of an earlier version has reported no longer holds. */
 Datum
 repcoord_mirror_status(PG_FUNCTION_ARGS)
 {
 	RcMirrorEntry status = {0};
 	const RcMirrorEntry *entry;
-	Datum values[7];
-	bool nulls[lengthof(values)] = {false};
+	Datum values[STATUS_NATTS];
+	bool nulls[STATUS_NATTS] = {false};
 	TupleDesc desc;
 
 	rc_shmem_require();
@@ -38,16 +51,16 @@ repcoord_mirror_status(PG_FUNCTION_ARGS)
 	status.errors = entry != NULL ? entry->errors : 0;
 	LWLockRelease(rc_registry_lock);
 
-	values[0] = CStringGetTextDatum(rc_stream_state_name(status.state));
-	values[1] = CStringGetTextDatum(status.reason);
-	values[2] = CStringGetTextDatum(status.detail);
-	values[3] = CStringGetTextDatum(status.hint);
-	values[4] = BoolGetDatum(status.lost);
-	values[5] = BoolGetDatum(status.behind);
-	values[6] = Int64GetDatum(status.errors);
-	nulls[1] = status.reason[0] == '\0';
-	nulls[2] = status.detail[0] == '\0';
-	nulls[3] = status.hint[0] == '\0';
+	values[STATUS_STATE] = CStringGetTextDatum(rc_stream_state_name(status.state));
+	values[STATUS_REASON] = CStringGetTextDatum(status.reason);
+	values[STATUS_DETAIL] = CStringGetTextDatum(status.detail);
+	values[STATUS_HINT] = CStringGetTextDatum(status.hint);
+	values[STATUS_LOST] = BoolGetDatum(status.lost);
+	values[STATUS_BEHIND] = BoolGetDatum(status.behind);
+	values[STATUS_ERRORS] = Int64GetDatum(status.errors);
+	nulls[STATUS_REASON] = status.reason[0] == '\0';
+	nulls[STATUS_DETAIL] = status.detail[0] == '\0';
+	nulls[STATUS_HINT] = status.hint[0] == '\0';
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");

@@ -72,12 +72,12 @@ read_declared(void)
 	declared = NIL;
 
 	rc_transaction_begin();
-	foreach(cell, has_mirror_tables() ? rc_query_rows("SELECT id, name, version FROM repcoord.mirror") : NIL)
+	foreach(cell, has_mirror_tables() ? rc_query_records("SELECT id, name, version FROM repcoord.mirror") : NIL)
 	{
-		char **field = lfirst(cell);
+		const RcRecord *row = lfirst(cell);
 		Declared *mirror = palloc(sizeof(Declared));
 
-		*mirror = (Declared){rc_text_to_uuid(field[0]), field[1], pg_strtoint64(field[2])};
+		*mirror = (Declared){rc_text_to_uuid(rc_field(row, "id")), rc_field(row, "name"), pg_strtoint64(rc_field(row, "version"))};
 		declared = lappend(declared, mirror);
 	}
 	rc_transaction_commit();

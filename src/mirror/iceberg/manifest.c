@@ -16,9 +16,9 @@
 /* More rows or bytes than any file has, so that sums of them cannot overflow. */
 #define MAX_AMOUNT ((int64_t) 1 << 48)
 
-const RcField rc_delete_file_fields[2] = {
-	{.id = 2147483546, .name = "file_path", .kind = RC_KIND_STRING, .required = true, .whole_bounds = true},
-	{.id = 2147483545, .name = "pos", .kind = RC_KIND_LONG, .required = true},
+const RcField rc_delete_file_fields[RC_DELETE_COLUMNS] = {
+	[RC_DELETE_PATH] = {.id = 2147483546, .name = "file_path", .kind = RC_KIND_STRING, .required = true, .whole_bounds = true},
+	[RC_DELETE_POSITION] = {.id = 2147483545, .name = "pos", .kind = RC_KIND_LONG, .required = true},
 };
 
 /* clang-format off */

@@ -11,7 +11,14 @@
 #include "mirror/iceberg/cell.h"
 
 /* The columns of a position delete file. */
-extern const RcField rc_delete_file_fields[2];
+enum
+{
+	RC_DELETE_PATH,
+	RC_DELETE_POSITION,
+	RC_DELETE_COLUMNS,
+};
+
+extern const RcField rc_delete_file_fields[RC_DELETE_COLUMNS];
 
 typedef enum RcEntryStatus
 {
