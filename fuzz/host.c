@@ -42,6 +42,13 @@ rc_iceberg_failed(const char *problem)
 	rc_iceberg_damaged(problem);
 }
 
+void
+rc_iceberg_bug(const char *condition, const char *file, int line)
+{
+	fprintf(stderr, "assertion \"%s\" failed at %s:%d\n", condition, file, line);
+	abort();
+}
+
 static void **
 find_block(const void *memory)
 {

@@ -133,6 +133,9 @@ rc_mirror_table_apply(RcMirrorTable *table)
 	RcFileWriter *writer = rc_files_begin(mirror, table->target.folder, shape->fields, shape->ncolumns, true);
 	ListCell *cell;
 
+	Assert(table->writer == NULL);
+	Assert(table->applied_sequence <= table->log.sequence);
+
 	if (!rc_merge(table, rows, changes, NULL))
 	{
 		ereport(WARNING, errmsg("the files of mirror \"%s\" do not match the changes of table %s",

@@ -22,7 +22,13 @@
 #include "mirror/local.h"
 #include "mirror/s3.h"
 
-static const char *const state_names[] = {"stale", "active", "ended", "dropped", "exported"};
+static const char *const state_names[] = {
+	[RC_MIRROR_TABLE_STALE] = "stale",
+	[RC_MIRROR_TABLE_ACTIVE] = "active",
+	[RC_MIRROR_TABLE_ENDED] = "ended",
+	[RC_MIRROR_TABLE_DROPPED] = "dropped",
+	[RC_MIRROR_TABLE_EXPORTED] = "exported",
+};
 
 char *
 rc_int_to_text(int64 value)

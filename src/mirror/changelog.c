@@ -274,6 +274,9 @@ rc_changelog_append(RcMirrorTable *table, const RcLogChange *change)
 	RcChangeLogWriter *writer = writer_of(table);
 	RcCell *cells = change->cells;
 
+	Assert(writer->shape == table->shape);
+	Assert(change->unchanged == NULL || change->old_key != NULL);
+
 	cells[RC_LOG_OP] = rc_cell_of_span(rc_span_of(change->op));
 	cells[RC_LOG_LSN] = (RcCell){.integer = (int64) change->commit_lsn};
 	cells[RC_LOG_TIME] = (RcCell){.integer = change->commit_time + rc_unix_ms(0) * 1000};

@@ -145,7 +145,7 @@ mirror_change(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTab
 	if (table == NULL)
 	{
 		table = rc_mirror_table_find(format->mirror, cached->source->table.id, false);
-		format->survey_needed |= table == NULL || table->state > RC_MIRROR_TABLE_ACTIVE;
+		format->survey_needed |= table == NULL || rc_mirror_table_is_absent(table);
 	}
 	else if (change->type == RC_MSG_GAP)
 		rc_mirror_table_set_outdated(table, format->txn.first_order, change->gap_reason);

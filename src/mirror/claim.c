@@ -149,6 +149,9 @@ rc_claim_check_folder(RcMirror *mirror)
 void
 rc_claim_record_commit(RcMirror *mirror)
 {
+	Assert(!IsTransactionState());
+	Assert(mirror->token != NULL);
+
 	mirror->store.methods->put(&mirror->store, fence_of(mirror),
 							   rc_span_of(psprintf("%s " INT64_FORMAT "\n", mirror->token, mirror->files)), true);
 }

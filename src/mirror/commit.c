@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
@@ -77,6 +78,10 @@ store_tables(RcMirror *mirror)
 void
 rc_mirror_commit(RcMirror *mirror, bool publish)
 {
+	Assert(!IsTransactionState());
+	Assert(!publish || rc_mirror_is_cut(mirror));
+	Assert(mirror->applied_lsn <= mirror->captured_lsn);
+
 	MemoryContextSwitchTo(mirror->batch);
 	rc_changelog_close_all(mirror);
 	if (mirror->lakes != NIL)

@@ -282,8 +282,7 @@ finish(Copy *copy)
 	rc_lake_snapshot(copy->target, false);
 	rc_lake_finish(copy->target);
 
-	table->state = RC_MIRROR_TABLE_ACTIVE;
-	table->discard = table->streams = false;
+	rc_mirror_table_set_active(table);
 	table->signature = copy->rules.signature;
 	table->keeps_rows = copy->rules.keeps_rows;
 	table->rows = rc_lake_rows(copy->target);
@@ -299,6 +298,9 @@ rc_mirror_copy(RcMirrorTable *table)
 	Copy copy = {.table = table};
 	bool possible;
 	bool apply_first;
+
+	Assert(table->state == RC_MIRROR_TABLE_STALE);
+	Assert(table->writer == NULL);
 
 	(void) rc_mirror_enter_catalog();
 	possible = lock_and_take_snapshot(&copy) && describe(&copy);

@@ -14,6 +14,8 @@
 void
 rc_datafile_set_dead(RcDataFile *file, int64 position)
 {
+	Assert(position >= 0 && position < file->entry->contents.rows);
+
 	if (file->dead == NULL)
 		file->dead = rc_arena_alloc(rc_arena_of(GetMemoryChunkContext(file)), file->entry->contents.rows / 8 + 1);
 	file->dead[position / 8] |= 1 << position % 8;

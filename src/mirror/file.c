@@ -33,6 +33,8 @@ struct RcFileWriter
 char *
 rc_file_name(RcMirror *mirror, const char *folder, const char *subfolder, const char *suffix)
 {
+	Assert(mirror->token != NULL);
+
 	return psprintf("%s/%s/%s-" INT64_FORMAT ".%s", folder, subfolder, mirror->token, ++mirror->files, suffix);
 }
 

@@ -33,29 +33,13 @@ follow_present(RcMirror *mirror, const RcSurveyed *surveyed, const RcDecoded *tx
 	if (rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
 		return;
 
-	if (table->state > RC_MIRROR_TABLE_ACTIVE || table->reason == NULL)
+	if (rc_mirror_table_is_absent(table) || table->reason == NULL)
 		rc_mirror_table_set_stale(table, txn->first_order, "it has joined the mirror's sets");
 	else if (table->state == RC_MIRROR_TABLE_ACTIVE && table->signature != surveyed->signature)
 		rc_mirror_table_set_outdated(table, txn->first_order, "its rule or its partitions have changed");
 	table->dirty |= table->keeps_rows != surveyed->keeps_rows || (surveyed->inexact && !table->inexact);
 	table->keeps_rows = surveyed->keeps_rows;
 	table->inexact |= surveyed->inexact;
-}
-
-/* As on a subscriber, only a drop removes the table, and only under a rule with deletes. */
-static void
-follow_absent(RcMirrorTable *table, const RcDecoded *txn)
-{
-	RcMirrorTableState state = get_rel_name(table->relid) != NULL && table->shape != NULL ? RC_MIRROR_TABLE_ENDED : RC_MIRROR_TABLE_DROPPED;
-
-	if (table->state == state || rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
-		return;
-	table->keeps_rows |= table->state == RC_MIRROR_TABLE_ENDED;
-	if ((state == RC_MIRROR_TABLE_DROPPED && !table->keeps_rows) || !rc_mirror_table_has_files_here(table))
-		table->pending = false;
-	table->state = state;
-	table->copy_lsn = InvalidXLogRecPtr;
-	table->dirty = table->mirror->views_stale = true;
 }
 
 void
@@ -72,8 +56,9 @@ rc_follow_rules(RcMirror *mirror, const RcDecoded *txn)
 
 	rc_mirror_foreach_table(table, scan, mirror)
 	{
-		if (hash_search(roots, &table->relid, HASH_FIND, NULL) == NULL)
-			follow_absent(table, txn);
+		if (hash_search(roots, &table->relid, HASH_FIND, NULL) == NULL &&
+			!rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
+			rc_mirror_table_set_absent(table, get_rel_name(table->relid) != NULL);
 	}
 }
 

@@ -61,6 +61,8 @@ rc_garbage_begin_run(RcMirror *mirror)
 {
 	List *past;
 
+	Assert(mirror->token == NULL && mirror->files == 0);
+
 	rc_claim_check_folder(mirror);
 	mirror->token = MemoryContextStrdup(mirror->context, rc_random_hex(TOKEN_BYTES));
 

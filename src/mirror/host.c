@@ -47,3 +47,14 @@ rc_iceberg_failed(const char *problem)
 			errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			errmsg("could not handle a file of a mirror: %s", problem));
 }
+
+/* Fail as an Assert() would or, in a build without those, raise an error. */
+void
+rc_iceberg_bug(const char *condition, const char *file, int line)
+{
+#ifdef USE_ASSERT_CHECKING
+	elog(PANIC, "assertion \"%s\" failed at %s:%d", condition, file, line);
+#else
+	elog(ERROR, "assertion \"%s\" failed at %s:%d", condition, file, line);
+#endif
+}

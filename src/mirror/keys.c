@@ -94,6 +94,8 @@ rc_keys_add(RcKeySet *set, RcSpan key)
 	bool found;
 	RcKey *entry = keytable_insert(set->table, key, &found);
 
+	Assert(set->pruner.may_match == NULL);
+
 	if (!found)
 	{
 		entry->bytes = rc_span_copy(rc_arena_of(set->context), key);

@@ -56,6 +56,7 @@ remove_entry(RcLake *lake, RcManifestEntry *entry)
 {
 	if (entry == NULL)
 		return;
+	Assert(entry->status != RC_ENTRY_DELETED);
 	entry->status = RC_ENTRY_DELETED;
 	entry->snapshot_id = BEING_REMOVED;
 	lake->removes = true;
@@ -122,6 +123,8 @@ rc_lake_set_schema(RcLake *lake, const RcField *fields, int nfields, int last_fi
 {
 	RcMetadata *metadata = &lake->metadata;
 	int count;
+
+	Assert(metadata->schemas == NULL);
 
 	read_history(lake);
 	metadata->last_field_id = last_field_id;
@@ -289,6 +292,8 @@ rc_lake_snapshot(RcLake *lake, bool same_rows)
 	RcMetadata *metadata = &lake->metadata;
 	RcSnapshot snapshot = {.sequence = lake->ref->sequence + 1, .schema_id = metadata->nschemas - 1};
 
+	Assert(metadata->nschemas > 0);
+
 	if (lake->added == NIL && !lake->removes && !lake->new_schema)
 		return;
 
@@ -320,6 +325,9 @@ rc_lake_finish(RcLake *lake)
 	RcMirror *mirror = lake->mirror;
 	RcMetadata kept = lake->metadata;
 	int64 now_ms = rc_unix_ms(GetCurrentTimestamp());
+
+	Assert(lake->added == NIL && !lake->removes && !lake->new_schema);
+	Assert(!list_member_ptr(mirror->lakes, lake));
 
 	/* A snapshot's age counts from when the next one replaced it. */
 	while (kept.nsnapshots > mirror->keep_snapshots ||

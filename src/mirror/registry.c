@@ -55,6 +55,8 @@ is_free(const RcMirrorEntry *entry)
 bool
 rc_mirror_registry_is_full(void)
 {
+	Assert(LWLockHeldByMe(rc_registry_lock));
+
 	for (int i = 0; i < rc_mirror_entry_count(); i++)
 	{
 		if (is_free(&rc_mirror_entries[i]))
@@ -68,6 +70,8 @@ RcMirrorEntry *
 rc_mirror_entry(const pg_uuid_t *id, bool create)
 {
 	RcMirrorEntry *unused = NULL;
+
+	Assert(create ? LWLockHeldByMeInMode(rc_registry_lock, LW_EXCLUSIVE) : LWLockHeldByMe(rc_registry_lock));
 
 	for (int i = 0; i < rc_mirror_entry_count(); i++)
 	{

@@ -159,6 +159,8 @@ void
 rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *skipped, XLogRecPtr lsn,
 			  RcCell *cells)
 {
+	Assert(mapper->shape == mapper->table->shape);
+
 	for (int i = 0; i < mapper->shape->ncolumns; i++)
 	{
 		if (skipped != NULL && bms_is_member(i, skipped))

@@ -212,6 +212,9 @@ rc_mirror_capture(RcMirror *mirror, XLogRecPtr wanted)
 	XLogRecPtr end = GetFlushRecPtr(NULL);
 	XLogRecPtr reached;
 
+	Assert(!IsTransactionState());
+	Assert(MyReplicationSlot->data.confirmed_flush <= mirror->captured_lsn);
+
 	if (decoding->reader->EndRecPtr < end)
 		decode_until(mirror, end, TimestampTzPlusMilliseconds(started, MIN_BATCH_MS));
 	reached = decoding->reader->EndRecPtr;

@@ -63,6 +63,8 @@ rc_spool_read(RcSpool *spool, int64 *offset, RcSpan *record)
 {
 	size_t length;
 
+	Assert(*offset >= 0 && *offset <= spool->size);
+
 	if (*offset == spool->size)
 		return false;
 	seek(spool, *offset);

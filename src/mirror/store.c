@@ -97,6 +97,8 @@ rc_upload_begin(const RcStore *store, const char *uri)
 static void
 put_part(RcUpload *upload, RcSpan bytes, bool last)
 {
+	Assert(last ? bytes.length > 0 : bytes.length == PART_SIZE);
+
 	upload->parts++;
 	upload->size += (int64) bytes.length;
 	upload->store->methods->put_part(upload, bytes, last);

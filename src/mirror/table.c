@@ -1,7 +1,36 @@
 /*-------------------------------------------------------------------------
  *
  * table.c
- *	  A mirrored table, as a process holds it.
+ *	  A mirrored table, and the changes of its state.
+ *
+ *             it joins the sets
+ *                     |
+ *                     v        it is copied
+ *      .----------> STALE -------------------> ACTIVE
+ *      |              |   <-------------------   |
+ *      |              |    its changes cannot    |
+ *      | it joins     |    be followed           |
+ *      | again        '------------+-------------'
+ *      |                           | it leaves the sets
+ *      |             .-------------+-------------.
+ *      |             | it exists,                | it is dropped,
+ *      |             v and was copied            v or was never copied
+ *      +---------- ENDED -------------------> DROPPED ---> (forgotten)
+ *      |                 <-------------------    |
+ *      |                  its rows are kept      |
+ *      '-----------------------------------------'
+ *
+ * A stale table's changes are passed over, and no table of its mirror is published until
+ * it has been copied. With "streams", its changes are still logged meanwhile: see
+ * rc_mirror_table_set_outdated(). A table that has left the sets goes stale too, if the
+ * changes that it still has cannot be applied. An export is EXPORTED from start to end.
+ *
+ * In C, only this file changes the state. SQL does in two cases, in neither of which a
+ * worker goes on with the table:
+ *
+ * - resync_mirror() and rejoin_mirrors() make active tables stale, and replace the worker.
+ * - Once the worker has let go of a dropped table, publish_mirror() forgets it or, if its
+ *   rule had no deletes, leaves it ENDED.
  *
  *-------------------------------------------------------------------------
  */
@@ -19,7 +48,7 @@ rc_mirror_table_find(RcMirror *mirror, Oid relid, bool create)
 	RcMirrorTable *table = hash_search(mirror->tables, &relid, create ? HASH_ENTER : HASH_FIND, &found);
 
 	if (create && !found)
-		*table = (RcMirrorTable){.relid = relid, .mirror = mirror};
+		*table = (RcMirrorTable){.relid = relid, .mirror = mirror, .state = RC_MIRROR_TABLE_STALE};
 	return table;
 }
 
@@ -71,6 +100,9 @@ rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape)
 void
 rc_mirror_table_set_stale(RcMirrorTable *table, int64 order, const char *reason)
 {
+	Assert(table->state != RC_MIRROR_TABLE_EXPORTED);
+	Assert(reason != NULL);
+
 	table->dirty = true;
 	table->streams = false;
 	if (table->state == RC_MIRROR_TABLE_STALE && table->reason != NULL)
@@ -105,6 +137,46 @@ rc_mirror_table_set_outdated(RcMirrorTable *table, int64 order, const char *reas
 
 	rc_mirror_table_set_stale(table, streams ? PG_INT64_MAX : order, reason);
 	table->streams = streams;
+}
+
+/* Take the table's changes again, now that it has been copied. */
+void
+rc_mirror_table_set_active(RcMirrorTable *table)
+{
+	Assert(table->state == RC_MIRROR_TABLE_STALE);
+	Assert(table->shape != NULL && table->target.manifest_list != NULL);
+
+	table->state = RC_MIRROR_TABLE_ACTIVE;
+	table->discard = table->streams = false;
+	table->dirty = true;
+}
+
+/*
+ * Stop following a table that is not in the sets. As on a subscriber, only a drop removes
+ * its rows, and only under a rule with deletes.
+ */
+void
+rc_mirror_table_set_absent(RcMirrorTable *table, bool exists)
+{
+	RcMirrorTableState state = exists && table->shape != NULL ? RC_MIRROR_TABLE_ENDED : RC_MIRROR_TABLE_DROPPED;
+
+	Assert(table->state != RC_MIRROR_TABLE_EXPORTED);
+
+	if (table->state == state)
+		return;
+	table->keeps_rows |= table->state == RC_MIRROR_TABLE_ENDED;
+	if ((state == RC_MIRROR_TABLE_DROPPED && !table->keeps_rows) || !rc_mirror_table_has_files_here(table))
+		table->pending = false;
+	table->state = state;
+	table->copy_lsn = InvalidXLogRecPtr;
+	table->dirty = table->mirror->views_stale = true;
+}
+
+/* Has the table left the mirror's sets? */
+bool
+rc_mirror_table_is_absent(const RcMirrorTable *table)
+{
+	return table->state == RC_MIRROR_TABLE_ENDED || table->state == RC_MIRROR_TABLE_DROPPED;
 }
 
 /* Did the table's last copy see that transaction? */

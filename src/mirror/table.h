@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * table.h
- *	  A mirrored table, as a process holds it.
+ *	  A mirrored table, and the changes of its state.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,6 +20,7 @@ typedef struct RcLakeRef
 	int64 sequence;
 } RcLakeRef;
 
+/* The transitions are drawn in table.c. */
 typedef enum RcMirrorTableState
 {
 	RC_MIRROR_TABLE_STALE, /* it must be copied */
@@ -77,6 +78,9 @@ extern char *rc_mirror_table_label(const RcMirrorTable *table);
 extern void rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape);
 extern void rc_mirror_table_set_stale(RcMirrorTable *table, int64 order, const char *reason);
 extern void rc_mirror_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason);
+extern void rc_mirror_table_set_active(RcMirrorTable *table);
+extern void rc_mirror_table_set_absent(RcMirrorTable *table, bool exists);
+extern bool rc_mirror_table_is_absent(const RcMirrorTable *table);
 extern bool rc_mirror_table_takes_changes(const RcMirrorTable *table);
 extern bool rc_mirror_table_copy_has(const RcMirrorTable *table, TransactionId xid, XLogRecPtr commit_lsn);
 

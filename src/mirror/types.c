@@ -362,6 +362,8 @@ rc_cell_to_datum(RcConverter *converter, const RcCell *cell)
 	Datum *items;
 	bool *nulls;
 
+	Assert(!cell->null);
+
 	if (!converter->type.is_list)
 		return primitive_to_datum(converter, cell);
 

@@ -32,4 +32,10 @@ extern void rc_iceberg_damaged(const char *problem) __attribute__((noreturn));
 /* A file cannot be written. */
 extern void rc_iceberg_failed(const char *problem) __attribute__((noreturn));
 
+/* Our own code is at fault. Unlike rc_iceberg_damaged(), this fails a fuzzer. */
+extern void rc_iceberg_bug(const char *condition, const char *file, int line) __attribute__((noreturn));
+
+/* This is checked in every build, so it is kept out of the loops over values. */
+#define rc_iceberg_assert(condition) ((condition) ? (void) 0 : rc_iceberg_bug(#condition, __FILE__, __LINE__))
+
 #endif /* RC_MIRROR_ICEBERG_HOST_H */

@@ -87,6 +87,8 @@ rc_metadata_write(RcArena *arena, const RcMetadata *metadata)
 	const RcSnapshot *current = &metadata->snapshots[metadata->nsnapshots - 1];
 	RcBlob out = {.arena = arena};
 
+	rc_iceberg_assert(metadata->nschemas > 0 && metadata->nsnapshots > 0);
+
 	rc_blob_printf(&out, "{\"format-version\":2,\"table-uuid\":\"%s\",\"location\":", metadata->uuid);
 	put_string(&out, metadata->location);
 	rc_blob_printf(&out, ",\n\"last-sequence-number\":%" PRId64 ",\"last-updated-ms\":%" PRId64 ",\"last-column-id\":%d,\n",

@@ -48,6 +48,8 @@ rc_parquet_cursor(RcArena *arena, const RcParquetReader *reader, int group, cons
 	int index = rc_parquet_find_leaf(reader, field);
 	const RcParquetChunk *chunk;
 
+	rc_iceberg_assert(group >= 0 && group < reader->ngroups);
+
 	if (index < 0)
 		return cursor;
 	chunk = &reader->groups[group].chunks[index];

@@ -236,6 +236,7 @@ write_data_pages(Encoder *encoder)
 		write_values(encoder, plain, first_value, value - first_value);
 		write_page(encoder, RC_PAGE_DATA, level - first_level);
 	}
+	rc_iceberg_assert(value == column->count && in.length == 0);
 }
 
 /* Appends the chunk to "out". The caller has set its offset and codec. */

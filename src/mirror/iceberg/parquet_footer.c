@@ -238,6 +238,8 @@ rc_parquet_write_footer(RcBlob *blob, const RcColumnBuffer *columns, int ncolumn
 	int64_t rows = 0;
 	RcSpan footer;
 
+	rc_iceberg_assert(blob->length == 0);
+
 	for (int i = 0; i < ngroups; i++)
 		rows += groups[i].rows;
 
@@ -260,6 +262,7 @@ rc_parquet_write_footer(RcBlob *blob, const RcColumnBuffer *columns, int ncolumn
 		rc_thrift_end(&out);
 	}
 	rc_thrift_end(&out);
+	rc_iceberg_assert(out.depth == 0);
 
 	footer = (RcSpan){blob->data + RC_FOOTER_CHECKSUM_SIZE, blob->length - RC_FOOTER_CHECKSUM_SIZE};
 	memcpy(blob->data, &(uint64_t){rc_span_hash(footer)}, RC_FOOTER_CHECKSUM_SIZE);

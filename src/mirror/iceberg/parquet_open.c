@@ -294,6 +294,8 @@ rc_parquet_groups(const RcParquetReader *reader)
 int64_t
 rc_parquet_group_rows(const RcParquetReader *reader, int group)
 {
+	rc_iceberg_assert(group >= 0 && group < reader->ngroups);
+
 	return reader->groups[group].rows;
 }
 
@@ -342,7 +344,8 @@ RcRange
 rc_parquet_range(const RcParquetReader *reader, int group, const RcField *field)
 {
 	int index = rc_parquet_find_leaf(reader, field);
-	RcRange range = {.rows = reader->groups[group].rows, .nulls = reader->groups[group].rows};
+	int64_t rows = rc_parquet_group_rows(reader, group);
+	RcRange range = {.rows = rows, .nulls = rows};
 	const RcParquetChunk *chunk;
 	const RcParquetLeaf *leaf;
 

@@ -35,6 +35,8 @@ rc_rle_write(RcBlob *out, const uint32_t *values, size_t count, int width)
 {
 	size_t written = 0;
 
+	rc_iceberg_assert(width >= 1 && width <= 32);
+
 	for (size_t at = 0; at < count;)
 	{
 		size_t end = at + 1;

@@ -30,6 +30,8 @@ write_header(RcThriftWriter *writer, int id, RcThriftType type)
 void
 rc_thrift_begin(RcThriftWriter *writer, int id)
 {
+	rc_iceberg_assert(writer->depth + 1 < RC_THRIFT_MAX_DEPTH);
+
 	write_header(writer, id, RC_THRIFT_STRUCT);
 	writer->last_id[++writer->depth] = 0;
 }
@@ -37,6 +39,8 @@ rc_thrift_begin(RcThriftWriter *writer, int id)
 void
 rc_thrift_end(RcThriftWriter *writer)
 {
+	rc_iceberg_assert(writer->depth > 0);
+
 	rc_blob_byte(writer->out, 0);
 	writer->depth--;
 }
