@@ -218,14 +218,22 @@ rc_mirror_load_existing(const char *id)
 	return mirror;
 }
 
+static RcMirrorTableState
+state_of(const char *name)
+{
+	for (size_t i = 0; name != NULL && i < lengthof(state_names); i++)
+	{
+		if (strcmp(state_names[i], name) == 0)
+			return (RcMirrorTableState) i;
+	}
+	elog(ERROR, "a mirrored table has an unknown state");
+}
+
 static void
 read_table(RcMirrorTable *table, Row row)
 {
-	char *state = text_of(row, "state");
-
 	table->id = text_of(row, "id");
-	while (strcmp(state_names[table->state], state) != 0)
-		table->state++;
+	table->state = state_of(text_of(row, "state"));
 	table->reason = text_of(row, "reason");
 	table->discard = bool_of(row, "discard");
 	table->streams = bool_of(row, "streams");
@@ -261,6 +269,8 @@ read_shape(RcMirrorTable *table, const SPITupleTable *result, uint64 first)
 	shape->keyless = bool_of(row, "keyless");
 	shape->last_field_id = (int) int_of(row, "last_field_id");
 	shape->ncolumns = (int) int_of(row, "ncolumns");
+	if (shape->ncolumns < 0 || first + shape->ncolumns > result->numvals)
+		elog(ERROR, "a mirrored table lacks some of its columns");
 	shape->columns = palloc(sizeof(RcMirrorColumn) * shape->ncolumns);
 	for (int i = 0; i < shape->ncolumns; i++)
 	{
@@ -316,6 +326,8 @@ rc_mirror_load_live(Oid live)
 		read_table(table, row);
 		read_shape(table, result, 0);
 		table->mirror = rc_mirror_load(text_of(row, "mirror"));
+		if (table->mirror == NULL || table->shape == NULL)
+			table = NULL;
 	}
 	end_view();
 	return table;

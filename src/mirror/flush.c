@@ -28,7 +28,7 @@ repcoord_flush_mirror(PG_FUNCTION_ARGS)
 	const char *query = "SELECT repcoord.flush_poll($1::pg_catalog.jsonb, $2, $3::pg_catalog.bool, $4::pg_catalog.interval)";
 	char *state = NULL;
 
-	if (fcinfo->context == NULL || castNode(CallContext, fcinfo->context)->atomic)
+	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) || ((CallContext *) fcinfo->context)->atomic)
 		ereport(ERROR,
 				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("repcoord.flush_mirror() cannot run inside a transaction block"),

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xlog.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
@@ -62,8 +63,8 @@ repcoord_mirror_status(PG_FUNCTION_ARGS)
 	nulls[STATUS_DETAIL] = status.detail[0] == '\0';
 	nulls[STATUS_HINT] = status.hint[0] == '\0';
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != STATUS_NATTS)
+		elog(ERROR, "return type must be a row type with %d columns", STATUS_NATTS);
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls)));
 }
 
@@ -75,6 +76,13 @@ repcoord_hurry_mirror(PG_FUNCTION_ARGS)
 	RcMirrorEntry *entry;
 
 	rc_shmem_require();
+
+	/* The worker keeps the highest position, so this one would hide all later requests. */
+	if (!RecoveryInProgress() && lsn > GetXLogInsertRecPtr())
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("position %X/%X is past the end of the WAL", LSN_FORMAT_ARGS(lsn)));
+
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	entry = rc_mirror_entry(PG_GETARG_UUID_P(0), false);
 	if (entry != NULL && (lsn > entry->capture_wanted || (PG_GETARG_BOOL(2) && lsn > entry->apply_wanted)))

@@ -85,6 +85,19 @@ BEGIN;
 CALL repcoord.flush_mirror('m');
 ROLLBACK;
 
+-- What is written in C refuses any argument that it cannot use.
+CALL repcoord.flush_mirror(NULL);
+CALL repcoord.flush_mirror('m', NULL);
+SELECT repcoord.export_query(NULL, 'e', 'SELECT 1');
+SELECT repcoord.export_query('m', 'e', NULL);
+SELECT repcoord.export_query('m', 'e', '');
+SELECT repcoord.claim_location('00000000-0000-0000-0000-000000000000', '', true);
+SELECT state, errors FROM repcoord.mirror_status('00000000-0000-0000-0000-000000000000', -1);
+SELECT repcoord.hurry_mirror(id, 'FFFFFFFF/FFFFFFFF', true) FROM repcoord.mirror;
+CREATE FOREIGN TABLE stray (id int OPTIONS (attnum '-1')) SERVER repcoord_live;
+TABLE stray;
+DROP FOREIGN TABLE stray;
+
 SELECT repcoord.drop_mirror('m');
 SELECT repcoord.drop_mirror('m');
 SELECT repcoord.drop_node();
