@@ -120,7 +120,11 @@ trim_log(RcMirrorTable *table, RcLake *log)
 	rc_lake_snapshot(log, false);
 }
 
-/* The result is published later, together with the other tables'. */
+/*
+ * Merge the table's unapplied changes into its target, and do the upkeep of target and
+ * log. The result is published later, together with the other tables'. The table goes
+ * stale if a change does not find its row.
+ */
 void
 rc_mirror_table_apply(RcMirrorTable *table)
 {
@@ -170,7 +174,10 @@ rc_mirror_table_apply(RcMirrorTable *table)
 	table->dirty = true;
 }
 
-/* Write the table's present rows to new files in another folder, changing nothing. */
+/*
+ * Write the table's present rows to new files in another folder, and return their manifest
+ * entries. The table itself does not change.
+ */
 List *
 rc_mirror_table_rewrite(RcMirrorTable *table, const char *folder)
 {

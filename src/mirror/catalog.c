@@ -30,13 +30,18 @@ static const char *const state_names[] = {
 	[RC_MIRROR_TABLE_EXPORTED] = "exported",
 };
 
+/* Print a number, as a parameter for a query. */
 char *
 rc_int_to_text(int64 value)
 {
 	return psprintf(INT64_FORMAT, value);
 }
 
-/* A worker is in a transaction only while it needs our tables; a session always is. */
+/*
+ * Begin a transaction and lock the extension, unless a transaction is open. Returns
+ * whether it began one. A worker is in a transaction only while it needs our tables; a
+ * session always is.
+ */
 bool
 rc_mirror_enter_catalog(void)
 {
@@ -48,6 +53,7 @@ rc_mirror_enter_catalog(void)
 	return true;
 }
 
+/* Commit the transaction, if rc_mirror_enter_catalog() said that it began one. */
 void
 rc_mirror_leave_catalog(bool entered)
 {
@@ -169,7 +175,10 @@ read_options(RcMirror *mirror, Row row)
 	mirror->write_nulls = strcmp(text_of(row, "on_unrepresentable"), "null") == 0;
 }
 
-/* Returns NULL if there is none. It lives in the current memory context. */
+/*
+ * Read a mirror, without its tables, at the active snapshot. Returns NULL if there is
+ * none. It lives in the current memory context.
+ */
 RcMirror *
 rc_mirror_load(const char *id)
 {
@@ -204,7 +213,7 @@ rc_mirror_load(const char *id)
 	return mirror;
 }
 
-/* With what this transaction has written so far. */
+/* Read a mirror as this transaction has written it so far, or raise an error if there is none. */
 RcMirror *
 rc_mirror_load_existing(const char *id)
 {
@@ -290,6 +299,7 @@ read_shape(RcMirrorTable *table, const SPITupleTable *result, uint64 first)
 	return Max(shape->ncolumns, 1);
 }
 
+/* Read the tables that a mirror's worker looks after, at the active snapshot. */
 void
 rc_mirror_load_tables(RcMirror *mirror)
 {
@@ -310,7 +320,10 @@ rc_mirror_load_tables(RcMirror *mirror)
 	end_view();
 }
 
-/* The table that a live view shows, with a mirror of its own; or NULL. */
+/*
+ * Read the table that a live view shows, with a mirror of its own, at the active snapshot.
+ * Returns NULL if there is none.
+ */
 RcMirrorTable *
 rc_mirror_load_live(Oid live)
 {
@@ -360,6 +373,7 @@ store_shape(const RcMirrorTable *table)
 	}
 }
 
+/* Write a table's row, and its columns if they have changed, in the caller's transaction. */
 void
 rc_mirror_table_store(RcMirrorTable *table)
 {

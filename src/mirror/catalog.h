@@ -14,7 +14,6 @@ extern char *rc_int_to_text(int64 value);
 extern bool rc_mirror_enter_catalog(void);
 extern void rc_mirror_leave_catalog(bool entered);
 
-/* These read at the active snapshot. */
 extern RcMirror *rc_mirror_load(const char *id);
 extern void rc_mirror_load_tables(RcMirror *mirror);
 extern RcMirrorTable *rc_mirror_load_live(Oid live);

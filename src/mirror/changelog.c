@@ -267,6 +267,10 @@ limit_memory(RcMirror *mirror)
 	}
 }
 
+/*
+ * Add a change to the table's log, under the mirror's next order number. It may wait in a
+ * spool for its large values, and is part of the log only after the next commit.
+ */
 void
 rc_changelog_append(RcMirrorTable *table, const RcLogChange *change)
 {
@@ -302,7 +306,7 @@ rc_changelog_start(RcMirrorTable *table)
 	(void) writer_of(table);
 }
 
-/* Append a change that has no row. */
+/* Append a change that has no row: a truncate, or the start of a copy. */
 void
 rc_changelog_mark(RcMirrorTable *table, RcLogChange change)
 {
@@ -312,7 +316,10 @@ rc_changelog_mark(RcMirrorTable *table, RcLogChange change)
 	rc_changelog_append(table, &change);
 }
 
-/* A file has one schema, so call this before the table's shape changes. */
+/*
+ * Finish the log's open file. A file has one schema, so call this before the table's shape
+ * changes.
+ */
 void
 rc_changelog_end_shape(RcMirrorTable *table)
 {

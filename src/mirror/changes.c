@@ -208,6 +208,7 @@ mirror_commit(RcFormat *base, ReorderBufferTXN *txn)
 		mirror->waiting_since = format->commit_time;
 }
 
+/* Make the output format through which the plugin hands its changes to this mirror. */
 RcMirrorFormat *
 rc_mirror_format(RcMirror *mirror)
 {

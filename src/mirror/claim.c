@@ -98,6 +98,7 @@ claim_location(RcMirror *mirror, const char *node, bool is_new)
 						  : errhint("Choose another location or, if that mirror is gone, remove the file \"%s\".", uri));
 }
 
+/* Check that a mirror's store works and, if the mirror is new, take the location for it. */
 Datum
 repcoord_claim_location(PG_FUNCTION_ARGS)
 {
@@ -108,7 +109,7 @@ repcoord_claim_location(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Is this the server that wrote the files, and does it still have the slot? */
+/* Raise an error unless this is the server that wrote the files, and it still has the slot. */
 void
 rc_claim_check_server(RcMirror *mirror)
 {
@@ -124,7 +125,10 @@ fence_of(const RcMirror *mirror)
 	return psprintf("%s/fence", mirror->folder);
 }
 
-/* The fence is written after a commit, so it may be behind our tables but never ahead. */
+/*
+ * Raise an error if the mirror's folder is gone, or another server has written to it. The
+ * fence is written after a commit, so it may be behind our tables but never ahead.
+ */
 void
 rc_claim_check_folder(RcMirror *mirror)
 {
@@ -146,6 +150,7 @@ rc_claim_check_folder(RcMirror *mirror)
 				errhint("If this server is to have a mirror of its own, call repcoord.rejoin_mirrors()."));
 }
 
+/* Write the run's token and its last file number to the fence, once those are committed. */
 void
 rc_claim_record_commit(RcMirror *mirror)
 {

@@ -72,8 +72,11 @@ store_tables(RcMirror *mirror)
 }
 
 /*
- * With "publish", the catalog moves to every target's newest state, which the caller
- * knows to be the captured position. This frees the batch's memory context.
+ * Store the position and all that has been uploaded since the last commit, in one
+ * transaction, and free the batch's memory.
+ *
+ * With "publish", readers move to every target's newest state, which the caller knows to
+ * be the captured position.
  */
 void
 rc_mirror_commit(RcMirror *mirror, bool publish)

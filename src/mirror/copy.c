@@ -291,7 +291,11 @@ finish(Copy *copy)
 		table->mirror->waiting_since = copy->change.commit_time;
 }
 
-/* Returns false if that cannot be done just now. */
+/*
+ * Copy a stale table, or first apply the changes that the copy must keep, and commit.
+ * Returns false if the table is locked or has left the sets, so that nothing can be done
+ * just now.
+ */
 bool
 rc_mirror_copy(RcMirrorTable *table)
 {

@@ -11,6 +11,7 @@
 
 #include "mirror/datafile.h"
 
+/* Mark the row at that position as no longer part of the table. This is only in memory. */
 void
 rc_datafile_set_dead(RcDataFile *file, int64 position)
 {
@@ -39,7 +40,10 @@ read_deletes(const RcStore *store, RcDataFile *file)
 	file->deletes_read = true;
 }
 
-/* Returns NULL if no row of it is wanted. */
+/*
+ * Open a data file, and read which of its rows are deleted. Returns NULL if no row of it
+ * is wanted.
+ */
 RcFileReader *
 rc_datafile_open(const RcStore *store, RcDataFile *file, const RcField *fields, int nfields, const RcPruner *pruner)
 {
@@ -50,6 +54,7 @@ rc_datafile_open(const RcStore *store, RcDataFile *file, const RcField *fields, 
 	return reader;
 }
 
+/* Append those fields of the file's live rows to a writer. */
 void
 rc_datafile_copy_rows(const RcStore *store, RcDataFile *file, const RcField *fields, int nfields, RcFileWriter *writer)
 {

@@ -27,13 +27,14 @@ extern RcFileReader *rc_datafile_open(const RcStore *store, RcDataFile *file, co
 extern void rc_datafile_copy_rows(const RcStore *store, RcDataFile *file, const RcField *fields, int nfields,
 								  RcFileWriter *writer);
 
+/* Has the row at that position been deleted or replaced? */
 static inline bool
 rc_datafile_is_dead(const RcDataFile *file, int64 position)
 {
 	return file->dead != NULL && (file->dead[position / 8] >> position % 8 & 1) != 0;
 }
 
-/* Moves to the next row that is not dead. */
+/* Move to the next row that is not dead, or return false at the end. */
 static inline bool
 rc_datafile_next(const RcDataFile *file, RcFileReader *reader)
 {

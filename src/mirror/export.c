@@ -88,7 +88,7 @@ write_rows(RcMirrorTable *table, Portal portal, RcFileWriter *writer)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Returns the number of rows. */
+/* Run the query and store its rows as that table. Returns their number. */
 static int64
 export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 {
@@ -147,6 +147,10 @@ text_argument(FunctionCallInfo fcinfo, int number)
 	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
 }
 
+/*
+ * Write a query's result to a mirror as an Iceberg table, and return its number of rows.
+ * begin_export() refuses null arguments.
+ */
 Datum
 repcoord_export_query(PG_FUNCTION_ARGS)
 {

@@ -29,7 +29,10 @@ struct RcFileWriter
 	RcParquetWriter *parquet;
 };
 
-/* No name is used twice, and each tells whether its file was committed: see garbage.c. */
+/*
+ * Make the URI of a new file. No name is used twice, and each tells whether its file was
+ * committed: see garbage.c.
+ */
 char *
 rc_file_name(RcMirror *mirror, const char *folder, const char *subfolder, const char *suffix)
 {
@@ -38,7 +41,10 @@ rc_file_name(RcMirror *mirror, const char *folder, const char *subfolder, const 
 	return psprintf("%s/%s/%s-" INT64_FORMAT ".%s", folder, subfolder, mirror->token, ++mirror->files, suffix);
 }
 
-/* The writer and its results live in the current memory context. */
+/*
+ * Make a writer of data files in a table's folder. With "roll", a file ends at about the
+ * mirror's file_size. The writer and its results live in the current memory context.
+ */
 RcFileWriter *
 rc_files_begin(RcMirror *mirror, const char *folder, const RcField *fields, int nfields, bool roll)
 {
@@ -68,6 +74,7 @@ open_file(RcFileWriter *writer)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Write a row, which has a cell for each field, starting a file if none is open. */
 void
 rc_files_append(RcFileWriter *writer, const RcCell *row)
 {
@@ -78,6 +85,7 @@ rc_files_append(RcFileWriter *writer, const RcCell *row)
 		rc_files_end(writer);
 }
 
+/* Return how much memory the open file holds, all of which rc_files_end() would free. */
 Size
 rc_files_memory(const RcFileWriter *writer)
 {
@@ -108,6 +116,7 @@ rc_files_end(RcFileWriter *writer)
 	return writer->entries;
 }
 
+/* Return a field's bounds and its count of nulls in a zone. */
 RcRange
 rc_zone_range(const RcZone *zone, const RcField *field)
 {
@@ -138,7 +147,10 @@ fetch_bytes(void *arg, int64_t offset, size_t length, uint8_t *into)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Returns NULL, without touching the file, if its bounds rule it out. */
+/*
+ * Open a Parquet file, to read those fields from the row groups that the pruner lets pass.
+ * Returns NULL, without touching the file, if its bounds rule it out.
+ */
 RcFileReader *
 rc_reader_open(const RcStore *store, const RcManifestEntry *entry, const RcField *fields, int nfields,
 			   const RcPruner *pruner)
@@ -202,6 +214,7 @@ read_cells(RcFileReader *reader, int first, int end)
 	}
 }
 
+/* Read the next row's first "nearly" fields into the reader's cells, or return false at the end. */
 bool
 rc_reader_next(RcFileReader *reader)
 {
@@ -212,7 +225,10 @@ rc_reader_next(RcFileReader *reader)
 	return true;
 }
 
-/* Read the rest of the row. A row group in which no row needs that never fetches it. */
+/*
+ * Read the row's fields after the first "nearly". A row group in which no row needs them
+ * never fetches them.
+ */
 void
 rc_reader_fetch_late(RcFileReader *reader)
 {
@@ -220,6 +236,7 @@ rc_reader_fetch_late(RcFileReader *reader)
 		read_cells(reader, reader->nearly, reader->nfields);
 }
 
+/* Free a reader, and with it all that its cells point to. */
 void
 rc_reader_close(RcFileReader *reader)
 {

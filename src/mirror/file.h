@@ -16,7 +16,6 @@ typedef struct RcFileWriter RcFileWriter;
 
 extern char *rc_file_name(RcMirror *mirror, const char *folder, const char *subfolder, const char *suffix);
 
-/* With "roll", a file ends at about the mirror's file_size. */
 extern RcFileWriter *rc_files_begin(RcMirror *mirror, const char *folder, const RcField *fields, int nfields,
 									bool roll);
 extern void rc_files_append(RcFileWriter *writer, const RcCell *row);

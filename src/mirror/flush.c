@@ -18,7 +18,10 @@ PG_FUNCTION_INFO_V1(repcoord_flush_mirror);
 #define MIN_FLUSH_POLL_MS 2
 #define MAX_FLUSH_POLL_MS 50
 
-/* It holds no snapshot while it sleeps. */
+/*
+ * Wait until a mirror has what is committed, by calling flush_poll() until that returns
+ * null. It commits before each sleep, so as to hold no snapshot meanwhile.
+ */
 Datum
 repcoord_flush_mirror(PG_FUNCTION_ARGS)
 {

@@ -42,6 +42,11 @@ follow_present(RcMirror *mirror, const RcSurveyed *surveyed, const RcDecoded *tx
 	table->inexact |= surveyed->inexact;
 }
 
+/*
+ * Bring the mirror's tables in line with the rules as of that transaction: add those that
+ * have joined its sets, have those copied whose rules have changed, and end those that
+ * have left.
+ */
 void
 rc_follow_rules(RcMirror *mirror, const RcDecoded *txn)
 {
@@ -62,7 +67,7 @@ rc_follow_rules(RcMirror *mirror, const RcDecoded *txn)
 	}
 }
 
-/* The table, if it is to take that transaction's changes. */
+/* Return the table, or NULL if it is not to take that transaction's changes. */
 RcMirrorTable *
 rc_follow_table(RcMirror *mirror, Oid relid, const RcDecoded *txn)
 {
@@ -110,8 +115,11 @@ take_shape(RcMirrorTable *table, RcShape *shape, const RcDecoded *txn)
 }
 
 /*
- * Call before using a row that has so many published columns. Names are left to the DDL
- * steps: a transaction that was open while a schema was renamed has the old name.
+ * Give the table the columns that its source has now, or make it stale. Call this before
+ * using a row that has so many published columns.
+ *
+ * Names are left to the DDL steps: a transaction that was open while a schema was renamed
+ * has the old name.
  */
 void
 rc_follow_shape(RcMirrorTable *table, const RcDecoded *txn, int ncolumns)

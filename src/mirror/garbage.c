@@ -56,6 +56,7 @@ remove_orphans(RcMirror *mirror, List *runs)
 		rc_store_remove_unwanted(&mirror->store, psprintf("%s/", mirror->folder), is_orphan, runs);
 }
 
+/* Record a new token for this worker's files, and remove the orphans of earlier runs. */
 void
 rc_garbage_begin_run(RcMirror *mirror)
 {
@@ -75,7 +76,10 @@ rc_garbage_begin_run(RcMirror *mirror)
 	remove_orphans(mirror, past);
 }
 
-/* An export cannot record a run before it writes, so its files name its transaction. */
+/*
+ * Make the token for an export's files. It names the transaction, since an export cannot
+ * record a run before it writes.
+ */
 char *
 rc_garbage_export_token(void)
 {

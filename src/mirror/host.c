@@ -13,24 +13,28 @@
 
 const char *rc_file_being_read;
 
+/* Allocate zeroed memory. In the server, an arena is a memory context. */
 void *
 rc_arena_alloc(RcArena *arena, size_t size)
 {
 	return MemoryContextAllocExtended((MemoryContext) arena, size, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 }
 
+/* Change the size of an allocation, or make one if "memory" is NULL. Nothing is zeroed. */
 void *
 rc_arena_resize(RcArena *arena, void *memory, size_t size)
 {
 	return memory != NULL ? repalloc_huge(memory, size) : MemoryContextAllocHuge((MemoryContext) arena, size);
 }
 
+/* Give an allocation back before its arena ends. */
 void
 rc_arena_free(RcArena *arena, void *memory)
 {
 	pfree(memory);
 }
 
+/* Raise the error that rc_file_being_read is not as we wrote it. */
 void
 rc_iceberg_damaged(const char *problem)
 {
@@ -40,6 +44,7 @@ rc_iceberg_damaged(const char *problem)
 			errhint("Restore the file, or have repcoord.resync_mirror() copy its table again."));
 }
 
+/* Raise the error that a file is beyond a limit of its format, or of our memory. */
 void
 rc_iceberg_failed(const char *problem)
 {

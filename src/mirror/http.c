@@ -186,6 +186,10 @@ run_transfer(void)
 	return message != NULL ? message->data.result : CURLE_FAILED_INIT;
 }
 
+/*
+ * Sign a request, send it once, and wait for the answer. A failure is returned rather than
+ * raised, since the caller may try again.
+ */
 RcResponse
 rc_http_send(const RcStore *store, const RcRequest *request)
 {

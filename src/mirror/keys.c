@@ -44,7 +44,7 @@ struct RcKeySet
 	RcCell *sorted[PRUNED_COLUMNS];
 };
 
-/* The key's fields, with room for more after them. */
+/* Return a new array of the key's fields, with room for so many more after them. */
 RcField *
 rc_keys_fields(const RcShape *shape, int room)
 {
@@ -55,6 +55,7 @@ rc_keys_fields(const RcShape *shape, int room)
 	return fields;
 }
 
+/* Make an empty set for a shape's keys, in a memory context of its own under the current one. */
 RcKeySet *
 rc_keys_create(const RcShape *shape)
 {
@@ -68,7 +69,10 @@ rc_keys_create(const RcShape *shape)
 	return set;
 }
 
-/* From the key's cells alone. The result lasts until the next one. */
+/*
+ * Turn the cells of a key's columns into the set's form of a key. That lasts until the
+ * next call.
+ */
 RcSpan
 rc_keys_pack(RcKeySet *set, const RcCell *key)
 {
@@ -78,7 +82,7 @@ rc_keys_pack(RcKeySet *set, const RcCell *key)
 	return rc_blob_span(&set->packed);
 }
 
-/* The same, from a cell for each column. */
+/* Do as rc_keys_pack() does, but from a cell for each of the table's columns. */
 RcSpan
 rc_keys_pack_row(RcKeySet *set, const RcCell *row)
 {
@@ -88,6 +92,7 @@ rc_keys_pack_row(RcKeySet *set, const RcCell *row)
 	return rc_blob_span(&set->packed);
 }
 
+/* Return a packed key's entry, making one if it is new. Adding may move the other entries. */
 RcKey *
 rc_keys_add(RcKeySet *set, RcSpan key)
 {
@@ -104,13 +109,14 @@ rc_keys_add(RcKeySet *set, RcSpan key)
 	return entry;
 }
 
+/* Return a packed key's entry, or NULL if the set lacks it. */
 RcKey *
 rc_keys_find(RcKeySet *set, RcSpan key)
 {
 	return keytable_lookup(set->table, key);
 }
 
-/* This counts what the pruner will need. */
+/* Return how much memory the set takes, counting what its pruner will need. */
 Size
 rc_keys_memory(const RcKeySet *set)
 {
@@ -183,7 +189,10 @@ sort_column(RcKeySet *set, int column)
 	return cells;
 }
 
-/* No key may be added afterwards. */
+/*
+ * Make a pruner that passes the zones that may hold one of the keys, if "next" passes them
+ * too. No key may be added afterwards.
+ */
 const RcPruner *
 rc_keys_pruner(RcKeySet *set, const RcPruner *next)
 {
@@ -195,6 +204,7 @@ rc_keys_pruner(RcKeySet *set, const RcPruner *next)
 	return &set->pruner;
 }
 
+/* Free the set, with its entries and its pruner. */
 void
 rc_keys_destroy(RcKeySet *set)
 {

@@ -15,13 +15,17 @@
 
 #include "mirror/lake.h"
 
+/* Convert a time to milliseconds since 1970, as Iceberg's metadata counts them. */
 int64
 rc_unix_ms(TimestampTz time)
 {
 	return time / 1000 + (int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY * 1000;
 }
 
-/* The folder is named after the table only as a help to people. */
+/*
+ * Give a new Iceberg table its id and its folder, without writing anything. The folder is
+ * named after the table only as a help to people.
+ */
 void
 rc_lake_create(RcMirror *mirror, RcLakeRef *ref, const char *subfolder, const char *name)
 {
@@ -38,7 +42,10 @@ rc_lake_create(RcMirror *mirror, RcLakeRef *ref, const char *subfolder, const ch
 	MemoryContextSwitchTo(caller);
 }
 
-/* It lives in the current memory context, in which all calls are made. */
+/*
+ * Read the manifest list of a table's newest snapshot. The result lives in the current
+ * memory context, in which all calls on it must be made.
+ */
 RcLake *
 rc_lake_open(RcMirror *mirror, RcLakeRef *ref)
 {
@@ -65,6 +72,7 @@ rc_lake_open(RcMirror *mirror, RcLakeRef *ref)
 	return lake;
 }
 
+/* Fetch a manifest's entries, unless they are at hand or it lists no live file. */
 void
 rc_lake_read_manifest(RcLake *lake, RcLakeManifest *manifest)
 {
@@ -119,7 +127,10 @@ compare_ages(const ListCell *a, const ListCell *b)
 	return strcmp(left->path, right->path);
 }
 
-/* The data files whose rows came after that snapshot, in the order of their writing. */
+/*
+ * List, as RcDataFile, the files whose rows came after that snapshot, in the order of
+ * their writing.
+ */
 List *
 rc_lake_data_files(RcLake *lake, int64 after_sequence)
 {
@@ -163,6 +174,7 @@ rc_lake_data_files(RcLake *lake, int64 after_sequence)
 	return files;
 }
 
+/* Count the table's data files or its delete files, and their rows, from the manifest list. */
 void
 rc_lake_count(const RcLake *lake, bool deletes, int64 *files, int64 *rows)
 {
@@ -180,6 +192,7 @@ rc_lake_count(const RcLake *lake, bool deletes, int64 *files, int64 *rows)
 	}
 }
 
+/* Count the table's rows, less those that its delete files name. */
 int64
 rc_lake_rows(RcLake *lake)
 {

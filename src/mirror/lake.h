@@ -47,6 +47,7 @@ extern int64 rc_lake_rows(RcLake *lake);
 
 extern int64 rc_unix_ms(TimestampTz time);
 
+/* Count the files of a manifest that are still part of the table. */
 static inline int64
 rc_manifest_live_files(const RcManifest *listed)
 {

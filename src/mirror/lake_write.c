@@ -44,7 +44,7 @@ add_garbage(RcLake *lake, const char *uri, int64 sequence)
 	lake->garbage = lappend(lake->garbage, garbage);
 }
 
-/* An entry's sequence number is kept if it has one. */
+/* Have the next snapshot add those files. An entry's sequence number is kept if it has one. */
 void
 rc_lake_add(RcLake *lake, List *entries)
 {
@@ -63,6 +63,7 @@ remove_entry(RcLake *lake, RcManifestEntry *entry)
 	add_garbage(lake, entry->path, lake->ref->sequence + 1);
 }
 
+/* Have the next snapshot drop a data file, and its delete file with it. */
 void
 rc_lake_remove(RcLake *lake, RcDataFile *file)
 {
@@ -70,6 +71,7 @@ rc_lake_remove(RcLake *lake, RcDataFile *file)
 	remove_entry(lake, file->deletes);
 }
 
+/* Have the next snapshot give a data file this delete file, in place of any that it has. */
 void
 rc_lake_replace_deletes(RcLake *lake, RcDataFile *file, RcManifestEntry *deletes)
 {
@@ -117,7 +119,10 @@ read_history(RcLake *lake)
 	rc_mirror_leave_catalog(entered);
 }
 
-/* Call once, before the first snapshot is made. */
+/*
+ * Read the table's history, and make these fields its current schema. Call this once,
+ * before the first snapshot is made.
+ */
 void
 rc_lake_set_schema(RcLake *lake, const RcField *fields, int nfields, int last_field_id)
 {
@@ -135,7 +140,10 @@ rc_lake_set_schema(RcLake *lake, const RcField *fields, int nfields, int last_fi
 		metadata->schemas[metadata->nschemas++] = rc_metadata_write_schema(rc_current_arena(), count, fields, nfields);
 }
 
-/* For a change log: the commit time at which its first file ends, or -1 if it has none. */
+/*
+ * Note the commit time at which a change log's first file ends, or -1 if it has none. That
+ * tells when the log is next to be trimmed.
+ */
 void
 rc_lake_set_oldest(RcLake *lake, int64 time_ms)
 {
@@ -285,7 +293,10 @@ write_manifest_list(RcLake *lake, const RcSnapshot *snapshot)
 	ref->sequence = snapshot->sequence;
 }
 
-/* Make a snapshot of what has changed, if anything has. Data files read before are void after. */
+/*
+ * Make a snapshot of what has changed, if anything has. "same_rows" tells readers that
+ * files were only rewritten. Any RcDataFile from before is void afterwards.
+ */
 void
 rc_lake_snapshot(RcLake *lake, bool same_rows)
 {
@@ -367,6 +378,7 @@ schemas_to_text(const RcMetadata *metadata)
 	return psprintf("{%s}", text.data);
 }
 
+/* Write a finished table's new snapshots, metadata location and garbage to our tables. */
 void
 rc_lake_store(RcLake *lake)
 {

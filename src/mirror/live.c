@@ -304,6 +304,7 @@ live_explain(ForeignScanState *node, ExplainState *explain)
 	ExplainPropertyInteger("Unapplied Changes", NULL, scan->changes, explain);
 }
 
+/* Return the callbacks of the foreign data wrapper. */
 Datum
 repcoord_live_handler(PG_FUNCTION_ARGS)
 {

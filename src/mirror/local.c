@@ -248,6 +248,7 @@ static const RcStoreMethods folder_methods = {
 	.list = local_list,
 };
 
+/* Make a store that has its file:// location ready for use. */
 void
 rc_folder_store_init(RcStore *store)
 {

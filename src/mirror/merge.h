@@ -18,7 +18,7 @@
 #define RC_OP_NAME_TRUNCATE "truncate"
 #define RC_OP_NAME_RELOAD	"reload"
 
-/* A target's row has no operation. */
+/* Is the cell that operation of a change log? A target's row has none. */
 static inline bool
 rc_op_is(const RcCell *op, const char *name)
 {

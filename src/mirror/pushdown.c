@@ -136,7 +136,10 @@ plan_test(const RelOptInfo *rel, Node *clause, Node **value)
 	return NIL;
 }
 
-/* Returns the tests. "values" gets an expression for each that compares. */
+/*
+ * Pick the clauses that bounds can test, and return them in a form that a plan can hold.
+ * "values" gets an expression for each that compares.
+ */
 List *
 rc_pushdown_plan(RelOptInfo *rel, List *clauses, List **values)
 {
@@ -221,7 +224,10 @@ evaluate(Test *test, ExprState *expression, ExprContext *econtext, bool is_array
 	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, &test->values, &test->nulls, &test->count);
 }
 
-/* "values" are now ExprStates, and "columns" has each attribute. Returns NULL for no tests. */
+/*
+ * Evaluate the planned tests' values, and return a pruner for them, or NULL if there are
+ * no tests. "values" are now ExprStates, and "columns" has each attribute.
+ */
 const RcPruner *
 rc_pushdown_start(List *planned, List *values, ExprContext *econtext, RcLiveColumn *columns)
 {

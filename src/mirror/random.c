@@ -11,6 +11,7 @@
 
 #include "mirror/random.h"
 
+/* Return so many strongly random bytes, as hexadecimal text. */
 char *
 rc_random_hex(int bytes)
 {

@@ -17,19 +17,24 @@
 
 RcMirrorEntry *rc_mirror_entries;
 
-/* Every running mirror is a worker; the rest is room for those that cannot run. */
+/*
+ * Return the number of entries. Every running mirror is a worker; the rest is room for
+ * those that cannot run.
+ */
 int
 rc_mirror_entry_count(void)
 {
 	return max_worker_processes + 32;
 }
 
+/* Return how much shared memory the entries take. */
 Size
 rc_mirror_registry_size(void)
 {
 	return sizeof(RcMirrorEntry) * rc_mirror_entry_count();
 }
 
+/* Find the entries in shared memory, or make them there, all free. */
 void
 rc_mirror_registry_attach(void)
 {
@@ -52,6 +57,7 @@ is_free(const RcMirrorEntry *entry)
 	return entry->pid == 0 && (database == NULL || !database->wanted);
 }
 
+/* Would a new mirror find no entry? */
 bool
 rc_mirror_registry_is_full(void)
 {
@@ -65,7 +71,10 @@ rc_mirror_registry_is_full(void)
 	return true;
 }
 
-/* Look among the current database's mirrors. */
+/*
+ * Find the entry of one of the current database's mirrors or, with "create", give it a
+ * free one. Returns NULL if there is none.
+ */
 RcMirrorEntry *
 rc_mirror_entry(const pg_uuid_t *id, bool create)
 {
@@ -87,6 +96,7 @@ rc_mirror_entry(const pg_uuid_t *id, bool create)
 	return unused;
 }
 
+/* Set an entry's state and reason, and clear what an error has left there. */
 void
 rc_mirror_entry_set(RcMirrorEntry *entry, RcStreamState state, const char *reason)
 {

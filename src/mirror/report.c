@@ -18,7 +18,10 @@
 
 static RcMirrorEntry *entry;
 
-/* After a failure, its cause stays in view until the mirror is streaming again. */
+/*
+ * Show what the worker is doing. After a failure, its cause stays in view until the mirror
+ * is streaming again.
+ */
 void
 rc_mirror_report(RcStreamState state, const char *reason)
 {
@@ -30,6 +33,7 @@ rc_mirror_report(RcStreamState state, const char *reason)
 	LWLockRelease(rc_registry_lock);
 }
 
+/* Show the error that ends the worker, and tell the coordinator when to start another, if ever. */
 void
 rc_mirror_report_error(const ErrorData *error)
 {
@@ -60,7 +64,11 @@ detach(int code, Datum arg)
 	LWLockRelease(rc_registry_lock);
 }
 
-/* We are listed until our slot is released, which the server does before on_shmem_exit(). */
+/*
+ * List this process as the mirror's worker and return its entry, or exit if it is not
+ * wanted. It stays listed until its slot is released, which the server does before
+ * on_shmem_exit().
+ */
 RcMirrorEntry *
 rc_mirror_attach(const pg_uuid_t *id)
 {

@@ -29,7 +29,10 @@ enum
 	REJECT_FIELDS,
 };
 
-/* A partition's columns are found by name. */
+/*
+ * Pair the table's columns with the attributes of one relation, and set up their
+ * converters. They are paired by name, since a partition may number them differently.
+ */
 RcRowMapper *
 rc_mapper_create(RcMirrorTable *table, TupleDesc desc, const Bitmapset *published)
 {
@@ -143,7 +146,7 @@ convert(RcRowMapper *mapper, const TupleTableSlot *row, int column, RcCell *cell
 	return false;
 }
 
-/* Both fill in a cell for each column, from a row whose attributes are extracted. */
+/* Fill in a cell for each column, with null outside the key. The row's attributes are extracted. */
 void
 rc_mapper_key(RcRowMapper *mapper, const TupleTableSlot *row, RcCell *cells)
 {
@@ -155,6 +158,10 @@ rc_mapper_key(RcRowMapper *mapper, const TupleTableSlot *row, RcCell *cells)
 	}
 }
 
+/*
+ * Fill in a cell for each column, with null for those in "skipped". The row's attributes
+ * are extracted. A value that has to become NULL is recorded, under that position.
+ */
 void
 rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *skipped, XLogRecPtr lsn,
 			  RcCell *cells)
@@ -170,6 +177,7 @@ rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *s
 	}
 }
 
+/* Move the records of the values that became NULL from their spool to our table. */
 void
 rc_mapper_store_rejects(RcMirror *mirror)
 {

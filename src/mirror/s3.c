@@ -372,7 +372,10 @@ from_environment(const char *given, const char *variable)
 	return given == NULL && value != NULL && value[0] != '\0' ? value : given;
 }
 
-/* The caller has filled in the mirror's options. */
+/*
+ * Make a store that has its s3:// location and the mirror's options ready for use. With
+ * "use_environment", the server's AWS_* variables fill in what the options leave out.
+ */
 void
 rc_s3_store_init(RcStore *store, bool use_environment)
 {

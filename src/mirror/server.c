@@ -18,7 +18,7 @@
 PG_FUNCTION_INFO_V1(repcoord_timeline);
 PG_FUNCTION_INFO_V1(repcoord_directory_hash);
 
-/* Null on a standby, which writes to none. */
+/* Return the timeline that the server writes to, or null on a standby. */
 Datum
 repcoord_timeline(PG_FUNCTION_ARGS)
 {
@@ -27,7 +27,7 @@ repcoord_timeline(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(GetWALInsertionTimeLine());
 }
 
-/* The path itself is not for every role to see. */
+/* Return a hash of the data directory's path, which itself is not for every role to see. */
 Datum
 repcoord_directory_hash(PG_FUNCTION_ARGS)
 {

@@ -146,7 +146,7 @@ column_of(Form_pg_attribute attribute, int index)
 							.type = rc_bare_type(attribute->atttypid, attribute->atttypmod)};
 }
 
-/* It has no field ids until rc_shape_inherit(). */
+/* Describe a table's published columns. They have no field ids until rc_shape_inherit(). */
 RcShape *
 rc_shape_of_table(Relation rel, const RcProjection *projection)
 {
@@ -180,6 +180,7 @@ rc_shape_of_table(Relation rel, const RcProjection *projection)
 	return shape;
 }
 
+/* Describe a query's columns, which have no key. The caller names the shape. */
 RcShape *
 rc_shape_of_query(TupleDesc desc)
 {
@@ -210,6 +211,10 @@ name_in_utf8(const char *name)
 	return pstrdup(pg_server_to_any(name, (int) strlen(name), PG_UTF8));
 }
 
+/*
+ * Derive the Iceberg fields, the log's included, and the key from columns that have their
+ * field ids.
+ */
 void
 rc_shape_finish(RcShape *shape)
 {
@@ -244,7 +249,7 @@ rc_shape_finish(RcShape *shape)
 	}
 }
 
-/* The copy is finished. */
+/* Copy a shape into the current memory context, and finish the copy. */
 RcShape *
 rc_shape_copy(const RcShape *shape)
 {
@@ -264,6 +269,7 @@ rc_shape_copy(const RcShape *shape)
 	return copy;
 }
 
+/* Find the column that has that number in the source. Returns NULL for none, or for no shape. */
 const RcMirrorColumn *
 rc_shape_column(const RcShape *shape, AttrNumber attnum)
 {
@@ -320,7 +326,7 @@ rc_bare_type_widens(RcBareType from, RcBareType to)
 	}
 }
 
-/* Retired columns, which stand last, do not count. */
+/* Would the new shape change nothing? Retired columns, which stand last, do not count. */
 bool
 rc_shape_equal(const RcShape *old, const RcShape *new)
 {
@@ -342,7 +348,7 @@ rc_shape_equal(const RcShape *old, const RcShape *new)
 	return true;
 }
 
-/* Why the columns cannot follow by a change of metadata alone, or NULL if they can. */
+/* Say why the columns cannot follow by a change of metadata alone, or return NULL if they can. */
 const char *
 rc_shape_obstacle(const RcShape *old, const RcShape *new)
 {

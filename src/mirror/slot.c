@@ -55,7 +55,7 @@
 static LogicalDecodingContext *decoding;
 static RcMirrorFormat *format;
 
-/* A flushed position after every commit so far. */
+/* Write to the WAL, and return a flushed position that is after every commit so far. */
 XLogRecPtr
 rc_mirror_mark(void)
 {
@@ -131,6 +131,10 @@ plugin_options(const RcMirror *mirror)
 	return list_make1(makeDefElem("sets", (Node *) makeString(sets.data), -1));
 }
 
+/*
+ * Acquire the mirror's slot, making it first if nothing has been captured, and get ready
+ * to decode from the captured position.
+ */
 void
 rc_mirror_open_slot(RcMirror *mirror)
 {

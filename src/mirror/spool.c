@@ -18,6 +18,7 @@ struct RcSpool
 	RcBlob record;
 };
 
+/* Open an empty temporary file, with its buffers in that memory context. */
 RcSpool *
 rc_spool_create(MemoryContext context)
 {
@@ -44,7 +45,7 @@ read_exactly(RcSpool *spool, void *into, size_t length)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not read from a temporary file"));
 }
 
-/* Returns the record's offset. */
+/* Append a record, and return its offset. */
 int64
 rc_spool_write(RcSpool *spool, RcSpan record)
 {
@@ -57,7 +58,10 @@ rc_spool_write(RcSpool *spool, RcSpan record)
 	return offset;
 }
 
-/* Moves the offset on, or returns false at the end. The record lasts until the next read. */
+/*
+ * Read the record at the offset and move that on, or return false at the end. The record
+ * lasts until the next read.
+ */
 bool
 rc_spool_read(RcSpool *spool, int64 *offset, RcSpan *record)
 {
@@ -77,6 +81,7 @@ rc_spool_read(RcSpool *spool, int64 *offset, RcSpan *record)
 	return true;
 }
 
+/* Delete the file, and free the spool. */
 void
 rc_spool_close(RcSpool *spool)
 {

@@ -32,7 +32,10 @@ enum
 	STATUS_NATTS,
 };
 
-/* What a worker of an earlier version has reported no longer holds. */
+/*
+ * Return what a mirror's worker has reported. If that worker was of another version of the
+ * mirror, only the count of errors still holds.
+ */
 Datum
 repcoord_mirror_status(PG_FUNCTION_ARGS)
 {

@@ -24,6 +24,7 @@ check_uri(const RcStore *store, const char *uri)
 				errmsg("file \"%s\" is outside the mirror's location", uri));
 }
 
+/* Raise the error that a file which we need is not in the store. */
 void
 rc_store_report_missing(const char *uri)
 {
@@ -33,6 +34,7 @@ rc_store_report_missing(const char *uri)
 			errhint("If it is gone for good, have repcoord.resync_mirror() copy its table again."));
 }
 
+/* Read the whole of a file, which must exist. */
 RcSpan
 rc_store_get(const RcStore *store, const char *uri)
 {
@@ -45,6 +47,7 @@ rc_store_get(const RcStore *store, const char *uri)
 	return bytes;
 }
 
+/* Read exactly "length" bytes of a file, from that offset. */
 void
 rc_store_read(const RcStore *store, const char *uri, int64 offset, size_t length, uint8 *into)
 {
@@ -52,6 +55,7 @@ rc_store_read(const RcStore *store, const char *uri, int64 offset, size_t length
 	store->methods->read(store, uri, offset, length, into);
 }
 
+/* Write a whole file, which must not exist yet. */
 void
 rc_store_create(const RcStore *store, const char *uri, RcSpan bytes)
 {
@@ -59,6 +63,7 @@ rc_store_create(const RcStore *store, const char *uri, RcSpan bytes)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_FILE), errmsg("file \"%s\" already exists", uri));
 }
 
+/* Remove a file or a folder, if it is there. */
 void
 rc_store_remove(const RcStore *store, const char *uri)
 {
@@ -66,7 +71,7 @@ rc_store_remove(const RcStore *store, const char *uri)
 	store->methods->remove(store, uri);
 }
 
-/* Unfinished uploads count as files. */
+/* Remove the files under a folder that "unwanted" picks. Unfinished uploads count as files. */
 void
 rc_store_remove_unwanted(const RcStore *store, const char *folder,
 						 bool (*unwanted)(void *arg, const char *uri), void *arg)
@@ -82,7 +87,10 @@ rc_store_remove_unwanted(const RcStore *store, const char *folder,
 		store->methods->abort_uploads(store, folder, unwanted, arg);
 }
 
-/* It holds nothing but memory, so an error needs no cleanup. */
+/*
+ * Start a file that is written in pieces. This holds nothing but memory, so an error needs
+ * no cleanup.
+ */
 RcUpload *
 rc_upload_begin(const RcStore *store, const char *uri)
 {
@@ -105,7 +113,10 @@ put_part(RcUpload *upload, RcSpan bytes, bool last)
 	upload->pending.length = 0;
 }
 
-/* Some stores want equal parts. A full one waits for more, so that the last is not empty. */
+/*
+ * Add bytes to a file, and send them on in parts of one size, as some stores want. A full
+ * part waits for more, so that the last is not empty.
+ */
 void
 rc_upload_write(RcUpload *upload, RcSpan bytes)
 {
@@ -120,6 +131,7 @@ rc_upload_write(RcUpload *upload, RcSpan bytes)
 	}
 }
 
+/* Send the rest of a file, after which it is whole and durable. */
 void
 rc_upload_finish(RcUpload *upload)
 {

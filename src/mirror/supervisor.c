@@ -147,7 +147,10 @@ sooner(TimestampTz time, int delay_ms)
 	return delay_ms < 0 ? time : Min(time, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms));
 }
 
-/* Returns when to call again, which is no later than "wake_at". */
+/*
+ * Start, replace and stop workers so that each of the database's mirrors has one. Returns
+ * when to call again, which is no later than "wake_at".
+ */
 TimestampTz
 rc_mirrors_run(TimestampTz wake_at)
 {

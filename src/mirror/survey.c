@@ -44,7 +44,10 @@ rule_value(const RcTableScan *scan, const char *column)
 	return rc_access_get(scan, get_attnum(RelationGetRelid(scan->table), column) - 1, NULL);
 }
 
-/* A hash of RcSurveyed. A NULL snapshot is the latest, or the historic one. */
+/*
+ * Return a hash of RcSurveyed, with the tables that the sets hold. A partition counts
+ * towards its topmost ancestor there. A NULL snapshot is the latest, or the historic one.
+ */
 HTAB *
 rc_survey(List *sets, Snapshot snapshot)
 {

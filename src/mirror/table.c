@@ -41,6 +41,10 @@
 
 #include "mirror/table.h"
 
+/*
+ * Look a table up by its source's OID. One that is missing is NULL or, with "create",
+ * added as stale.
+ */
 RcMirrorTable *
 rc_mirror_table_find(RcMirror *mirror, Oid relid, bool create)
 {
@@ -52,7 +56,10 @@ rc_mirror_table_find(RcMirror *mirror, Oid relid, bool create)
 	return table;
 }
 
-/* Those of an earlier generation may be another server's, and are only ever read. */
+/*
+ * Are the table's files in the folder of the mirror's present generation? Those of an
+ * earlier one may be another server's, and are only ever read.
+ */
 bool
 rc_mirror_table_has_files_here(const RcMirrorTable *table)
 {
@@ -61,6 +68,7 @@ rc_mirror_table_has_files_here(const RcMirrorTable *table)
 	return table->target.id != NULL && strncmp(table->target.folder, folder, strlen(folder)) == 0;
 }
 
+/* Return the quoted name of a table that has a shape, for messages. */
 char *
 rc_mirror_table_label(const RcMirrorTable *table)
 {
@@ -82,7 +90,10 @@ widens_decimal(const RcShape *old, const RcShape *new)
 	return false;
 }
 
-/* The old shape is not freed: DDL is rare, and a row in flight may still use it. */
+/*
+ * Give the table a copy of that shape, for the next commit to store. The old shape is not
+ * freed: DDL is rare, and a row in flight may still use it.
+ */
 void
 rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape)
 {
@@ -96,7 +107,10 @@ rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Pass over its changes until it is copied. "order" is the first of the transaction at hand. */
+/*
+ * Have the table copied, and pass over its changes until then. "order" is the first of the
+ * transaction at hand, whose logged changes are hidden too.
+ */
 void
 rc_mirror_table_set_stale(RcMirrorTable *table, int64 order, const char *reason)
 {
@@ -120,6 +134,7 @@ rc_mirror_table_set_stale(RcMirrorTable *table, int64 order, const char *reason)
 	table->reason = MemoryContextStrdup(table->mirror->context, reason);
 }
 
+/* Do the table's decoded changes go to its log? */
 bool
 rc_mirror_table_takes_changes(const RcMirrorTable *table)
 {
@@ -127,8 +142,8 @@ rc_mirror_table_takes_changes(const RcMirrorTable *table)
 }
 
 /*
- * The table needs a copy, though its changes could still be logged. Under a rule with
- * no deletes they are, since a row that the source drops before the copy would be lost.
+ * Have a table copied whose changes could still be logged. Under a rule with no deletes
+ * they are, since a row that the source drops before the copy would be lost.
  */
 void
 rc_mirror_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason)

@@ -29,6 +29,7 @@
 #define EPOCH_DAYS	(POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 #define EPOCH_USECS (EPOCH_DAYS * USECS_PER_DAY)
 
+/* Take the domains and the array off a type. */
 RcBareType
 rc_bare_type(Oid type, int32 typmod)
 {
@@ -79,7 +80,10 @@ kind_of(Oid type)
 	}
 }
 
-/* Reads no catalog, so the type may be gone. The caller adds the ids and the name. */
+/*
+ * Choose the Iceberg primitive for a type. The caller adds the ids and the name. This
+ * reads no catalog, so the type may be gone.
+ */
 RcField
 rc_bare_type_field(RcBareType type)
 {
@@ -97,16 +101,7 @@ rc_bare_type_field(RcBareType type)
 	return field;
 }
 
-/* Does Iceberg let files of the one primitive be read as the other? */
-bool
-rc_iceberg_promotes(const RcField *from, const RcField *to)
-{
-	if (from->kind == to->kind)
-		return from->scale == to->scale && from->precision <= to->precision;
-	return (from->kind == RC_KIND_INT && to->kind == RC_KIND_LONG) ||
-		   (from->kind == RC_KIND_FLOAT && to->kind == RC_KIND_DOUBLE);
-}
-
+/* Look up what it takes to turn a type's values into cells or, without "to_cell", back. */
 void
 rc_converter_init(RcConverter *converter, RcBareType type, bool to_cell)
 {
@@ -245,7 +240,10 @@ primitive_to_cell(RcConverter *converter, Datum value, RcCell *cell)
 	}
 }
 
-/* Returns NULL, or what Iceberg has no form for. The cell may point into the value. */
+/*
+ * Convert a value to a cell, which may point into it. Returns NULL, or else what Iceberg
+ * has no form for.
+ */
 const char *
 rc_datum_to_cell(RcConverter *converter, Datum value, RcCell *cell)
 {
@@ -353,7 +351,7 @@ primitive_to_datum(RcConverter *converter, const RcCell *cell)
 	return string_to_datum(converter, cell);
 }
 
-/* The cell is not null. */
+/* Convert a cell that is not null to a value of the converter's type. */
 Datum
 rc_cell_to_datum(RcConverter *converter, const RcCell *cell)
 {

@@ -34,7 +34,6 @@ typedef struct RcConverter
 
 extern RcBareType rc_bare_type(Oid type, int32 typmod);
 extern RcField rc_bare_type_field(RcBareType type);
-extern bool rc_iceberg_promotes(const RcField *from, const RcField *to);
 
 extern void rc_converter_init(RcConverter *converter, RcBareType type, bool to_cell);
 extern const char *rc_datum_to_cell(RcConverter *converter, Datum value, RcCell *cell);

@@ -203,6 +203,7 @@ run(const pg_uuid_t *id)
 	}
 }
 
+/* Run a mirror's worker. The argument is the database, and bgw_extra has the mirror's id. */
 void
 rc_mirror_main(Datum arg)
 {

@@ -13,6 +13,7 @@
 #define MAGIC	  "Obj\x01"
 #define SYNC_SIZE 16
 
+/* Append bytes or a string, after its length. */
 void
 rc_avro_put_bytes(RcBlob *out, RcSpan bytes)
 {
@@ -20,7 +21,7 @@ rc_avro_put_bytes(RcBlob *out, RcSpan bytes)
 	rc_blob_append(out, bytes.data, bytes.length);
 }
 
-/* An int or a long, from zero to "most". */
+/* Read an int or a long, which must be from zero to "most". */
 int64_t
 rc_avro_get_count(RcSpan *in, int64_t most)
 {
@@ -31,6 +32,7 @@ rc_avro_get_count(RcSpan *in, int64_t most)
 	return value;
 }
 
+/* Read bytes or a string. The result points into the input. */
 RcSpan
 rc_avro_get_bytes(RcSpan *in)
 {
@@ -44,6 +46,10 @@ put_property(RcBlob *out, const char *name, const char *value)
 	rc_avro_put_bytes(out, rc_span_of(value));
 }
 
+/*
+ * Make a container file of so many encoded records. "properties" is names and values in
+ * turn, and ends with NULL.
+ */
 RcSpan
 rc_avro_write(RcArena *arena, const char *schema, const char *const *properties, RcSpan records,
 			  size_t count)
@@ -101,6 +107,7 @@ read_header(RcSpan *in, const char *schema)
 		rc_iceberg_damaged("its schema is not the one that repcoord writes");
 }
 
+/* Return the encoded records of a file that has exactly that schema, and their number. */
 RcSpan
 rc_avro_read(RcSpan file, const char *schema, bool verify, size_t *count)
 {

@@ -10,11 +10,9 @@
 
 #include "mirror/iceberg/bytes.h"
 
-/* "properties" is names and values in turn, and ends with NULL. */
 extern RcSpan rc_avro_write(RcArena *arena, const char *schema, const char *const *properties,
 							RcSpan records, size_t count);
 
-/* Returns the records of a file that has exactly that schema. */
 extern RcSpan rc_avro_read(RcSpan file, const char *schema, bool verify, size_t *count);
 
 extern void rc_avro_put_bytes(RcBlob *out, RcSpan bytes);

@@ -10,6 +10,7 @@
 
 #include "mirror/iceberg/bytes.h"
 
+/* Make room for so many more bytes, which may move the data. */
 void
 rc_blob_grow(RcBlob *blob, size_t more)
 {
@@ -23,7 +24,7 @@ rc_blob_grow(RcBlob *blob, size_t more)
 	blob->room = room;
 }
 
-/* The blob stays usable. */
+/* Free a blob's memory, and leave it empty and usable. */
 void
 rc_blob_release(RcBlob *blob)
 {
@@ -32,6 +33,7 @@ rc_blob_release(RcBlob *blob)
 	*blob = (RcBlob){.arena = blob->arena};
 }
 
+/* Append an unsigned integer, seven bits to a byte and the lowest first. */
 void
 rc_blob_varint(RcBlob *blob, uint64_t value)
 {
@@ -40,13 +42,14 @@ rc_blob_varint(RcBlob *blob, uint64_t value)
 	rc_blob_byte(blob, (uint8_t) value);
 }
 
+/* Append a signed integer, as a varint whose lowest bit is the sign. */
 void
 rc_blob_zigzag(RcBlob *blob, int64_t value)
 {
 	rc_blob_varint(blob, ((uint64_t) value << 1) ^ (value < 0 ? UINT64_MAX : 0));
 }
 
-/* Leaves a NUL after the blob's end. */
+/* Append formatted text, and leave a NUL after the blob's end. */
 void
 rc_blob_printf(RcBlob *blob, const char *format, ...)
 {
@@ -65,6 +68,7 @@ rc_blob_printf(RcBlob *blob, const char *format, ...)
 	blob->length--;
 }
 
+/* Read an unsigned integer that rc_blob_varint() wrote. */
 uint64_t
 rc_span_varint(RcSpan *span)
 {
@@ -81,6 +85,7 @@ rc_span_varint(RcSpan *span)
 	rc_iceberg_damaged("an integer is too long");
 }
 
+/* Read a signed integer that rc_blob_zigzag() wrote. */
 int64_t
 rc_span_zigzag(RcSpan *span)
 {
@@ -89,7 +94,7 @@ rc_span_zigzag(RcSpan *span)
 	return (int64_t) ((value >> 1) ^ (value & 1 ? UINT64_MAX : 0));
 }
 
-/* The copy has a NUL after its end. */
+/* Copy bytes into the arena, with a NUL after their end. */
 RcSpan
 rc_span_copy(RcArena *arena, RcSpan span)
 {
@@ -108,8 +113,8 @@ mix(uint64_t state, uint64_t word)
 }
 
 /*
- * Files store this as their checksum, so it must never change. Each round is a
- * bijection, so damage within one word is always seen.
+ * Hash bytes to 64 bits. Files store this as their checksum, so it must never change. Each
+ * round is a bijection, so damage within one word is always seen.
  */
 uint64_t
 rc_span_hash(RcSpan span)

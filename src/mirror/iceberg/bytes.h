@@ -38,7 +38,7 @@ extern int64_t rc_span_zigzag(RcSpan *span);
 extern RcSpan rc_span_copy(RcArena *arena, RcSpan span);
 extern uint64_t rc_span_hash(RcSpan span);
 
-/* Returns where to write those bytes. */
+/* Lengthen a blob, and return where to write the new bytes. */
 static inline uint8_t *
 rc_blob_extend(RcBlob *blob, size_t length)
 {
@@ -79,7 +79,10 @@ rc_span_equal(RcSpan a, RcSpan b)
 	return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
-/* All reading goes through here, so that no length in a file is trusted. */
+/*
+ * Take bytes off the front. All reading goes through here, so that no length in a file is
+ * trusted.
+ */
 static inline RcSpan
 rc_span_take(RcSpan *span, uint64_t length)
 {

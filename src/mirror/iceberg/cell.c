@@ -14,7 +14,17 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-/* Neither is null or NaN. */
+/* Does Iceberg let files of the one primitive be read as the other? */
+bool
+rc_iceberg_promotes(const RcField *from, const RcField *to)
+{
+	if (from->kind == to->kind)
+		return from->scale == to->scale && from->precision <= to->precision;
+	return (from->kind == RC_KIND_INT && to->kind == RC_KIND_LONG) ||
+		   (from->kind == RC_KIND_FLOAT && to->kind == RC_KIND_DOUBLE);
+}
+
+/* Compare two primitives as Iceberg's bounds do. Neither may be null or NaN. */
 int
 rc_cell_compare(RcKind kind, const RcCell *a, const RcCell *b)
 {
@@ -53,7 +63,10 @@ pack_primitive(RcBlob *out, RcKind kind, const RcCell *cell)
 		rc_blob_zigzag(out, cell->high);
 }
 
-/* A form for keys and scratch files: the same value always has the same bytes. */
+/*
+ * Append a cell in our form for keys and scratch files, in which a value always has the
+ * same bytes.
+ */
 void
 rc_cell_pack(RcBlob *out, const RcField *field, const RcCell *cell)
 {
@@ -83,7 +96,7 @@ unpack_primitive(RcSpan *in, RcKind kind)
 	return cell;
 }
 
-/* Bytes point into the input; a list's items are made in the arena. */
+/* Read a packed cell. Its bytes point into the input; a list's items are made in the arena. */
 RcCell
 rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena)
 {
@@ -103,7 +116,7 @@ rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena)
 	return list;
 }
 
-/* Big-endian two's complement, in as few bytes as will do if "size" is 0. */
+/* Append a decimal as big-endian two's complement, in as few bytes as will do if "size" is 0. */
 void
 rc_decimal_write(RcBlob *out, const RcCell *cell, int size)
 {
@@ -120,6 +133,7 @@ rc_decimal_write(RcBlob *out, const RcCell *cell, int size)
 		bytes[i] = (uint8_t) value;
 }
 
+/* Make a cell of a decimal's big-endian two's complement. */
 RcCell
 rc_decimal_read(RcSpan bytes)
 {
@@ -171,7 +185,7 @@ rc_bounds_shorten(RcRange *range, const RcField *field, RcArena *arena)
 	range->upper = rc_cell_of_span(upper);
 }
 
-/* Iceberg's single-value serialization. */
+/* Encode a bound for a manifest, in Iceberg's single-value serialization. */
 RcSpan
 rc_bound_write(RcArena *arena, RcKind kind, const RcCell *cell)
 {
@@ -191,7 +205,10 @@ rc_bound_write(RcArena *arena, RcKind kind, const RcCell *cell)
 	return rc_blob_span(&out);
 }
 
-/* The length tells a bound that was written before its column was promoted. */
+/*
+ * Decode a manifest's bound. Its length tells one that was written before its column was
+ * promoted.
+ */
 RcCell
 rc_bound_read(RcKind kind, RcSpan bytes)
 {

@@ -96,6 +96,8 @@ typedef struct RcFileContents
 	RcMetrics *metrics;
 } RcFileContents;
 
+extern bool rc_iceberg_promotes(const RcField *from, const RcField *to);
+
 extern int rc_cell_compare(RcKind kind, const RcCell *a, const RcCell *b);
 extern void rc_cell_pack(RcBlob *out, const RcField *field, const RcCell *cell);
 extern RcCell rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena);

@@ -225,6 +225,7 @@ get_entry(RcArena *arena, RcSpan *in, RcManifestEntry *entry)
 		get_map(arena, in, &entry->contents, metric);
 }
 
+/* Make a manifest file of the entries, and fill in the manifest's size, counts and min_sequence. */
 RcSpan
 rc_manifest_write(RcArena *arena, RcManifest *manifest, const char *schema, int schema_id,
 				  const RcManifestEntry *entries, size_t count)
@@ -262,6 +263,7 @@ expect_end(RcSpan in)
 		rc_iceberg_damaged("a block is longer than its records");
 }
 
+/* Return a manifest file's entries and their number. Their bounds point into the file. */
 RcManifestEntry *
 rc_manifest_read(RcArena *arena, RcSpan file, bool verify, size_t *count)
 {
@@ -274,6 +276,7 @@ rc_manifest_read(RcArena *arena, RcSpan file, bool verify, size_t *count)
 	return entries;
 }
 
+/* Make the file that names a snapshot's manifests. */
 RcSpan
 rc_manifest_list_write(RcArena *arena, int64_t snapshot_id, int64_t sequence,
 					   const RcManifest *manifests, size_t count)
@@ -304,6 +307,7 @@ rc_manifest_list_write(RcArena *arena, int64_t snapshot_id, int64_t sequence,
 	return rc_avro_write(arena, list_schema, properties, rc_blob_span(&out), count);
 }
 
+/* Return the manifests that a snapshot's file names, and their number. */
 RcManifest *
 rc_manifest_list_read(RcArena *arena, RcSpan file, bool verify, size_t *count)
 {
@@ -330,7 +334,10 @@ rc_manifest_list_read(RcArena *arena, RcSpan file, bool verify, size_t *count)
 	return manifests;
 }
 
-/* Every primitive column of a file has metrics, so one without them is not in it. */
+/*
+ * Return a field's bounds and its count of nulls in a whole file. Every primitive column
+ * of a file has metrics, so one without them is not in it.
+ */
 RcRange
 rc_contents_range(const RcFileContents *contents, const RcField *field)
 {

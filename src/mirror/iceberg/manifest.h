@@ -54,13 +54,11 @@ typedef struct RcManifest
 	int64_t rows[RC_ENTRY_STATUSES];
 } RcManifest;
 
-/* Fills in the manifest's size, counts and min_sequence. */
 extern RcSpan rc_manifest_write(RcArena *arena, RcManifest *manifest, const char *schema, int schema_id,
 								const RcManifestEntry *entries, size_t count);
 extern RcSpan rc_manifest_list_write(RcArena *arena, int64_t snapshot_id, int64_t sequence,
 									 const RcManifest *manifests, size_t count);
 
-/* The results point into the file. */
 extern RcManifestEntry *rc_manifest_read(RcArena *arena, RcSpan file, bool verify, size_t *count);
 extern RcManifest *rc_manifest_list_read(RcArena *arena, RcSpan file, bool verify, size_t *count);
 

@@ -47,6 +47,7 @@ put_primitive(RcBlob *out, const RcField *field)
 		put_string(out, names[field->kind]);
 }
 
+/* Return the JSON of a schema, as metadata files and manifests hold it. */
 const char *
 rc_metadata_write_schema(RcArena *arena, int schema_id, const RcField *fields, int nfields)
 {
@@ -81,6 +82,7 @@ put_snapshot(RcBlob *out, const RcSnapshot *snapshot)
 	rc_blob_byte(out, '}');
 }
 
+/* Make a table's metadata file, in which the last schema and the last snapshot are current. */
 RcSpan
 rc_metadata_write(RcArena *arena, const RcMetadata *metadata)
 {

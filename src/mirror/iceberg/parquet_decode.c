@@ -41,6 +41,10 @@ struct RcParquetCursor
 	RcBlob items;
 };
 
+/*
+ * Fetch a field's chunk of a row group, ready to read. A field that the file lacks reads
+ * as null.
+ */
 RcParquetCursor *
 rc_parquet_cursor(RcArena *arena, const RcParquetReader *reader, int group, const RcField *field)
 {
@@ -222,6 +226,10 @@ read_list(RcParquetCursor *cursor, RcCell *cell)
 					 .null = level == RC_LIST_NULL};
 }
 
+/*
+ * Read the next row's value, which lasts until the cursor's next one. The caller counts
+ * the rows.
+ */
 void
 rc_parquet_next(RcParquetCursor *cursor, RcCell *cell)
 {

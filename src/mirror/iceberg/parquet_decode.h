@@ -12,7 +12,6 @@
 
 typedef struct RcParquetCursor RcParquetCursor;
 
-/* A field that the file lacks reads as null. A cell lasts until the cursor's next one. */
 extern RcParquetCursor *rc_parquet_cursor(RcArena *arena, const RcParquetReader *reader, int group,
 										  const RcField *field);
 extern void rc_parquet_next(RcParquetCursor *cursor, RcCell *cell);

@@ -239,7 +239,10 @@ write_data_pages(Encoder *encoder)
 	rc_iceberg_assert(value == column->count && in.length == 0);
 }
 
-/* Appends the chunk to "out". The caller has set its offset and codec. */
+/*
+ * Append a column's pages to "out", and describe them in "chunk", which has its offset and
+ * codec.
+ */
 void
 rc_parquet_encode_chunk(const RcColumnBuffer *column, RcParquetChunk *chunk, RcBlob *out)
 {

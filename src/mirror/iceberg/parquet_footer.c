@@ -229,7 +229,7 @@ write_group(RcThriftWriter *out, const RcColumnBuffer *columns, int ncolumns, co
 	rc_thrift_end(out);
 }
 
-/* FileMetaData, and all else that follows the last row group. "blob" is empty. */
+/* Fill an empty blob with the FileMetaData, and all else that follows the last row group. */
 void
 rc_parquet_write_footer(RcBlob *blob, const RcColumnBuffer *columns, int ncolumns, const RcRowGroup *groups,
 						int ngroups)

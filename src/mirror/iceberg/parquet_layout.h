@@ -109,7 +109,7 @@ rc_plain_take(RcSpan *in, const RcParquetLeaf *leaf)
 	return rc_span_take(in, leaf->width > 0 ? (uint32_t) leaf->width : rc_span_uint32(in));
 }
 
-/* "value" has the leaf's width. */
+/* Make a cell of a plain-encoded value, which has the leaf's width. */
 static inline void
 rc_plain_decode(RcSpan value, const RcParquetLeaf *leaf, RcKind kind, RcCell *cell)
 {

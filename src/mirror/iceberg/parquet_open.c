@@ -25,6 +25,10 @@ typedef struct Element
 	int64_t field_id;
 } Element;
 
+/*
+ * Return a range of the file's bytes: from its tail if that has them, or else read into
+ * the arena.
+ */
 RcSpan
 rc_parquet_fetch(RcArena *arena, const RcParquetReader *reader, int64_t offset, int64_t length)
 {
@@ -258,6 +262,7 @@ read_footer(RcArena *arena, RcParquetReader *reader, RcSpan in)
 		rc_iceberg_damaged("the footer is incomplete");
 }
 
+/* Read the footer of a file of that size. Only a fuzzer has reason not to verify checksums. */
 RcParquetReader *
 rc_parquet_open(RcArena *arena, int64_t size, bool verify, RcParquetSource source, void *arg)
 {
@@ -285,12 +290,14 @@ rc_parquet_open(RcArena *arena, int64_t size, bool verify, RcParquetSource sourc
 	return reader;
 }
 
+/* Return the number of the file's row groups. */
 int
 rc_parquet_groups(const RcParquetReader *reader)
 {
 	return reader->ngroups;
 }
 
+/* Return the number of rows in a row group, which is never zero. */
 int64_t
 rc_parquet_group_rows(const RcParquetReader *reader, int group)
 {
@@ -323,7 +330,7 @@ holds_kind(const RcParquetLeaf *leaf, RcKind kind)
 	return false;
 }
 
-/* Returns -1 for a field that was added after the file was written. */
+/* Return the index of a field's column, or -1 if the field was added after the file was written. */
 int
 rc_parquet_find_leaf(const RcParquetReader *reader, const RcField *field)
 {
@@ -340,6 +347,7 @@ rc_parquet_find_leaf(const RcParquetReader *reader, const RcField *field)
 	return -1;
 }
 
+/* Return a field's bounds and its count of nulls in a row group. */
 RcRange
 rc_parquet_range(const RcParquetReader *reader, int group, const RcField *field)
 {

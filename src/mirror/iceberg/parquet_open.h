@@ -25,7 +25,6 @@ typedef struct RcParquetReader
 	RcRowGroup *groups;
 } RcParquetReader;
 
-/* Only a fuzzer has reason not to verify checksums. */
 extern RcParquetReader *rc_parquet_open(RcArena *arena, int64_t size, bool verify,
 										RcParquetSource source, void *arg);
 extern int rc_parquet_groups(const RcParquetReader *reader);

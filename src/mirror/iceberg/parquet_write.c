@@ -98,6 +98,10 @@ emit(RcParquetWriter *writer, RcSpan bytes)
 	writer->written += (int64_t) bytes.length;
 }
 
+/*
+ * Start a file, whose bytes go to the sink a row group at a time. The fields must outlast
+ * the writer.
+ */
 RcParquetWriter *
 rc_parquet_create(RcArena *arena, const RcField *fields, int nfields, bool compress,
 				  RcParquetSink sink, void *arg)
@@ -153,6 +157,7 @@ append_value(RcColumnBuffer *column, const RcCell *cell, int repeats)
 	column->count++;
 }
 
+/* Add a row, which has a cell for each field, and write the row group if that fills it. */
 void
 rc_parquet_append(RcParquetWriter *writer, const RcCell *row)
 {
@@ -255,6 +260,7 @@ note_range(RcArena *arena, const RcColumnBuffer *column, RcParquetChunk *chunk, 
 		totals->range.lower.real = -0.0;
 }
 
+/* Write the buffered rows, if there are any, as a row group. */
 void
 rc_parquet_end_group(RcParquetWriter *writer)
 {
@@ -289,12 +295,14 @@ rc_parquet_end_group(RcParquetWriter *writer)
 	writer->group_rows = 0;
 }
 
+/* Return how many bytes have gone to the sink, which leaves out the buffered rows. */
 int64_t
 rc_parquet_written(const RcParquetWriter *writer)
 {
 	return writer->written;
 }
 
+/* Write the last row group and the footer, and describe the file for its manifest, in "result". */
 RcFileContents
 rc_parquet_finish(RcParquetWriter *writer, RcArena *result)
 {

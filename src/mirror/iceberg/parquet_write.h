@@ -14,7 +14,6 @@ typedef struct RcParquetWriter RcParquetWriter;
 
 typedef void (*RcParquetSink)(void *arg, RcSpan bytes);
 
-/* The fields must outlast the writer. */
 extern RcParquetWriter *rc_parquet_create(RcArena *arena, const RcField *fields, int nfields,
 										  bool compress, RcParquetSink sink, void *arg);
 extern void rc_parquet_append(RcParquetWriter *writer, const RcCell *row);

@@ -30,6 +30,7 @@ write_packed(RcBlob *out, const uint32_t *values, size_t count, int width)
 	}
 }
 
+/* Append values of "width" bits each: as runs where enough of them repeat, and else packed. */
 void
 rc_rle_write(RcBlob *out, const uint32_t *values, size_t count, int width)
 {
@@ -56,6 +57,7 @@ rc_rle_write(RcBlob *out, const uint32_t *values, size_t count, int width)
 	write_packed(out, values + written, count - written, width);
 }
 
+/* Read the header of the next run or packed stretch, for rc_rle_next(). */
 void
 rc_rle_next_run(RcRleReader *reader)
 {

@@ -27,6 +27,7 @@ write_header(RcThriftWriter *writer, int id, RcThriftType type)
 	writer->last_id[writer->depth] = id;
 }
 
+/* Open a struct, whose fields follow until rc_thrift_end(). */
 void
 rc_thrift_begin(RcThriftWriter *writer, int id)
 {
@@ -36,6 +37,7 @@ rc_thrift_begin(RcThriftWriter *writer, int id)
 	writer->last_id[++writer->depth] = 0;
 }
 
+/* Close the innermost open struct. */
 void
 rc_thrift_end(RcThriftWriter *writer)
 {
@@ -45,6 +47,7 @@ rc_thrift_end(RcThriftWriter *writer)
 	writer->depth--;
 }
 
+/* Write a struct with no fields, as a union's choice often is. */
 void
 rc_thrift_empty(RcThriftWriter *writer, int id)
 {
@@ -52,12 +55,14 @@ rc_thrift_empty(RcThriftWriter *writer, int id)
 	rc_thrift_end(writer);
 }
 
+/* Write a boolean field, whose value is part of its header. */
 void
 rc_thrift_bool(RcThriftWriter *writer, int id, bool value)
 {
 	write_header(writer, id, value ? RC_THRIFT_TRUE : RC_THRIFT_FALSE);
 }
 
+/* Write a 32-bit integer, or fail if the value is too large for one. */
 void
 rc_thrift_i32(RcThriftWriter *writer, int id, int64_t value)
 {
@@ -67,6 +72,7 @@ rc_thrift_i32(RcThriftWriter *writer, int id, int64_t value)
 	rc_blob_zigzag(writer->out, value);
 }
 
+/* Write a 64-bit integer. */
 void
 rc_thrift_i64(RcThriftWriter *writer, int id, int64_t value)
 {
@@ -74,6 +80,7 @@ rc_thrift_i64(RcThriftWriter *writer, int id, int64_t value)
 	rc_blob_zigzag(writer->out, value);
 }
 
+/* Write bytes or a string, after its length. */
 void
 rc_thrift_binary(RcThriftWriter *writer, int id, RcSpan value)
 {
@@ -82,6 +89,7 @@ rc_thrift_binary(RcThriftWriter *writer, int id, RcSpan value)
 	rc_blob_append(writer->out, value.data, value.length);
 }
 
+/* Start a list. The caller writes so many elements, each with an id of 0. */
 void
 rc_thrift_list(RcThriftWriter *writer, int id, RcThriftType type, size_t count)
 {
@@ -91,7 +99,7 @@ rc_thrift_list(RcThriftWriter *writer, int id, RcThriftType type, size_t count)
 		rc_blob_varint(writer->out, count);
 }
 
-/* Returns false at the struct's end. */
+/* Read the id and the type of a struct's next field, or return false at its end. */
 bool
 rc_thrift_next(RcThriftField *field)
 {
@@ -164,6 +172,7 @@ skip_value(RcSpan *in, RcThriftType type, int depth)
 	}
 }
 
+/* Pass over the value of the field at hand, whatever its type. */
 void
 rc_thrift_skip(const RcThriftField *field)
 {
@@ -177,7 +186,7 @@ expect(bool right_type)
 		rc_iceberg_damaged("a metadata field has the wrong type");
 }
 
-/* An integer that cannot be negative, as none that we read can. */
+/* Read an integer that must not be negative, as none that we read can be. */
 int64_t
 rc_thrift_get_count(const RcThriftField *field)
 {
@@ -190,6 +199,7 @@ rc_thrift_get_count(const RcThriftField *field)
 	return value;
 }
 
+/* Read bytes or a string. The result points into the input. */
 RcSpan
 rc_thrift_get_binary(const RcThriftField *field)
 {
@@ -197,6 +207,7 @@ rc_thrift_get_binary(const RcThriftField *field)
 	return rc_span_take(field->in, rc_span_varint(field->in));
 }
 
+/* Enter a field that is a struct, which must then be read to its end. */
 RcThriftField
 rc_thrift_get_struct(const RcThriftField *field)
 {
@@ -204,7 +215,7 @@ rc_thrift_get_struct(const RcThriftField *field)
 	return (RcThriftField){.in = field->in};
 }
 
-/* Returns how many structs follow. */
+/* Enter a field that is a list of structs, and return how many follow. */
 size_t
 rc_thrift_get_structs(const RcThriftField *field)
 {
