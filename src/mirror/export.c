@@ -15,7 +15,6 @@
 #include "utils/memutils.h"
 #include "utils/uuid.h"
 
-#include "base/compat.h"
 #include "base/principal.h"
 #include "base/query.h"
 #include "base/session.h"

@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "mirror/host.h"
 
 const char *rc_file_being_read;

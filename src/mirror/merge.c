@@ -19,8 +19,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "mirror/datafile.h"
 #include "mirror/keys.h"
 #include "mirror/merge.h"

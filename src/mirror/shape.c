@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
@@ -18,9 +19,9 @@
 #include "miscadmin.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "base/compat.h"
 #include "mirror/shape.h"
 
 /* Traits are pairs: an object, and a hash of what it is like. */
