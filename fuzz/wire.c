@@ -20,13 +20,13 @@
 #include "utils/memutils.h"
 
 #include "backend.h"
-#include "wire/parcel.h"
+#include "wire/stored.h"
 
 enum
 {
 	AS_MESSAGES,
 	AS_FRAME,
-	AS_PARCEL,
+	AS_STORED_CHANGE,
 	INPUT_KINDS,
 };
 
@@ -36,7 +36,7 @@ typedef struct Stream
 	RcTable *table;
 	RcChunks chunks;
 	RcBegin begin;
-	bool in_part;
+	bool in_block;
 } Stream;
 
 static void read_frame(Stream *stream, const char *frame, int length);
@@ -83,20 +83,20 @@ check_row(const RcTable *table, const RcValue *values, int encoding)
 }
 
 static void
-check_change(const RcParcel *parcel)
+check_change(const RcStoredChange *stored)
 {
 	bytea *packed;
 	bytea *repacked;
-	RcParcel unpacked;
+	RcStoredChange unpacked;
 
-	if (parcel->change.type == RC_MSG_TRUNCATE)
+	if (stored->change.type == RC_MSG_TRUNCATE)
 		return;
-	check_row(parcel->table, parcel->change.key, parcel->encoding);
-	check_row(parcel->table, parcel->change.row, parcel->encoding);
+	check_row(stored->table, stored->change.key, stored->encoding);
+	check_row(stored->table, stored->change.row, stored->encoding);
 
-	packed = rc_parcel_pack(parcel);
-	unpacked = rc_parcel_unpack(packed);
-	repacked = rc_parcel_pack(&unpacked);
+	packed = rc_stored_change_pack(stored);
+	unpacked = rc_stored_change_unpack(packed);
+	repacked = rc_stored_change_pack(&unpacked);
 	if (VARSIZE(packed) != VARSIZE(repacked) || memcmp(packed, repacked, VARSIZE(packed)) != 0)
 		elog(ERROR, "a change is not the same once it has been parked");
 }
@@ -104,26 +104,26 @@ check_change(const RcParcel *parcel)
 static void
 read_change(Stream *stream, RcReader *in, RcMessageType type)
 {
-	RcParcel parcel = {.table = stream->table, .encoding = stream->encoding, .change.type = type};
+	RcStoredChange stored = {.table = stream->table, .encoding = stream->encoding, .change.type = type};
 
 	if (stream->table == NULL)
 		rc_wire_damaged("There is no table.");
 	(void) rc_read_table_id(in);
-	rc_read_change(in, stream->table, &stream->chunks, &parcel.change);
-	check_change(&parcel);
+	rc_read_change(in, stream->table, &stream->chunks, &stored.change);
+	check_change(&stored);
 	rc_chunks_release(&stream->chunks);
 }
 
 static void
-read_part(Stream *stream, RcReader *in)
+read_block(Stream *stream, RcReader *in)
 {
-	RcPart part = rc_read_part(in);
+	RcStreamBlock block = rc_read_stream_block(in);
 
-	if (stream->in_part)
-		rc_wire_damaged("A part holds another.");
-	stream->in_part = true;
-	read_frame(stream, part.frame, part.length);
-	stream->in_part = false;
+	if (stream->in_block)
+		rc_wire_damaged("A block holds another.");
+	stream->in_block = true;
+	read_frame(stream, block.frame, block.length);
+	stream->in_block = false;
 }
 
 static void
@@ -174,12 +174,12 @@ read_message(Stream *stream, RcReader *in)
 			(void) cstring_to_text(rc_read_ddl(&stream->chunks, stream->encoding));
 			rc_chunks_release(&stream->chunks);
 			return;
-		case RC_MSG_PART:
-			read_part(stream, in);
+		case RC_MSG_STREAM_BLOCK:
+			read_block(stream, in);
 			return;
 		case RC_MSG_SUBXACT:
-		case RC_MSG_PARTS_COMMIT:
-		case RC_MSG_PARTS_ABORT:
+		case RC_MSG_STREAM_COMMIT:
+		case RC_MSG_STREAM_ABORT:
 			(void) rc_read_xid(in);
 			return;
 	}
@@ -211,10 +211,10 @@ read_frame(Stream *stream, const char *data, int length)
 }
 
 static void
-read_parcel(RcReader *in)
+read_stored_change(RcReader *in)
 {
 	StringInfo frames = makeStringInfo();
-	RcParcel parcel;
+	RcStoredChange stored;
 
 	while (!rc_at_end(in))
 	{
@@ -224,8 +224,8 @@ read_parcel(RcReader *in)
 
 		rc_put_bytes(frames, frame->data, frame->len);
 	}
-	parcel = rc_parcel_unpack(cstring_to_text_with_len(frames->data, frames->len));
-	check_change(&parcel);
+	stored = rc_stored_change_unpack(cstring_to_text_with_len(frames->data, frames->len));
+	check_change(&stored);
 }
 
 void
@@ -240,8 +240,8 @@ fuzz_input(const char *data, int length)
 
 	if (kind == AS_FRAME)
 		read_frame(&stream, in.next, length - 1);
-	else if (kind == AS_PARCEL)
-		read_parcel(&in);
+	else if (kind == AS_STORED_CHANGE)
+		read_stored_change(&in);
 	while (kind == AS_MESSAGES && !rc_at_end(&in))
 		read_message(&stream, &in);
 }
@@ -252,7 +252,7 @@ add_seed(int kind, const char *data, int length)
 	StringInfo seed = makeStringInfo();
 
 	rc_put_byte(seed, kind);
-	if (kind == AS_PARCEL)
+	if (kind == AS_STORED_CHANGE)
 		rc_put_uint(seed, length);
 	appendBinaryStringInfo(seed, data, length);
 	fuzz_add_seed(seed->data, seed->len);
@@ -293,7 +293,7 @@ add_value_seeds(RcFrameWriter *writer, Oid type, char *text)
 		rc_write_hello(writer, RC_PROTOCOL_VERSION, i == 1 ? PG_LATIN1 : PG_UTF8);
 		rc_write_table(&writer->messages, &table);
 		rc_write_change(writer, &table, &changes[i]);
-		add_messages(writer, i == 0 ? AS_FRAME : AS_PARCEL);
+		add_messages(writer, i == 0 ? AS_FRAME : AS_STORED_CHANGE);
 	}
 }
 
@@ -344,5 +344,5 @@ fuzz_add_seeds(void)
 	add_messages(&writer, AS_FRAME);
 
 	writer.sink_arg = &(int){AS_FRAME};
-	rc_write_part(&writer, &(RcPart){.xid = 7, .begin = begin, .frame = "\0\2N\7", .length = 4});
+	rc_write_stream_block(&writer, &(RcStreamBlock){.xid = 7, .begin = begin, .frame = "\0\2N\7", .length = 4});
 }

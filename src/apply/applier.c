@@ -9,7 +9,7 @@
  * When a group fails, the worker exits, and the next one has the same commits sent
  * again. Up to the commit that failed it is careful and makes no groups, so that all
  * before the faulty transaction gets through. If that is not enough, the one after
- * is guarded too, and parks the change that fails.
+ * also gives each change a subtransaction, and parks the change that fails.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,8 +20,8 @@
 #include "utils/timestamp.h"
 
 #include "apply/applier.h"
+#include "apply/attempt.h"
 #include "apply/deferred.h"
-#include "apply/feed.h"
 #include "apply/open.h"
 #include "apply/truncate.h"
 #include "apply/xact.h"
@@ -31,7 +31,7 @@
 /* One collision makes more likely, and starting over costs more than care does. */
 #define STAY_CAREFUL_MS 3000
 
-static RcFeed *
+static RcRemoteRel *
 find_table(RcApplier *applier, Oid id)
 {
 	bool found;
@@ -41,7 +41,7 @@ find_table(RcApplier *applier, Oid id)
 
 	applier->recent = hash_search(applier->tables, &id, HASH_ENTER, &found);
 	if (!found)
-		*applier->recent = (RcFeed){.id = id};
+		*applier->recent = (RcRemoteRel){.id = id};
 	return applier->recent;
 }
 
@@ -52,7 +52,7 @@ rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start)
 	RcApplier *applier = palloc0(sizeof(RcApplier));
 	HASHCTL control = {
 		.keysize = sizeof(Oid),
-		.entrysize = sizeof(RcFeed),
+		.entrysize = sizeof(RcRemoteRel),
 		.hcxt = CurrentMemoryContext,
 	};
 	ListCell *cell;
@@ -61,7 +61,7 @@ rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start)
 	applier->context = CurrentMemoryContext;
 	applier->behind_until = start;
 	initStringInfo(&applier->scratch);
-	initStringInfo(&applier->part_scratch);
+	initStringInfo(&applier->block_scratch);
 	applier->chunks.context =
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord chunks", ALLOCSET_SMALL_SIZES);
 	applier->tables =
@@ -92,7 +92,7 @@ advance_behind(RcApplier *applier, XLogRecPtr lsn)
 	if (likely(applier->behind == NIL))
 		return;
 
-	rc_writer_settle(applier->writer);
+	rc_xact_settle(applier->writer);
 	foreach(cell, applier->behind)
 		rc_table_advance(applier->writer->subscription, lfirst(cell), lsn, lsn < applier->behind_until);
 	if (lsn >= applier->behind_until)
@@ -109,7 +109,7 @@ rc_applier_commit(RcApplier *applier)
 	if (applier->writer->open)
 	{
 		advance_behind(applier, applier->received.lsn);
-		rc_writer_commit(applier->writer, applier->received.lsn, applier->group_time);
+		rc_xact_commit(applier->writer, applier->received.lsn, applier->group_time);
 		applier->stored_lsn = applier->received.lsn;
 		applier->group = (RcGroupSize){0};
 		applier->group_has_ddl = false;
@@ -126,9 +126,9 @@ rc_applier_store_position(RcApplier *applier)
 	if (applier->writer->open || applier->applied.lsn <= applier->stored_lsn)
 		return;
 
-	rc_writer_begin(applier->writer, NULL);
+	rc_xact_begin(applier->writer, NULL);
 	advance_behind(applier, applier->applied.lsn);
-	rc_writer_commit(applier->writer, applier->applied.lsn, 0);
+	rc_xact_commit(applier->writer, applier->applied.lsn, 0);
 	applier->stored_lsn = applier->applied.lsn;
 }
 
@@ -162,12 +162,12 @@ join_group(RcApplier *applier)
 	applier->collisions_seen = writer->collisions;
 	writer->careful = applier->careful_until > GetCurrentTimestamp();
 	writer->guarded =
-		applier->begin.commit_lsn <= applier->guarded_lsn || (writer->guarded && writer->careful);
+		applier->begin.commit_lsn <= applier->subxact_lsn || (writer->guarded && writer->careful);
 
 	if (applier->on_group != NULL)
 		applier->on_group(applier->on_group_arg, applier->begin.commit_time);
 	applier->group_author = *author_of(applier);
-	rc_writer_begin(writer, &applier->group_author);
+	rc_xact_begin(writer, &applier->group_author);
 }
 
 void
@@ -254,7 +254,7 @@ on_table(RcApplier *applier, RcReader *in)
 	MemoryContext context =
 		AllocSetContextCreate(applier->context, "repcoord table", ALLOCSET_SMALL_SIZES);
 	RcTable *description;
-	RcFeed *table;
+	RcRemoteRel *table;
 
 	join_group(applier);
 	MemoryContextSwitchTo(context);
@@ -263,7 +263,7 @@ on_table(RcApplier *applier, RcReader *in)
 
 	table = find_table(applier, description->id);
 	if (table->target != NULL)
-		rc_writer_close_targets(applier->writer);
+		rc_targets_close(applier->writer);
 	if (table->context != NULL)
 		MemoryContextDelete(table->context);
 	table->context = context;
@@ -272,7 +272,7 @@ on_table(RcApplier *applier, RcReader *in)
 
 /* In a stretch that is sent again, only the tables that are behind have yet to get it. */
 static bool
-is_repeat(const RcApplier *applier, const RcFeed *table)
+is_repeat(const RcApplier *applier, const RcRemoteRel *table)
 {
 	return applier->begin.commit_lsn < applier->behind_until &&
 		   (table == NULL || table->subscribed == NULL || table->subscribed->state != RC_SYNC_BEHIND);
@@ -280,7 +280,7 @@ is_repeat(const RcApplier *applier, const RcFeed *table)
 
 /* A table's copy, done or still to come, holds the changes that are passed over. */
 static bool
-takes_changes(RcApplier *applier, const RcFeed *table)
+takes_changes(RcApplier *applier, const RcRemoteRel *table)
 {
 	if (unlikely(applier->writer->tentative) && (table->subscribed == NULL || !rc_table_is_copied(table->subscribed) ||
 												 table->subscribed->state == RC_SYNC_BEHIND ||
@@ -297,21 +297,21 @@ takes_changes(RcApplier *applier, const RcFeed *table)
 }
 
 static void
-feed_change(RcApplier *applier, RcFeed *table, const RcChange *change)
+attempt_change(RcApplier *applier, RcRemoteRel *table, const RcChange *change)
 {
 	RcWriter *writer = applier->writer;
 	RcVersion version = {applier->begin.commit_time, *author_of(applier)};
 
 	if (unlikely(writer->skipping))
-		rc_feed_park(writer, table, change, &version, "its transaction was skipped");
+		rc_attempt_park(writer, table, change, &version, "its transaction was skipped");
 	else
-		rc_feed_change(writer, table, change, &version);
+		rc_attempt_change(writer, table, change, &version);
 }
 
 static void
 on_change(RcApplier *applier, RcReader *in, RcMessageType type)
 {
-	RcFeed *table = find_table(applier, rc_read_table_id(in));
+	RcRemoteRel *table = find_table(applier, rc_read_table_id(in));
 	RcChange change = {type, NULL, NULL};
 
 	require_transaction(applier, true);
@@ -323,7 +323,7 @@ on_change(RcApplier *applier, RcReader *in, RcMessageType type)
 	if (takes_changes(applier, table))
 	{
 		join_group(applier);
-		feed_change(applier, table, &change);
+		attempt_change(applier, table, &change);
 		applier->group.rows++;
 		applier->group.rewrites += type != RC_MSG_INSERT;
 	}
@@ -339,22 +339,22 @@ on_truncate(RcApplier *applier, RcReader *in)
 	join_group(applier);
 	foreach(cell, rc_read_truncate(in))
 	{
-		RcFeed *table = find_table(applier, lfirst_oid(cell));
+		RcRemoteRel *table = find_table(applier, lfirst_oid(cell));
 
 		if (!takes_changes(applier, table))
 			continue;
 		if (applier->writer->skipping)
-			feed_change(applier, table, &(RcChange){RC_MSG_TRUNCATE, NULL, NULL});
+			attempt_change(applier, table, &(RcChange){RC_MSG_TRUNCATE, NULL, NULL});
 		else
 			tables = lappend(tables, table->subscribed);
 	}
-	rc_change_truncate(applier->writer, tables);
+	rc_truncate_tables(applier->writer, tables);
 }
 
 static void
 on_gap(RcApplier *applier, RcReader *in)
 {
-	RcFeed *table;
+	RcRemoteRel *table;
 	const char *reason;
 	Oid id;
 
@@ -379,7 +379,7 @@ on_ddl(RcApplier *applier)
 {
 	const RcSubscription *subscription = applier->writer->subscription;
 	RcSubscribedTable *subscribed;
-	RcFeed *table;
+	RcRemoteRel *table;
 	char *step;
 	char *id;
 
@@ -389,7 +389,7 @@ on_ddl(RcApplier *applier)
 	rc_chunks_release(&applier->chunks);
 	if (applier->discarding)
 		return;
-	rc_writer_settle(applier->writer);
+	rc_xact_settle(applier->writer);
 
 	id = rc_query_value("SELECT $1::jsonb->>'table'", step);
 	table = id != NULL ? find_table(applier, rc_text_to_oid(id)) : NULL;
@@ -429,11 +429,11 @@ apply_message(RcApplier *applier, RcReader *in)
 		case RC_MSG_COMMIT:
 			rc_applier_end(applier, rc_read_commit(in, &applier->begin));
 			break;
-		case RC_MSG_PART:
-		case RC_MSG_PARTS_COMMIT:
-		case RC_MSG_PARTS_ABORT:
+		case RC_MSG_STREAM_BLOCK:
+		case RC_MSG_STREAM_COMMIT:
+		case RC_MSG_STREAM_ABORT:
 			require_transaction(applier, false);
-			applier->on_parts(applier->on_parts_arg, type, in);
+			applier->on_streamed(applier->on_streamed_arg, type, in);
 			break;
 		case RC_MSG_SUBXACT:
 			on_subxact(applier, in);
@@ -484,9 +484,9 @@ describe_work(void *arg)
 
 /* Between rc_applier_begin() and rc_applier_end(). */
 void
-rc_applier_take_part(RcApplier *applier, const char *frame, int length, HTAB *aborted)
+rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *aborted)
 {
-	RcReader in = rc_frame_open(frame, length, &applier->part_scratch);
+	RcReader in = rc_frame_open(frame, length, &applier->block_scratch);
 	MemoryContext caller = MemoryContextSwitchTo(applier->writer->row_context);
 
 	applier->aborted = aborted;
@@ -494,7 +494,7 @@ rc_applier_take_part(RcApplier *applier, const char *frame, int length, HTAB *ab
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (*in.next == RC_MSG_COMMIT)
-			rc_wire_damaged("A part of a transaction holds a commit.");
+			rc_wire_damaged("A block of a streamed transaction holds a commit.");
 		apply_message(applier, &in);
 		MemoryContextReset(applier->writer->row_context);
 	}

@@ -19,13 +19,13 @@ typedef struct RcApplier
 	/* Set by the worker. */
 	XLogRecPtr manifest_lsn; /* rule changes before this are known already */
 	XLogRecPtr careful_lsn;	 /* the last attempt failed at or before this commit */
-	XLogRecPtr guarded_lsn;	 /* likewise, in a way that care alone does not get past */
+	XLogRecPtr subxact_lsn;	 /* likewise, in a way that care alone does not get past */
 	bool (*take_step)(const RcSubscription *subscription, const char *step, XLogRecPtr lsn);
 	bool (*must_yield)(void); /* asked before each source transaction */
 	void (*on_group)(void *arg, TimestampTz commit_time);
 	void *on_group_arg;
-	void (*on_parts)(void *arg, RcMessageType type, RcReader *in);
-	void *on_parts_arg;
+	void (*on_streamed)(void *arg, RcMessageType type, RcReader *in);
+	void *on_streamed_arg;
 
 	/* Read by the worker. */
 	RcPosition applied;		/* all before it is committed here */
@@ -41,12 +41,12 @@ typedef struct RcApplier
 	MemoryContext context;
 	StringInfoData scratch;
 	RcReader frame; /* what is left of the current one */
-	StringInfoData part_scratch;
-	HTAB *aborted;	 /* subtransactions of the one whose parts are being applied */
+	StringInfoData block_scratch;
+	HTAB *aborted;	 /* subtransactions of the one whose blocks are being applied */
 	bool discarding; /* the changes at hand belong to one of those */
 	RcChunks chunks;
 	HTAB *tables;
-	RcFeed *recent;
+	RcRemoteRel *recent;
 	RcPosition received;	 /* all before it is applied, perhaps in the open group */
 	List *behind;			 /* tables for whose sake a stretch is sent again */
 	XLogRecPtr behind_until; /* where that stretch ends */
@@ -64,9 +64,9 @@ extern bool rc_applier_run(RcApplier *applier);
 extern void rc_applier_commit(RcApplier *applier);
 extern void rc_applier_store_position(RcApplier *applier);
 
-/* A transaction that has come in parts. */
+/* A streamed transaction. */
 extern void rc_applier_begin(RcApplier *applier, const RcBegin *begin);
-extern void rc_applier_take_part(RcApplier *applier, const char *frame, int length, HTAB *aborted);
+extern void rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *aborted);
 extern void rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn);
 extern void rc_applier_note_applied(RcApplier *applier, const RcBegin *begin, XLogRecPtr end_lsn);
 

@@ -21,8 +21,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "apply/attempt.h"
 #include "apply/conflict.h"
-#include "apply/feed.h"
 #include "apply/truncate.h"
 #include "apply/writer.h"
 #include "apply/xact.h"
@@ -37,7 +37,7 @@
 #include "conflict/record.h"
 #include "conflict/winner.h"
 #include "node/standing.h"
-#include "wire/parcel.h"
+#include "wire/stored.h"
 
 PG_FUNCTION_INFO_V1(repcoord_replay_change);
 PG_FUNCTION_INFO_V1(repcoord_write_for_source);
@@ -91,14 +91,14 @@ describe_attempt(FunctionCallInfo fcinfo, const RcAttempt *attempt)
 
 /* The caller records the outcome with the first local row. Any others are recorded here. */
 static void
-record_further_rows(RcWriter *writer, RcFeed *feed)
+record_further_rows(RcWriter *writer, RcRemoteRel *remote)
 {
 	List *all = writer->attempt.local_rows;
 
 	if (writer->attempt.action != RC_ACTION_APPLY || list_length(all) < 2)
 		return;
 	writer->attempt.local_rows = list_copy_tail(all, 1);
-	rc_feed_record(writer, feed);
+	rc_attempt_record(writer, remote);
 	writer->attempt.local_rows = all;
 }
 
@@ -106,16 +106,16 @@ record_further_rows(RcWriter *writer, RcFeed *feed)
 Datum
 repcoord_replay_change(PG_FUNCTION_ARGS)
 {
-	RcParcel parcel = rc_parcel_unpack(PG_GETARG_BYTEA_PP(2));
+	RcStoredChange stored = rc_stored_change_unpack(PG_GETARG_BYTEA_PP(2));
 	RcVersion version = {PG_GETARG_TIMESTAMPTZ(4), *PG_GETARG_UUID_P(3)};
 	int guc_level = begin_writing();
 	RcSubscription *subscription = rc_subscription_load(PG_GETARG_UUID_P(0));
-	RcFeed *feed = palloc0(sizeof(RcFeed));
+	RcRemoteRel *remote = palloc0(sizeof(RcRemoteRel));
 	RcWriter *writer;
 
-	feed->table = parcel.table;
-	feed->subscribed = subscription != NULL ? rc_table_load(subscription, PG_GETARG_OID(1)) : NULL;
-	if (feed->subscribed == NULL)
+	remote->table = stored.table;
+	remote->subscribed = subscription != NULL ? rc_table_load(subscription, PG_GETARG_OID(1)) : NULL;
+	if (remote->subscribed == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("the change's subscription has ended, or does not have its table any more"),
@@ -123,16 +123,16 @@ repcoord_replay_change(PG_FUNCTION_ARGS)
 
 	write_on_behalf_of(&version.author, &subscription->source_uuid);
 	writer = rc_writer_create(subscription, replorigin_by_name(rc_origin_name(&subscription->id), true));
-	writer->encoding = parcel.encoding;
+	writer->encoding = stored.encoding;
 	writer->careful = writer->guarded = writer->by_hand = true;
-	writer->attempt = (RcAttempt){.change = &parcel.change, .version = version, .forced = PG_GETARG_BOOL(5)};
+	writer->attempt = (RcAttempt){.change = &stored.change, .version = version, .forced = PG_GETARG_BOOL(5)};
 
-	if (parcel.change.type == RC_MSG_TRUNCATE)
-		rc_change_delete_all(writer, feed->subscribed);
+	if (stored.change.type == RC_MSG_TRUNCATE)
+		rc_truncate_by_delete(writer, remote->subscribed);
 	else
-		rc_feed_attempt(writer, feed);
-	record_further_rows(writer, feed);
-	rc_writer_settle(writer);
+		rc_attempt_run(writer, remote);
+	record_further_rows(writer, remote);
+	rc_xact_settle(writer);
 	end_writing(guc_level);
 	return describe_attempt(fcinfo, &writer->attempt);
 }

@@ -10,8 +10,8 @@
  * 	update   no row                       update_missing
  * 	delete   no row                       delete_missing
  *
- * write.c finds the rows that are in the way under other keys. What a conflict came
- * to is left in the writer's attempt, for feed.c to record.
+ * modify.c finds the rows that are in the way under other keys. What a conflict came
+ * to is left in the writer's attempt, for attempt.c to record.
  *
  *-------------------------------------------------------------------------
  */
@@ -22,12 +22,12 @@
 
 #include "apply/change.h"
 #include "apply/conflict.h"
-#include "apply/counter.h"
+#include "apply/heap.h"
+#include "apply/increment.h"
 #include "apply/json.h"
 #include "apply/leaf.h"
 #include "apply/lookup.h"
-#include "apply/store.h"
-#include "apply/write.h"
+#include "apply/modify.h"
 #include "apply/writer.h"
 #include "base/query.h"
 #include "catalog/note.h"
@@ -91,10 +91,10 @@ static RcOutcome
 write_found(const Change *change, RcLeaf *leaf)
 {
 	if (change->row == NULL)
-		return rc_write_delete_found(leaf);
+		return rc_modify_delete(leaf);
 	if (change->old != NULL && change->target->counters != NIL)
-		return rc_write_over_found(leaf, rc_counters_merge(leaf, change->old, change->row, true));
-	return rc_write_over_found(leaf, change->row);
+		return rc_modify_update(leaf, rc_increments_merge(leaf, change->old, change->row, true));
+	return rc_modify_update(leaf, change->row);
 }
 
 /* A losing update's increments count all the same. The row keeps its version. */
@@ -106,11 +106,11 @@ keep_found(const Change *change, RcLeaf *leaf, const RcVersion *local)
 
 	if (change->type != RC_MSG_UPDATE || change->old == NULL || change->target->counters == NIL)
 		return RC_NOT_WRITTEN;
-	increments.row = rc_counters_merge(leaf, change->old, change->row, false);
+	increments.row = rc_increments_merge(leaf, change->old, change->row, false);
 	if (increments.row == NULL)
 		return RC_NOT_WRITTEN;
 
-	outcome = rc_write_over_found(leaf, increments.row);
+	outcome = rc_modify_update(leaf, increments.row);
 	change->attempt->partly_written = outcome == RC_WRITTEN;
 	increments.row = NULL;
 	if (outcome == RC_WRITTEN && change->target->versions != NULL)
@@ -150,7 +150,7 @@ decide_found(const Change *change, RcLeaf *leaf, RcOrder order, const RcVersion 
 	RcConflictKind kind = kind_for_found(change);
 	RcLocalRow *local_row;
 
-	if (!rc_store_lock(leaf))
+	if (!rc_heap_lock(leaf))
 		return RC_AGAIN;
 
 	local_row = rc_conflict_keep_found(leaf);
@@ -168,7 +168,7 @@ decide_found(const Change *change, RcLeaf *leaf, RcOrder order, const RcVersion 
 		case RC_ACTION_KEEP:
 			return keep_found(change, leaf, local);
 		case RC_ACTION_RESOLVE:
-			return rc_write_resolved(leaf, kind, local_row->row);
+			return rc_modify_resolve(leaf, kind, local_row->row);
 		default:
 			return RC_NOT_WRITTEN;
 	}
@@ -178,7 +178,7 @@ decide_found(const Change *change, RcLeaf *leaf, RcOrder order, const RcVersion 
 static RcOutcome
 overwrite_on_record(const Change *change, RcLeaf *leaf)
 {
-	if (!rc_store_lock(leaf))
+	if (!rc_heap_lock(leaf))
 		return RC_AGAIN;
 	rc_conflict_keep_found(leaf);
 	change->attempt->conflicted = true;
@@ -205,7 +205,7 @@ meet_row(const Change *change, RcLeaf *leaf)
 
 	if (target->versions != NULL)
 	{
-		if (!rc_store_lock(leaf))
+		if (!rc_heap_lock(leaf))
 			return RC_AGAIN;
 		local = rc_version_of_row(target->versions, leaf->found, NULL);
 		order = rc_version_order(&attempt->version, &local, !target->writer->copying);
@@ -249,8 +249,8 @@ order_against_deletes(const Change *change)
 static RcOutcome
 insert_row(const Change *change, const RcRow *row, RcOrder order)
 {
-	RcOutcome outcome = rc_write_new(change->target, row,
-									 change->type == RC_MSG_INSERT ? RC_INSERT_EXISTS : RC_UPDATE_EXISTS);
+	RcOutcome outcome = rc_modify_insert(change->target, row,
+										 change->type == RC_MSG_INSERT ? RC_INSERT_EXISTS : RC_UPDATE_EXISTS);
 
 	/* Only our index entry keeps a session from inserting and deleting the key unseen. */
 	if (outcome == RC_WRITTEN && order_against_deletes(change) != order)
@@ -330,10 +330,10 @@ try_change(const Change *change)
 	RcLeaf *leaf;
 
 	if (!needs_lookup(change))
-		return rc_write_new(target, change->row, RC_INSERT_EXISTS);
+		return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 
 	if (!target->writer->copying)
-		rc_store_flush_target(target);
+		rc_heap_flush_target(target);
 	leaf = rc_lookup_find(target, change->key);
 	if (leaf != NULL)
 		return meet_row(change, leaf);

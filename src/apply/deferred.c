@@ -18,19 +18,19 @@
 #include "utils/snapmgr.h"
 
 #include "apply/deferred.h"
+#include "apply/heap.h"
 #include "apply/leaf.h"
 #include "apply/open.h"
-#include "apply/store.h"
 #include "apply/triggers.h"
 
 static void
 fire_event(RcWriter *writer, RcDeferredEvent *event)
 {
-	RcLeaf *leaf = rc_leaf_find(rc_feed_target(writer, event->feed), event->leaf);
+	RcLeaf *leaf = rc_leaf_find(rc_target_open(writer, event->remote), event->leaf);
 	TriggerDesc *immediate = leaf->info->ri_TrigDesc;
 	bool has_new = ItemPointerIsValid(&event->new_tid);
 
-	rc_store_enter(leaf);
+	rc_heap_enter(leaf);
 	if (has_new &&
 		!table_tuple_fetch_row_version(leaf->rel, &event->new_tid, SnapshotAny, leaf->found))
 		elog(ERROR, "could not fetch a row for a deferred trigger");
@@ -53,7 +53,7 @@ rc_triggers_fire_deferred(RcWriter *writer)
 	if (likely(writer->deferred == NIL))
 		return;
 
-	rc_store_flush(writer);
+	rc_heap_flush(writer);
 	scratch = AllocSetContextCreate(writer->context, "repcoord trigger", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(scratch);
 	foreach(cell, writer->deferred)

@@ -16,12 +16,12 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "apply/counter.h"
+#include "apply/heap.h"
 #include "apply/history.h"
+#include "apply/increment.h"
 #include "apply/leaf.h"
 #include "apply/lookup.h"
 #include "apply/open.h"
-#include "apply/store.h"
 #include "apply/writer.h"
 #include "base/names.h"
 #include "catalog/policy.h"
@@ -161,10 +161,10 @@ prepare_versions(RcTarget *target)
 }
 
 static RcTarget *
-open_target(RcWriter *writer, RcFeed *feed)
+open_target(RcWriter *writer, RcRemoteRel *remote)
 {
-	const RcSubscribedTable *subscribed = feed->subscribed;
-	const RcTable *table = feed->table;
+	const RcSubscribedTable *subscribed = remote->subscribed;
+	const RcTable *table = remote->table;
 	MemoryContext caller = MemoryContextSwitchTo(writer->context);
 	Relation rel = rc_target_open_table(subscribed, RowExclusiveLock);
 	List *history;
@@ -175,7 +175,7 @@ open_target(RcWriter *writer, RcFeed *feed)
 	writer->targets = lappend(writer->targets, target);
 	MemoryContextSwitchTo(estate->es_query_cxt);
 	target->writer = writer;
-	target->feed = feed;
+	target->remote = remote;
 	target->subscribed = subscribed;
 	target->table = table;
 	target->rel = rel;
@@ -197,7 +197,7 @@ open_target(RcWriter *writer, RcFeed *feed)
 	target->policies = rc_policies_load(subscribed->target);
 	if (target->policies->versioned)
 		prepare_versions(target);
-	rc_counters_prepare(target);
+	rc_increments_prepare(target);
 	prepare_defaults(target, history);
 	prepare_scope(target);
 	rc_leaves_prepare(target);
@@ -216,7 +216,7 @@ close_target(RcTarget *target)
 	foreach(cell, target->leaves)
 	{
 		rc_lookup_close(lfirst(cell));
-		rc_store_release_batch(lfirst(cell));
+		rc_heap_release_batch(lfirst(cell));
 	}
 	rc_leaves_close(target);
 	rc_executor_close(target->estate);
@@ -224,31 +224,31 @@ close_target(RcTarget *target)
 }
 
 static void
-forget_target(void *feed)
+forget_target(void *remote)
 {
-	((RcFeed *) feed)->target = NULL;
+	((RcRemoteRel *) remote)->target = NULL;
 }
 
 /* The target is open until the writer settles. */
 RcTarget *
-rc_feed_target(RcWriter *writer, RcFeed *feed)
+rc_target_open(RcWriter *writer, RcRemoteRel *remote)
 {
-	if (likely(feed->target != NULL))
-		return feed->target;
+	if (likely(remote->target != NULL))
+		return remote->target;
 
-	feed->target = open_target(writer, feed);
-	feed->on_close.func = forget_target;
-	feed->on_close.arg = feed;
-	MemoryContextRegisterResetCallback(feed->target->estate->es_query_cxt, &feed->on_close);
-	return feed->target;
+	remote->target = open_target(writer, remote);
+	remote->on_close.func = forget_target;
+	remote->on_close.arg = remote;
+	MemoryContextRegisterResetCallback(remote->target->estate->es_query_cxt, &remote->on_close);
+	return remote->target;
 }
 
 void
-rc_writer_close_targets(RcWriter *writer)
+rc_targets_close(RcWriter *writer)
 {
 	ListCell *cell;
 
-	rc_store_flush(writer);
+	rc_heap_flush(writer);
 	rc_writer_drop_role(writer);
 	foreach(cell, writer->targets)
 		close_target(lfirst(cell));
@@ -258,7 +258,7 @@ rc_writer_close_targets(RcWriter *writer)
 
 /* The subtransaction that opened them has aborted, and has released all but memory. */
 void
-rc_writer_abandon_targets(RcWriter *writer)
+rc_targets_abandon(RcWriter *writer)
 {
 	ListCell *cell;
 

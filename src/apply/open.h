@@ -10,8 +10,8 @@
 
 #include "apply/target.h"
 
-extern RcTarget *rc_feed_target(RcWriter *writer, RcFeed *feed);
-extern void rc_writer_close_targets(RcWriter *writer);
-extern void rc_writer_abandon_targets(RcWriter *writer);
+extern RcTarget *rc_target_open(RcWriter *writer, RcRemoteRel *remote);
+extern void rc_targets_close(RcWriter *writer);
+extern void rc_targets_abandon(RcWriter *writer);
 
 #endif /* RC_APPLY_OPEN_H */

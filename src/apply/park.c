@@ -13,7 +13,7 @@
 #include "base/settings.h"
 #include "conflict/record.h"
 #include "conflict/version.h"
-#include "wire/parcel.h"
+#include "wire/stored.h"
 
 /* A truncate is parked under a key of its own, which stands for every key of its table. */
 static const pg_uuid_t whole_table = {{0}};
@@ -60,20 +60,20 @@ touched_keys(const RcTable *table, const RcChange *change, pg_uuid_t *keys)
 
 /* The parked change that this one has to wait behind, or 0. */
 int64
-rc_park_find_blocker(RcWriter *writer, RcFeed *feed, const RcChange *change, RcConflictKind *kind)
+rc_park_find_blocker(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, RcConflictKind *kind)
 {
 	pg_uuid_t keys[2];
 	int64 id;
 
-	if (feed->checked_in != writer->transactions)
-		feed->has_parked = rc_parked_any(writer->subscription, feed->subscribed);
-	feed->checked_in = writer->transactions;
-	if (!feed->has_parked)
+	if (remote->checked_in != writer->transactions)
+		remote->has_parked = rc_parked_any(writer->subscription, remote->subscribed);
+	remote->checked_in = writer->transactions;
+	if (!remote->has_parked)
 		return 0;
 
-	id = rc_parked_find(writer->subscription, feed->subscribed, &whole_table, kind);
-	for (int i = touched_keys(feed->table, change, keys); i > 0 && id == 0; i--)
-		id = rc_parked_find(writer->subscription, feed->subscribed, &keys[i - 1], kind);
+	id = rc_parked_find(writer->subscription, remote->subscribed, &whole_table, kind);
+	for (int i = touched_keys(remote->table, change, keys); i > 0 && id == 0; i--)
+		id = rc_parked_find(writer->subscription, remote->subscribed, &keys[i - 1], kind);
 	return id;
 }
 
@@ -94,22 +94,22 @@ row_digest(const RcTable *table, const RcValue *values)
 
 /* Does the last change that is parked for a copied row's key write that very row? */
 bool
-rc_park_has_row(RcWriter *writer, RcFeed *feed, const RcValue *row)
+rc_park_has_row(RcWriter *writer, RcRemoteRel *remote, const RcValue *row)
 {
-	pg_uuid_t key = key_digest(feed->table, row, row);
-	int64 on_key = rc_parked_find_last(writer->subscription, feed->subscribed, &key);
-	int64 truncate = rc_parked_find_last(writer->subscription, feed->subscribed, &whole_table);
+	pg_uuid_t key = key_digest(remote->table, row, row);
+	int64 on_key = rc_parked_find_last(writer->subscription, remote->subscribed, &key);
+	int64 truncate = rc_parked_find_last(writer->subscription, remote->subscribed, &whole_table);
 	bytea *bytes = rc_parked_change(Max(on_key, truncate));
-	RcParcel last;
+	RcStoredChange last;
 	pg_uuid_t digests[2];
 
 	if (bytes == NULL)
 		return false;
-	last = rc_parcel_unpack(bytes);
+	last = rc_stored_change_unpack(bytes);
 	if (last.change.row == NULL)
 		return false;
 	digests[0] = row_digest(last.table, last.change.row);
-	digests[1] = row_digest(feed->table, row);
+	digests[1] = row_digest(remote->table, row);
 	return rc_uuid_equal(&digests[0], &digests[1]);
 }
 
@@ -133,13 +133,13 @@ rc_park_make_room(RcWriter *writer)
 }
 
 void
-rc_park_add_keys(RcWriter *writer, RcFeed *feed, int64 id)
+rc_park_add_keys(RcWriter *writer, RcRemoteRel *remote, int64 id)
 {
 	pg_uuid_t keys[2];
 
-	for (int i = touched_keys(feed->table, writer->attempt.change, keys); i > 0; i--)
-		rc_parked_add_key(writer->subscription, feed->subscribed, &keys[i - 1], id,
+	for (int i = touched_keys(remote->table, writer->attempt.change, keys); i > 0; i--)
+		rc_parked_add_key(writer->subscription, remote->subscribed, &keys[i - 1], id,
 						  writer->attempt.kind);
-	feed->has_parked = true;
-	feed->checked_in = writer->transactions;
+	remote->has_parked = true;
+	remote->checked_in = writer->transactions;
 }

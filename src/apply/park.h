@@ -11,9 +11,9 @@
 #include "apply/remote_rel.h"
 #include "apply/writer.h"
 
-extern int64 rc_park_find_blocker(RcWriter *writer, RcFeed *feed, const RcChange *change, RcConflictKind *kind);
-extern bool rc_park_has_row(RcWriter *writer, RcFeed *feed, const RcValue *row);
+extern int64 rc_park_find_blocker(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, RcConflictKind *kind);
+extern bool rc_park_has_row(RcWriter *writer, RcRemoteRel *remote, const RcValue *row);
 extern void rc_park_make_room(RcWriter *writer);
-extern void rc_park_add_keys(RcWriter *writer, RcFeed *feed, int64 id);
+extern void rc_park_add_keys(RcWriter *writer, RcRemoteRel *remote, int64 id);
 
 #endif /* RC_APPLY_PARK_H */

@@ -12,7 +12,7 @@
 #include "wire/message.h"
 
 /* A table of the source, from transaction to transaction. */
-typedef struct RcFeed
+typedef struct RcRemoteRel
 {
 	Oid id;
 	RcSubscribedTable *subscribed; /* NULL if no manifest has listed it */
@@ -22,6 +22,6 @@ typedef struct RcFeed
 	MemoryContextCallback on_close;
 	bool has_parked;
 	int64 checked_in; /* the transaction in which that was found out */
-} RcFeed;
+} RcRemoteRel;
 
 #endif /* RC_APPLY_REMOTE_REL_H */

@@ -43,7 +43,7 @@ typedef struct RcRow
 typedef struct RcTarget
 {
 	RcWriter *writer;
-	RcFeed *feed;
+	RcRemoteRel *remote;
 	const RcSubscribedTable *subscribed;
 	const RcTable *table;
 	Relation rel;

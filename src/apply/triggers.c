@@ -37,7 +37,7 @@ rc_triggers_after_row(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row
 		MemoryContext caller = MemoryContextSwitchTo(writer->context);
 		RcDeferredEvent *event = palloc0(sizeof(RcDeferredEvent));
 
-		event->feed = leaf->target->feed;
+		event->remote = leaf->target->remote;
 		event->leaf = RelationGetRelid(leaf->rel);
 		event->recheck_unique = recheck_unique;
 		if (old_tid != NULL)

@@ -13,7 +13,7 @@
 /* A row whose deferred triggers have yet to fire. An insert has no old row, and a delete no new one. */
 typedef struct RcDeferredEvent
 {
-	RcFeed *feed;
+	RcRemoteRel *remote;
 	Oid leaf;
 	ItemPointerData old_tid;
 	ItemPointerData new_tid;

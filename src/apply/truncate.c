@@ -47,7 +47,7 @@ run_as_owner(RcWriter *writer, const RcSubscribedTable *table, const char *sql)
 }
 
 void
-rc_change_delete_all(RcWriter *writer, const RcSubscribedTable *table)
+rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table)
 {
 	Relation rel = rc_target_open_table(table, RowExclusiveLock);
 	char *sql = psprintf("DELETE FROM %s", table_clause(rel));
@@ -56,7 +56,7 @@ rc_change_delete_all(RcWriter *writer, const RcSubscribedTable *table)
 	if (table->scope_column != NULL)
 		sql = psprintf("%s WHERE %s = %s", sql, quote_identifier(table->scope_column),
 					   quote_literal_cstr(table->scope_value));
-	rc_writer_settle(writer);
+	rc_xact_settle(writer);
 	run_as_owner(writer, table, sql);
 }
 
@@ -99,18 +99,18 @@ truncate_for_one_owner(RcWriter *writer, List *tables)
 	else
 	{
 		foreach(cell, chosen)
-			rc_change_delete_all(writer, lfirst(cell));
+			rc_truncate_by_delete(writer, lfirst(cell));
 	}
 	return rest;
 }
 
 void
-rc_change_truncate(RcWriter *writer, List *tables)
+rc_truncate_tables(RcWriter *writer, List *tables)
 {
 	List *whole = NIL;
 	ListCell *cell;
 
-	rc_writer_settle(writer);
+	rc_xact_settle(writer);
 	foreach(cell, tables)
 	{
 		RcSubscribedTable *table = lfirst(cell);
@@ -118,7 +118,7 @@ rc_change_truncate(RcWriter *writer, List *tables)
 		if (writer->parked > 0)
 			rc_parked_supersede(writer->subscription, table);
 		if (table->scope_column != NULL)
-			rc_change_delete_all(writer, table);
+			rc_truncate_by_delete(writer, table);
 		else
 			whole = lappend(whole, table);
 	}

@@ -10,7 +10,7 @@
 
 #include "apply/writer.h"
 
-extern void rc_change_delete_all(RcWriter *writer, const RcSubscribedTable *table);
-extern void rc_change_truncate(RcWriter *writer, List *tables);
+extern void rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table);
+extern void rc_truncate_tables(RcWriter *writer, List *tables);
 
 #endif /* RC_APPLY_TRUNCATE_H */

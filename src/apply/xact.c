@@ -16,8 +16,8 @@
 #include "utils/snapmgr.h"
 
 #include "apply/deferred.h"
+#include "apply/heap.h"
 #include "apply/open.h"
-#include "apply/store.h"
 #include "apply/tally.h"
 #include "apply/xact.h"
 #include "base/query.h"
@@ -26,7 +26,7 @@
 
 /* With no author, the transaction only records a position. */
 void
-rc_writer_begin(RcWriter *writer, const pg_uuid_t *author)
+rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 {
 	rc_transaction_begin();
 	if (author != NULL && (!writer->lacks_origin || writer->parked > 0))
@@ -53,13 +53,13 @@ rc_writer_begin(RcWriter *writer, const pg_uuid_t *author)
 
 /* Finish all that is pending, and close every table. */
 void
-rc_writer_settle(RcWriter *writer)
+rc_xact_settle(RcWriter *writer)
 {
 	ListCell *cell;
 
-	rc_store_flush(writer);
+	rc_heap_flush(writer);
 	rc_triggers_fire_deferred(writer);
-	rc_writer_close_targets(writer);
+	rc_targets_close(writer);
 	foreach(cell, writer->unindexed)
 		rc_reindex_table(lfirst_oid(cell));
 	writer->unindexed = NIL;
@@ -68,19 +68,19 @@ rc_writer_settle(RcWriter *writer)
 /*
  * The commit record carries "lsn" to the origin, which makes the rows and the
  * position one atomic change. An abort record would carry it too, so it is set
- * at the last moment, and rc_writer_forget_origin() must precede any abort.
+ * at the last moment, and rc_xact_forget_origin() must precede any abort.
  */
 void
-rc_writer_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
+rc_xact_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
 {
-	rc_writer_settle(writer);
+	rc_xact_settle(writer);
 	rc_tally_announce(writer);
 	PopActiveSnapshot();
 
 	replorigin_session_origin_lsn = lsn;
 	replorigin_session_origin_timestamp = time;
 	rc_transaction_commit();
-	rc_writer_forget_origin();
+	rc_xact_forget_origin();
 
 	rc_tally_count(writer);
 	writer->tallies = NIL;
@@ -90,7 +90,7 @@ rc_writer_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
 }
 
 void
-rc_writer_forget_origin(void)
+rc_xact_forget_origin(void)
 {
 	replorigin_session_origin = InvalidRepOriginId;
 	replorigin_session_origin_lsn = InvalidXLogRecPtr;
@@ -100,12 +100,12 @@ rc_writer_forget_origin(void)
 static void
 forget_origin(int code, Datum arg)
 {
-	rc_writer_forget_origin();
+	rc_xact_forget_origin();
 }
 
 /* Call once in a process that will commit under a subscription's origin. */
 void
-rc_writer_init_origin(void)
+rc_xact_init_origin(void)
 {
 	before_shmem_exit(forget_origin, (Datum) 0);
 

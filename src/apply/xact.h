@@ -10,10 +10,10 @@
 
 #include "apply/writer.h"
 
-extern void rc_writer_begin(RcWriter *writer, const pg_uuid_t *author);
-extern void rc_writer_settle(RcWriter *writer);
-extern void rc_writer_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time);
-extern void rc_writer_forget_origin(void);
-extern void rc_writer_init_origin(void);
+extern void rc_xact_begin(RcWriter *writer, const pg_uuid_t *author);
+extern void rc_xact_settle(RcWriter *writer);
+extern void rc_xact_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time);
+extern void rc_xact_forget_origin(void);
+extern void rc_xact_init_origin(void);
 
 #endif /* RC_APPLY_XACT_H */

@@ -86,7 +86,7 @@ typedef struct RcStreamStatus
 	RcCopyStatus copies[1 + RC_MAX_COPY_WORKERS];
 
 	XLogRecPtr careful_lsn; /* look for collisions up to this commit */
-	XLogRecPtr guarded_lsn; /* use a subtransaction for each change up to this one */
+	XLogRecPtr subxact_lsn; /* use a subtransaction for each change up to this one */
 	XLogRecPtr stuck_lsn;	/* the commit that holds the stream, if one does */
 	RcLogBudget log_budget;
 	RcChangeId counted; /* conflicts up to here have been counted */

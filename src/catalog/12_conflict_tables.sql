@@ -27,7 +27,7 @@ CREATE TABLE repcoord.conflict (
 	remote_committed_at timestamptz,
 	author uuid NOT NULL,
 	error text,
-	change bytea				-- see wire/parcel.c
+	change bytea				-- see wire/stored.c
 );
 CREATE INDEX ON repcoord.conflict (detected_at);
 

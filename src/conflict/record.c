@@ -174,17 +174,17 @@ rc_parked_find_last(const RcSubscription *subscription, const RcSubscribedTable 
 	return id;
 }
 
-/* A parked change's parcel, or NULL if its record is gone. */
+/* A parked change as it is stored, or NULL if its record is gone. */
 bytea *
 rc_parked_change(int64 id)
 {
 	RcTableScan scan = rc_access_begin("conflict", NULL, 1, (Datum[]){Int64GetDatum(id)});
-	bytea *parcel = NULL;
+	bytea *stored = NULL;
 
 	if (rc_access_next(&scan))
-		parcel = DatumGetByteaPCopy(rc_access_get(&scan, CONFLICT_CHANGE, NULL));
+		stored = DatumGetByteaPCopy(rc_access_get(&scan, CONFLICT_CHANGE, NULL));
 	rc_access_end(&scan);
-	return parcel;
+	return stored;
 }
 
 /* The source has truncated the table, and with it the rows of these changes. */

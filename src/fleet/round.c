@@ -15,7 +15,7 @@
 #include "schema/replay.h"
 
 static bool
-run_step(const char *sql, const RcSubscription *subscription)
+run_alone(const char *sql, const RcSubscription *subscription)
 {
 	bool again;
 
@@ -36,9 +36,9 @@ rc_fleet_set_up_worker(RcRound *round)
 
 	if (!subscription->worker_outdated)
 		return false;
-	run_step("SELECT repcoord.check_worker_shares($1::uuid)", subscription);
-	run_step("SELECT repcoord.update_worker($1::uuid)", subscription);
-	while (run_step("SELECT repcoord.attach_worker_partition($1::uuid)", subscription))
+	run_alone("SELECT repcoord.check_worker_shares($1::uuid)", subscription);
+	run_alone("SELECT repcoord.update_worker($1::uuid)", subscription);
+	while (run_alone("SELECT repcoord.attach_worker_partition($1::uuid)", subscription))
 		;
 	return true;
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * adopt.c
- *	  The rounds that take over a core subscription. ops/35_adopt.sql has the steps.
+ *	  The rounds that take over a core subscription. ops/35_adopt.sql does the work.
  *
  *-------------------------------------------------------------------------
  */

@@ -30,12 +30,12 @@ struct RcFormat
 	void (*passed)(RcFormat *format, ReorderBufferTXN *txn); /* optional; any commit, sent or not */
 	void (*still_working)(RcFormat *format);				 /* optional */
 
-	/* With the option "streaming", these stand in for begin and commit in a large transaction. */
-	void (*part_begin)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
-	void (*part_subxact)(RcFormat *format, TransactionId subxid);
-	void (*part_end)(RcFormat *format);
-	void (*parts_commit)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
-	void (*parts_abort)(RcFormat *format, TransactionId xid, TransactionId subxid);
+	/* With the option "streaming", these stand in for begin and commit in a streamed transaction. */
+	void (*block_begin)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
+	void (*block_subxact)(RcFormat *format, TransactionId subxid);
+	void (*block_end)(RcFormat *format);
+	void (*stream_commit)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
+	void (*stream_abort)(RcFormat *format, TransactionId xid, TransactionId subxid);
 };
 
 /* Where the plugin keeps its format.  A process that decodes for itself puts one of its own there. */

@@ -48,9 +48,9 @@ typedef struct Native
 	RcFormat format;
 	LogicalDecodingContext *ctx;
 	RcFrameWriter writer;
-	RcFrameWriter part_writer; /* for the inside of "part" */
-	RcFrameWriter *changes;	   /* one of the two */
-	RcPart part;
+	RcFrameWriter block_writer; /* for the inside of "block" */
+	RcFrameWriter *changes;		/* one of the two */
+	RcStreamBlock block;
 
 	HTAB *described;
 	uint64 serial; /* rises whenever a description is sent */
@@ -286,7 +286,7 @@ native_commit(RcFormat *format, ReorderBufferTXN *txn)
 		rc_frame_flush(&native->writer);
 }
 
-/* Each part describes its own tables, for whichever process reads it and whenever. */
+/* Each block describes its own tables, for whichever process reads it and whenever. */
 static void
 forget_descriptions(Native *native)
 {
@@ -295,59 +295,59 @@ forget_descriptions(Native *native)
 }
 
 static void
-send_part(void *arg, const char *frame, int length)
+send_block(void *arg, const char *frame, int length)
 {
 	Native *native = arg;
 
-	native->part.frame = frame;
-	native->part.length = length;
-	rc_write_part(&native->writer, &native->part);
+	native->block.frame = frame;
+	native->block.length = length;
+	rc_write_stream_block(&native->writer, &native->block);
 }
 
 static void
-native_part_begin(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
+native_block_begin(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
 {
 	Native *native = (Native *) format;
 
-	native->part = (RcPart){txn->xid, describe_commit(txn, author)};
-	native->part.begin.commit_lsn = native->ctx->reader->ReadRecPtr;
-	native->changes = &native->part_writer;
+	native->block = (RcStreamBlock){txn->xid, describe_commit(txn, author)};
+	native->block.begin.commit_lsn = native->ctx->reader->ReadRecPtr;
+	native->changes = &native->block_writer;
 	forget_descriptions(native);
 }
 
 static void
-native_part_subxact(RcFormat *format, TransactionId subxid)
+native_block_subxact(RcFormat *format, TransactionId subxid)
 {
 	rc_write_subxact(((Native *) format)->changes, subxid);
 }
 
 static void
-native_part_end(RcFormat *format)
+native_block_end(RcFormat *format)
 {
 	Native *native = (Native *) format;
 
-	rc_frame_flush(&native->part_writer);
+	rc_frame_flush(&native->block_writer);
 	native->changes = &native->writer;
 	forget_descriptions(native);
 }
 
 static void
-native_parts_commit(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
+native_stream_commit(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
 {
 	Native *native = (Native *) format;
 	RcBegin begin = describe_commit(txn, author);
 
-	rc_write_parts_commit(&native->writer, txn->xid, &begin, txn->end_lsn - txn->final_lsn);
+	rc_write_stream_commit(&native->writer, txn->xid, &begin, txn->end_lsn - txn->final_lsn);
 	rc_frame_flush(&native->writer);
 	forget_descriptions(native);
 }
 
 static void
-native_parts_abort(RcFormat *format, TransactionId xid, TransactionId subxid)
+native_stream_abort(RcFormat *format, TransactionId xid, TransactionId subxid)
 {
 	Native *native = (Native *) format;
 
-	rc_write_parts_abort(&native->writer, xid, subxid);
+	rc_write_stream_abort(&native->writer, xid, subxid);
 	if (native->read_page == NULL)
 		rc_frame_flush(&native->writer);
 }
@@ -364,14 +364,14 @@ rc_native_format(LogicalDecodingContext *ctx, const RcOutputOptions *options)
 
 	native->format = (RcFormat){native_begin, native_change, native_truncate, native_commit,
 								native_rules_changed, native_ddl, native_marked, native_passed, native_still_working,
-								native_part_begin, native_part_subxact, native_part_end, native_parts_commit,
-								native_parts_abort};
+								native_block_begin, native_block_subxact, native_block_end, native_stream_commit,
+								native_stream_abort};
 	native->ctx = ctx;
 	native->serial = 1;
 	native->described = hash_create("repcoord descriptions", 128, &control,
 									HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	rc_frame_writer_init(&native->writer, options->compress, send_frame, native);
-	rc_frame_writer_init(&native->part_writer, options->compress, send_part, native);
+	rc_frame_writer_init(&native->block_writer, options->compress, send_block, native);
 	native->changes = &native->writer;
 	rc_write_hello(&native->writer, RC_PROTOCOL_VERSION, GetDatabaseEncoding());
 

@@ -11,8 +11,8 @@
  * a message, so it counts only as the first thing in a transaction that carries one
  * of our origins.
  *
- * With the option "streaming", the server hands us a large transaction in parts before it
- * ends, between the others. Such a transaction keeps its state from part to part.
+ * With the option "streaming", the server streams a large transaction to us in blocks before it
+ * ends, between the others. Such a transaction keeps its state from block to block.
  *
  *-------------------------------------------------------------------------
  */
@@ -50,7 +50,7 @@ typedef struct Transaction
 	bool claims_relay; /* it starts with a provenance, which is yet to be believed */
 	bool relayed;
 	RcProvenance provenance;
-	List *mutings; /* if it comes in parts, as a subtransaction may abort later */
+	List *mutings; /* if it is streamed, as a subtransaction may abort later */
 } Transaction;
 
 typedef struct Plugin
@@ -62,10 +62,10 @@ typedef struct Plugin
 	uint64 changes;
 
 	Transaction *current;
-	Transaction whole; /* for one that does not come in parts */
+	Transaction whole; /* for one that is not streamed */
 
-	/* The part being decoded. */
-	bool part_begun;
+	/* The block being decoded. */
+	bool block_begun;
 	TransactionId subxid;	   /* of the change at hand */
 	TransactionId sent_subxid; /* of the last one sent */
 } Plugin;
@@ -167,7 +167,7 @@ on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, b
 }
 
 static bool
-in_part(const Plugin *plugin)
+in_block(const Plugin *plugin)
 {
 	return plugin->current != &plugin->whole;
 }
@@ -183,13 +183,13 @@ begin_output(Plugin *plugin, ReorderBufferTXN *txn)
 {
 	RcFormat *format = plugin->format;
 
-	if (in_part(plugin))
+	if (in_block(plugin))
 	{
-		if (!plugin->part_begun)
-			format->part_begin(format, txn, author_of(plugin->current));
-		if (!plugin->part_begun || plugin->subxid != plugin->sent_subxid)
-			format->part_subxact(format, plugin->subxid);
-		plugin->part_begun = true;
+		if (!plugin->block_begun)
+			format->block_begin(format, txn, author_of(plugin->current));
+		if (!plugin->block_begun || plugin->subxid != plugin->sent_subxid)
+			format->block_subxact(format, plugin->subxid);
+		plugin->block_begun = true;
 		plugin->sent_subxid = plugin->subxid;
 	}
 	else if (!plugin->current->begun)
@@ -223,10 +223,10 @@ enter_change(LogicalDecodingContext *ctx, const ReorderBufferTXN *txn, const Reo
 	 * The server reports a subtransaction's abort only if it has marked it as streamed. It
 	 * fails to mark one whose changes it has read back from disk in several batches.
 	 */
-	if (in_part(plugin) && change->txn != txn)
+	if (in_block(plugin) && change->txn != txn)
 		change->txn->txn_flags |= RBTXN_IS_STREAMED;
 	if (unlikely(plugin->current->claims_relay))
-		check_provenance(plugin, in_part(plugin) ? change->origin_id : txn->origin_id);
+		check_provenance(plugin, in_block(plugin) ? change->origin_id : txn->origin_id);
 	if (++plugin->changes % PROGRESS_INTERVAL == 0)
 	{
 		OutputPluginUpdateProgress(ctx, false);
@@ -244,7 +244,7 @@ set_muted(Plugin *plugin, bool muted)
 	Muting *muting;
 
 	plugin->current->muted = muted;
-	if (!in_part(plugin))
+	if (!in_block(plugin))
 		return;
 
 	caller = MemoryContextSwitchTo(plugin->context);
@@ -426,7 +426,7 @@ on_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr commit_
 }
 
 static void
-on_part_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
+on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
 	Plugin *plugin = ctx->output_plugin_private;
 
@@ -436,20 +436,20 @@ on_part_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 		*(Transaction *) txn->output_plugin_private = (Transaction){.at_start = true};
 	}
 	plugin->current = txn->output_plugin_private;
-	plugin->part_begun = false;
+	plugin->block_begun = false;
 }
 
 static void
-on_part_stop(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
+on_stream_stop(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
 	Plugin *plugin = ctx->output_plugin_private;
 
-	if (plugin->part_begun)
-		plugin->format->part_end(plugin->format);
+	if (plugin->block_begun)
+		plugin->format->block_end(plugin->format);
 }
 
 static void
-forget_parts(ReorderBufferTXN *txn)
+forget_streamed(ReorderBufferTXN *txn)
 {
 	list_free_deep(((Transaction *) txn->output_plugin_private)->mutings);
 	pfree(txn->output_plugin_private);
@@ -457,22 +457,22 @@ forget_parts(ReorderBufferTXN *txn)
 }
 
 static void
-on_parts_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
+on_stream_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
 {
 	Plugin *plugin = ctx->output_plugin_private;
 	const Transaction *transaction = txn->output_plugin_private;
 	bool was_sent = transaction != NULL && transaction->begun;
 
 	if (was_sent)
-		plugin->format->parts_commit(plugin->format, txn, author_of(transaction));
+		plugin->format->stream_commit(plugin->format, txn, author_of(transaction));
 	if (transaction != NULL)
-		forget_parts(txn);
+		forget_streamed(txn);
 	end_transaction(ctx, txn, was_sent);
 }
 
 /* "txn" may be a subtransaction. */
 static void
-on_parts_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr abort_lsn)
+on_stream_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr abort_lsn)
 {
 	Plugin *plugin = ctx->output_plugin_private;
 	ReorderBufferTXN *top = txn->toptxn != NULL ? txn->toptxn : txn;
@@ -482,7 +482,7 @@ on_parts_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr ab
 	if (transaction == NULL)
 		return;
 	if (transaction->begun)
-		plugin->format->parts_abort(plugin->format, top->xid, txn->xid);
+		plugin->format->stream_abort(plugin->format, top->xid, txn->xid);
 
 	transaction->muted = false;
 	foreach(cell, transaction->mutings)
@@ -495,7 +495,7 @@ on_parts_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr ab
 			transaction->muted = muting->muted;
 	}
 	if (txn == top)
-		forget_parts(top);
+		forget_streamed(top);
 }
 
 void
@@ -508,8 +508,8 @@ _PG_output_plugin_init(OutputPluginCallbacks *callbacks)
 	callbacks->change_cb = callbacks->stream_change_cb = on_change;
 	callbacks->truncate_cb = callbacks->stream_truncate_cb = on_truncate;
 	callbacks->commit_cb = on_commit;
-	callbacks->stream_start_cb = on_part_start;
-	callbacks->stream_stop_cb = on_part_stop;
-	callbacks->stream_commit_cb = on_parts_commit;
-	callbacks->stream_abort_cb = on_parts_abort;
+	callbacks->stream_start_cb = on_stream_start;
+	callbacks->stream_stop_cb = on_stream_stop;
+	callbacks->stream_commit_cb = on_stream_commit;
+	callbacks->stream_abort_cb = on_stream_abort;
 }

@@ -53,10 +53,10 @@ record_failed_stream(RcRound *round, const ErrorData *error)
 	try_care = error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION && lsn > status->careful_lsn;
 	status->careful_lsn = Max(status->careful_lsn, lsn);
 	status->counted = applier->writer->counted;
-	if (rc_error_blames_row(error->sqlerrcode) && !rc_step_is_running() && lsn > status->guarded_lsn)
+	if (rc_error_blames_row(error->sqlerrcode) && !rc_step_is_running() && lsn > status->subxact_lsn)
 	{
 		if (!try_care)
-			status->guarded_lsn = lsn;
+			status->subxact_lsn = lsn;
 		return false;
 	}
 

@@ -3,7 +3,7 @@
  * parallel.c
  *	  The parallel apply worker, which applies a large transaction before it commits.
  *
- * Its work is disposable, as the apply worker keeps a spool of the same parts. So it takes
+ * Its work is disposable, as the apply worker keeps a spool of the same blocks. So it takes
  * only the plain path, and gives up at anything else: a conflict, DDL, an error, a wait for
  * a lock. It also gives up when another process waits for one of its locks. The source may
  * leave the transaction open for hours. And the apply worker may be behind that process, in
@@ -89,7 +89,7 @@ release(void *arg)
 
 /* Returns NULL if the server has no worker or segment to spare. Not in a transaction. */
 RcParallel *
-rc_parallel_start(RcRound *round, const RcPart *first)
+rc_parallel_start(RcRound *round, const RcStreamBlock *first)
 {
 	RcParallel *parallel = palloc(sizeof(RcParallel));
 	Shared *shared;
@@ -130,9 +130,9 @@ send_message(RcParallel *parallel, const Header *header, const char *frame, int 
 
 /* Returns false if the worker has given up. */
 bool
-rc_parallel_send(RcParallel *parallel, const RcPart *part, int64 parked)
+rc_parallel_send(RcParallel *parallel, const RcStreamBlock *block, int64 parked)
 {
-	return send_message(parallel, &(Header){part->begin, parked}, part->frame, part->length);
+	return send_message(parallel, &(Header){block->begin, parked}, block->frame, block->length);
 }
 
 static void
@@ -272,7 +272,7 @@ apply_transaction(const Shared *shared, shm_mq_handle *queue)
 		writer->transactions++;
 		if (writer->open)
 			rc_writer_new_snapshot();
-		rc_applier_take_part(applier, message + sizeof(Header), (int) (size - sizeof(Header)), NULL);
+		rc_applier_apply_block(applier, message + sizeof(Header), (int) (size - sizeof(Header)), NULL);
 	}
 
 	rc_origin_session_setup(shared->origin);
@@ -291,7 +291,7 @@ rc_parallel_main(Datum arg)
 	Shared *shared;
 
 	rc_session_init_replica(DatumGetObjectId(arg));
-	rc_writer_init_origin();
+	rc_xact_init_origin();
 	rc_session_set_lock_timeout(Max(DeadlockTimeout / 2, 1));
 	context = AllocSetContextCreate(TopMemoryContext, "repcoord parallel apply", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
@@ -312,7 +312,7 @@ rc_parallel_main(Datum arg)
 	{
 		const ErrorData *error;
 
-		rc_writer_forget_origin();
+		rc_xact_forget_origin();
 		error = rc_error_catch(context);
 		ereport(LOG, errmsg("repcoord will apply a large transaction after its commit: %s", error->message));
 	}

@@ -13,8 +13,8 @@
 typedef struct RcParallel RcParallel;
 
 /* The worker ends with the memory context in which it was started. */
-extern RcParallel *rc_parallel_start(RcRound *round, const RcPart *first);
-extern bool rc_parallel_send(RcParallel *parallel, const RcPart *part, int64 parked);
+extern RcParallel *rc_parallel_start(RcRound *round, const RcStreamBlock *first);
+extern bool rc_parallel_send(RcParallel *parallel, const RcStreamBlock *block, int64 parked);
 extern bool rc_parallel_commit(RcParallel *parallel, const RcBegin *begin, XLogRecPtr end_lsn);
 extern void rc_parallel_stop(RcParallel *parallel);
 

@@ -34,7 +34,7 @@ typedef struct RcRound
 	bool leaves_behind;		  /* the stream goes on while it copies */
 	int copy_slot;			  /* where in the status its progress goes */
 
-	List *unfinished; /* see parts.c */
+	List *streamed; /* transactions that have yet to end: see streamed.c */
 
 	/* What is being written, for the sake of error handling. */
 	RcSubscribedTable *copying;

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * spool.c
- *	  The parts of a transaction, kept on disk until it ends.
+ *	  The blocks of a streamed transaction, kept on disk until it ends.
  *
  * The frames stay compressed, and those of an aborted subtransaction stay too: its changes
  * are passed over when they are read. Nothing here has to outlive the connection, as the
@@ -15,7 +15,7 @@
 
 #include "subscribe/spool.h"
 
-struct RcPartsSpool
+struct RcBlockSpool
 {
 	MemoryContext context;
 	MemoryContextCallback on_reset;
@@ -31,10 +31,10 @@ close_file(void *file)
 }
 
 /* Not in a transaction, whose resource owner the file would remember. */
-RcPartsSpool *
-rc_parts_spool_create(void)
+RcBlockSpool *
+rc_block_spool_create(void)
 {
-	RcPartsSpool *spool = palloc0(sizeof(RcPartsSpool));
+	RcBlockSpool *spool = palloc0(sizeof(RcBlockSpool));
 	HASHCTL control = {.keysize = sizeof(TransactionId), .entrysize = sizeof(TransactionId), .hcxt = CurrentMemoryContext};
 
 	spool->context = CurrentMemoryContext;
@@ -47,7 +47,7 @@ rc_parts_spool_create(void)
 }
 
 void
-rc_parts_spool_add(RcPartsSpool *spool, const char *frame, int length)
+rc_block_spool_add(RcBlockSpool *spool, const char *frame, int length)
 {
 	MemoryContext caller = MemoryContextSwitchTo(spool->context);
 
@@ -58,13 +58,13 @@ rc_parts_spool_add(RcPartsSpool *spool, const char *frame, int length)
 }
 
 void
-rc_parts_spool_abort_subxact(RcPartsSpool *spool, TransactionId subxid)
+rc_block_spool_abort_subxact(RcBlockSpool *spool, TransactionId subxid)
 {
 	hash_search(spool->aborted, &subxid, HASH_ENTER, NULL);
 }
 
 static void
-read_exactly(RcPartsSpool *spool, void *buffer, size_t size)
+read_exactly(RcBlockSpool *spool, void *buffer, size_t size)
 {
 	if (BufFileRead(spool->file, buffer, size) != size)
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("the temporary file of a large transaction ends too soon"));
@@ -72,7 +72,7 @@ read_exactly(RcPartsSpool *spool, void *buffer, size_t size)
 
 /* The applier has begun the transaction. */
 void
-rc_parts_spool_apply(RcPartsSpool *spool, RcApplier *applier)
+rc_block_spool_apply(RcBlockSpool *spool, RcApplier *applier)
 {
 	if (BufFileSeek(spool->file, 0, 0, SEEK_SET) != 0)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind a temporary file: %m"));
@@ -85,7 +85,7 @@ rc_parts_spool_apply(RcPartsSpool *spool, RcApplier *applier)
 		read_exactly(spool, &length, sizeof(length));
 		frame = MemoryContextAlloc(spool->context, length);
 		read_exactly(spool, frame, length);
-		rc_applier_take_part(applier, frame, length, spool->aborted);
+		rc_applier_apply_block(applier, frame, length, spool->aborted);
 		pfree(frame);
 	}
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * spool.h
- *	  The parts of a transaction, kept on disk until it ends.
+ *	  The blocks of a streamed transaction, kept on disk until it ends.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,12 +10,12 @@
 
 #include "apply/applier.h"
 
-typedef struct RcPartsSpool RcPartsSpool;
+typedef struct RcBlockSpool RcBlockSpool;
 
 /* A spool goes with the memory context in which it was made. */
-extern RcPartsSpool *rc_parts_spool_create(void);
-extern void rc_parts_spool_add(RcPartsSpool *spool, const char *frame, int length);
-extern void rc_parts_spool_abort_subxact(RcPartsSpool *spool, TransactionId subxid);
-extern void rc_parts_spool_apply(RcPartsSpool *spool, RcApplier *applier);
+extern RcBlockSpool *rc_block_spool_create(void);
+extern void rc_block_spool_add(RcBlockSpool *spool, const char *frame, int length);
+extern void rc_block_spool_abort_subxact(RcBlockSpool *spool, TransactionId subxid);
+extern void rc_block_spool_apply(RcBlockSpool *spool, RcApplier *applier);
 
 #endif /* RC_SUBSCRIBE_SPOOL_H */

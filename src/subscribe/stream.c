@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * stream.c
- *	  The streaming part of a round: receiving frames and acknowledging them.
+ *	  The last phase of a round: receiving frames and acknowledging them.
  *
  * The source hears of a position only after it is flushed here. Unless someone waits for
  * that, the flush is left to the WAL writer, so that no change queues behind it.
@@ -34,9 +34,9 @@
 #include "remote/connection.h"
 #include "schema/replay.h"
 #include "subscribe/copy/copy.h"
-#include "subscribe/parts.h"
 #include "subscribe/replication.h"
 #include "subscribe/stream.h"
+#include "subscribe/streamed.h"
 
 #define ACKNOWLEDGE_INTERVAL_MS 200
 
@@ -268,13 +268,13 @@ start_stream(Stream *stream, RcRound *round)
 		round->status->held_lsn = Min(round->status->held_lsn, stream->applier->stored_lsn);
 	stream->applier->manifest_lsn = round->manifest_lsn;
 	stream->applier->careful_lsn = round->status->careful_lsn;
-	stream->applier->guarded_lsn = round->status->guarded_lsn;
+	stream->applier->subxact_lsn = round->status->subxact_lsn;
 	stream->applier->take_step = rc_replay_step;
 	stream->applier->must_yield = rc_round_may_be_outdated;
 	stream->applier->on_group = publish_start;
 	stream->applier->on_group_arg = round->status;
-	stream->applier->on_parts = rc_round_take_parts;
-	stream->applier->on_parts_arg = round;
+	stream->applier->on_streamed = rc_streamed_take_message;
+	stream->applier->on_streamed_arg = round;
 	stream->late_ms = STORE_LATE_MS;
 	stream->heard_at = GetCurrentTimestamp();
 

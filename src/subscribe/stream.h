@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * stream.h
- *	  The streaming part of a round: receiving frames and acknowledging them.
+ *	  The last phase of a round: receiving frames and acknowledging them.
  *
  *-------------------------------------------------------------------------
  */

@@ -131,7 +131,7 @@ rc_apply_main(Datum arg)
 	memcpy(&id, MyBgworkerEntry->bgw_extra, sizeof(id));
 	attach(DatumGetObjectId(arg), &id);
 	rc_session_init_replica(DatumGetObjectId(arg));
-	rc_writer_init_origin();
+	rc_xact_init_origin();
 	context = AllocSetContextCreate(TopMemoryContext, "repcoord round", ALLOCSET_DEFAULT_SIZES);
 
 	PG_TRY();
@@ -147,7 +147,7 @@ rc_apply_main(Datum arg)
 	}
 	PG_CATCH();
 	{
-		rc_writer_forget_origin();
+		rc_xact_forget_origin();
 		rc_round_fail(&round, rc_error_catch(context));
 	}
 	PG_END_TRY();

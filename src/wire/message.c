@@ -437,7 +437,7 @@ rc_write_scanned(RcFrameWriter *writer, uint64 done, uint64 total)
 	rc_put_uint(out, total);
 }
 
-/* Returns the part of the table that the source has read, from 0 to 1. */
+/* Returns the fraction of the table that the source has read, from 0 to 1. */
 double
 rc_read_scanned(RcReader *in)
 {
@@ -474,33 +474,33 @@ rc_read_xid(RcReader *in)
 
 /* The frame inside is compressed already, and the subscriber passes it on as it is. */
 void
-rc_write_part(RcFrameWriter *writer, const RcPart *part)
+rc_write_stream_block(RcFrameWriter *writer, const RcStreamBlock *block)
 {
 	bool compress = writer->compress;
 	StringInfo out;
 
 	rc_frame_flush(writer);
-	out = start_message(writer, RC_MSG_PART);
-	rc_put_uint(out, part->xid);
-	put_begin(out, &part->begin);
-	rc_put_bytes(out, part->frame, part->length);
+	out = start_message(writer, RC_MSG_STREAM_BLOCK);
+	rc_put_uint(out, block->xid);
+	put_begin(out, &block->begin);
+	rc_put_bytes(out, block->frame, block->length);
 
 	writer->compress = false;
 	rc_frame_flush(writer);
 	writer->compress = compress;
 }
 
-RcPart
-rc_read_part(RcReader *in)
+RcStreamBlock
+rc_read_stream_block(RcReader *in)
 {
-	RcPart part = {.xid = rc_read_xid(in)};
+	RcStreamBlock block = {.xid = rc_read_xid(in)};
 
-	rc_read_begin(in, &part.begin);
-	part.frame = rc_get_bytes(in, &part.length);
-	return part;
+	rc_read_begin(in, &block.begin);
+	block.frame = rc_get_bytes(in, &block.length);
+	return block;
 }
 
-/* Inside a part: the changes that follow are this subtransaction's. */
+/* Inside a block: the changes that follow are this subtransaction's. */
 void
 rc_write_subxact(RcFrameWriter *writer, TransactionId subxid)
 {
@@ -509,9 +509,9 @@ rc_write_subxact(RcFrameWriter *writer, TransactionId subxid)
 
 /* It reads as an xid, a begin and a commit. */
 void
-rc_write_parts_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *begin, uint64 commit_size)
+rc_write_stream_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *begin, uint64 commit_size)
 {
-	StringInfo out = start_message(writer, RC_MSG_PARTS_COMMIT);
+	StringInfo out = start_message(writer, RC_MSG_STREAM_COMMIT);
 
 	rc_put_uint(out, xid);
 	put_begin(out, begin);
@@ -521,9 +521,9 @@ rc_write_parts_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *b
 
 /* The two xids are equal if the whole transaction has aborted. */
 void
-rc_write_parts_abort(RcFrameWriter *writer, TransactionId xid, TransactionId subxid)
+rc_write_stream_abort(RcFrameWriter *writer, TransactionId xid, TransactionId subxid)
 {
-	StringInfo out = start_message(writer, RC_MSG_PARTS_ABORT);
+	StringInfo out = start_message(writer, RC_MSG_STREAM_ABORT);
 
 	rc_put_uint(out, xid);
 	rc_put_uint(out, subxid);

@@ -43,10 +43,10 @@ typedef enum RcMessageType
 	RC_MSG_SCANNED = 'S',
 	RC_MSG_VERSION = 'W',
 	RC_MSG_DDL = 'X',
-	RC_MSG_PART = 'Y',
+	RC_MSG_STREAM_BLOCK = 'Y',
 	RC_MSG_SUBXACT = 'N',
-	RC_MSG_PARTS_COMMIT = 'K',
-	RC_MSG_PARTS_ABORT = 'A',
+	RC_MSG_STREAM_COMMIT = 'K',
+	RC_MSG_STREAM_ABORT = 'A',
 } RcMessageType;
 
 /* A published table: its columns in the order in which rows list them. */
@@ -80,14 +80,17 @@ typedef struct RcPosition
 	bool urgent;  /* a commit does, as we are a synchronous standby */
 } RcPosition;
 
-/* Changes of a transaction that has yet to end. "begin" has only a floor for its commit's LSN. */
-typedef struct RcPart
+/*
+ * A block of changes of a streamed transaction: one that is sent before it ends.  "begin" has
+ * only a floor for its commit's LSN.
+ */
+typedef struct RcStreamBlock
 {
 	TransactionId xid;
 	RcBegin begin;
 	const char *frame;
 	int length;
-} RcPart;
+} RcStreamBlock;
 
 /*
  * An insert has only a row, and a delete only a key. An update has a key if it
@@ -122,10 +125,10 @@ extern void rc_write_rules_changed(RcFrameWriter *writer);
 extern void rc_write_gap(RcFrameWriter *writer, Oid table_id, const char *reason);
 extern void rc_write_scanned(RcFrameWriter *writer, uint64 done, uint64 total);
 extern void rc_write_version(RcFrameWriter *writer, const RcVersion *version);
-extern void rc_write_part(RcFrameWriter *writer, const RcPart *part);
+extern void rc_write_stream_block(RcFrameWriter *writer, const RcStreamBlock *block);
 extern void rc_write_subxact(RcFrameWriter *writer, TransactionId subxid);
-extern void rc_write_parts_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *begin, uint64 commit_size);
-extern void rc_write_parts_abort(RcFrameWriter *writer, TransactionId xid, TransactionId subxid);
+extern void rc_write_stream_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *begin, uint64 commit_size);
+extern void rc_write_stream_abort(RcFrameWriter *writer, TransactionId xid, TransactionId subxid);
 
 /* Readers start after the type byte. */
 extern int rc_read_hello(RcReader *in, int expected_version);
@@ -142,7 +145,7 @@ extern char *rc_read_ddl(RcChunks *chunks, int encoding);
 extern char *rc_read_gap(RcReader *in, int encoding, Oid *table_id);
 extern double rc_read_scanned(RcReader *in);
 extern RcVersion rc_read_version(RcReader *in);
-extern RcPart rc_read_part(RcReader *in);
+extern RcStreamBlock rc_read_stream_block(RcReader *in);
 extern TransactionId rc_read_xid(RcReader *in);
 
 extern void rc_chunks_release(RcChunks *chunks);

@@ -25,7 +25,7 @@ sub insert_many
 	return "INSERT INTO t SELECT n, md5(n::text) FROM generate_series($first, $last) n";
 }
 
-sub send_parts
+sub send_blocks
 {
 	$session->query_safe(join ';', @_);
 	$target->sync;
@@ -36,23 +36,23 @@ sub commits_well
 {
 	my ($name) = @_;
 
-	send_parts('COMMIT');
+	send_blocks('COMMIT');
 	$target->same_rows($source, 't', $name);
 	return;
 }
 
 # A sender spills what precedes the subscriber's position, and sends it from disk.
-send_parts('BEGIN', insert_many(), 'SAVEPOINT a', 'SAVEPOINT b', insert_many(), 'RELEASE b');
+send_blocks('BEGIN', insert_many(), 'SAVEPOINT a', 'SAVEPOINT b', insert_many(), 'RELEASE b');
 $source->sql(q{INSERT INTO t VALUES (0, 'moves the position')});
 $target->sync;
 $target->sql('SELECT repcoord.pause()');
 $source->wait_until('count(*) = 0 FROM pg_stat_replication');
 $target->sql('SELECT repcoord.resume()');
-send_parts(insert_many());
-send_parts('ROLLBACK TO a');
+send_blocks(insert_many());
+send_blocks('ROLLBACK TO a');
 commits_well('a savepoint that was sent from disk is rolled back');
 
-send_parts('BEGIN', insert_many());
+send_blocks('BEGIN', insert_many());
 $target->wait_until(
 	q{count(*) > 0 FROM pg_locks WHERE relation = 't'::regclass AND mode = 'RowExclusiveLock'});
 $target->accepts(
@@ -64,20 +64,20 @@ my $huge = q{(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 50000)
 for my $ending ('RELEASE a', 'ROLLBACK TO a')
 {
 	$last++;
-	send_parts('BEGIN', "INSERT INTO t VALUES ($last, $huge)",
+	send_blocks('BEGIN', "INSERT INTO t VALUES ($last, $huge)",
 		"UPDATE t SET id = -id WHERE id = $last",
 		'SAVEPOINT a', "UPDATE t SET v = v || '.' WHERE id = -$last");
-	send_parts($ending);
+	send_blocks($ending);
 	commits_well("values larger than a frame, with $ending");
 }
 
 $source->sql(q{CREATE TABLE late (id int, v text)});
-send_parts('BEGIN', insert_many(), q{SELECT repcoord.publish('main', 'late')}, insert_many());
-send_parts(q{INSERT INTO late SELECT n, 'x' FROM generate_series(1, 5000) n});
-commits_well('a transaction publishes a table between its parts');
+send_blocks('BEGIN', insert_many(), q{SELECT repcoord.publish('main', 'late')}, insert_many());
+send_blocks(q{INSERT INTO late SELECT n, 'x' FROM generate_series(1, 5000) n});
+commits_well('a transaction publishes a table between its blocks');
 $target->same_rows($source, 'late', 'whose rows arrive once');
 
-# Its parts pass while the table is not ready, and its commit follows the copy's snapshot.
+# Its blocks pass while the table is not ready, and its commit follows the copy's snapshot.
 $source->sql(q{CREATE TABLE slow (id int); INSERT INTO slow VALUES (0)});
 $target->sql(
 	q{CREATE TABLE slow (id int);
@@ -93,7 +93,7 @@ $source->sql(q{UPDATE t SET v = 'passes' WHERE id = 0});
 $target->wait_until(q{v = 'passes' FROM t WHERE id = 0});
 $gate->quit;
 $target->sync;
-send_parts('INSERT INTO slow SELECT generate_series(5001, 10000)');
+send_blocks('INSERT INTO slow SELECT generate_series(5001, 10000)');
 commits_well('a copy ends while a transaction is open');
 $target->same_rows($source, 'slow', 'and its table gets each row once');
 

@@ -93,8 +93,8 @@ recovers('a damaged copy');
 
 $proxy->choose('large');
 $source->sql('INSERT INTO billed SELECT n, md5(n::text) FROM generate_series(1001, 5000) n');
-$target->reports('harmed', 'retrying', $checksum, 'a damaged part of a large transaction: the reason shows');
-recovers('a damaged part of a large transaction');
+$target->reports('harmed', 'retrying', $checksum, 'a damaged block of a streamed transaction: the reason shows');
+recovers('a damaged block of a streamed transaction');
 
 my $spared_pid = q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'repcoord apply' AND application_name = 'spared'};
 my $pid = $target->sql($spared_pid);

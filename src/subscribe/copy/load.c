@@ -19,15 +19,15 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "apply/attempt.h"
 #include "apply/conflict.h"
-#include "apply/feed.h"
+#include "apply/heap.h"
 #include "apply/leaf.h"
 #include "apply/lookup.h"
+#include "apply/modify.h"
 #include "apply/open.h"
-#include "apply/store.h"
 #include "apply/tally.h"
 #include "apply/target.h"
-#include "apply/write.h"
 #include "apply/xact.h"
 #include "catalog/subscribed.h"
 #include "conflict/record.h"
@@ -41,7 +41,7 @@ struct RcLoad
 	const RcSubscribedTable *subscribed;
 	StringInfoData scratch;
 	RcChunks chunks;
-	RcFeed feed;
+	RcRemoteRel remote;
 	RcTarget *target; /* NULL until the source has described the table */
 	RcLoadProgress progress;
 
@@ -62,7 +62,7 @@ rc_load_begin(RcWriter *writer, RcSubscribedTable *table)
 
 	load->writer = writer;
 	load->subscribed = table;
-	load->feed.subscribed = table;
+	load->remote.subscribed = table;
 	load->version.author = writer->subscription->source_uuid;
 	initStringInfo(&load->scratch);
 	load->chunks.context =
@@ -129,9 +129,9 @@ remove_if_extra(RcLoad *load, RcLeaf *leaf)
 	writer->attempt = (RcAttempt){.change = &nothing_sent, .kind = RC_DELETE_ORIGIN_DIFFERS};
 	if (is_kept)
 		rc_conflict_keep_found(leaf);
-	if (rc_write_delete_found(leaf) != RC_WRITTEN || !is_kept)
+	if (rc_modify_delete(leaf) != RC_WRITTEN || !is_kept)
 		return;
-	rc_feed_record(writer, &load->feed);
+	rc_attempt_record(writer, &load->remote);
 	if (is_conflict)
 		rc_tally_add(writer, load->subscribed->target, RC_DELETE_ORIGIN_DIFFERS);
 }
@@ -283,7 +283,7 @@ fire_statement_triggers(RcTarget *target, bool before)
 	if (target->info->ri_TrigDesc == NULL)
 		return;
 
-	rc_store_flush(target->writer);
+	rc_heap_flush(target->writer);
 	rc_writer_act_for(target->writer, target->rel);
 	AfterTriggerBeginQuery();
 	if (before)
@@ -302,12 +302,12 @@ start_table(RcLoad *load, RcTable *table)
 	if (table->id != subscribed->source_id)
 		rc_wire_damaged("The source sent another table than was asked for.");
 
-	load->feed.table = table;
+	load->remote.table = table;
 	if (table->keyless)
 		supersede_keyless(load);
 	else if (subscribed->state == RC_SYNC_RECONCILING && removes_extra(load))
 		supersede_parked(load);
-	load->target = rc_feed_target(load->writer, &load->feed);
+	load->target = rc_target_open(load->writer, &load->remote);
 	if (subscribed->state == RC_SYNC_RECONCILING && table->keyless && can_pair(load))
 		load->pairing = rc_pairing_begin();
 
@@ -358,7 +358,7 @@ load_row(RcLoad *load, RcReader *in)
 		mark_row(load, target->row);
 	}
 	else if (load->pairing == NULL || rc_pairing_is_missing(load->pairing, load->progress.rows))
-		rc_feed_change(load->writer, &load->feed, &change, &load->version);
+		rc_attempt_change(load->writer, &load->remote, &change, &load->version);
 
 	rc_chunks_release(&load->chunks);
 	load->progress.rows++;
@@ -421,6 +421,6 @@ rc_load_end_pass(RcLoad *load)
 	if (load->pairing != NULL)
 		rc_pairing_end(load->pairing);
 	fire_statement_triggers(load->target, false);
-	rc_writer_settle(load->writer);
+	rc_xact_settle(load->writer);
 	return false;
 }

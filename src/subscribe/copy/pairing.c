@@ -39,7 +39,7 @@ struct RcPairing
 pg_uuid_t
 rc_found_address(const RcLeaf *leaf)
 {
-	uint32 parts[] = {
+	uint32 words[] = {
 		pg_hton32(RelationGetRelid(leaf->rel)),
 		pg_hton32(ItemPointerGetBlockNumber(&leaf->found->tts_tid)),
 		pg_hton32(ItemPointerGetOffsetNumber(&leaf->found->tts_tid)),
@@ -47,7 +47,7 @@ rc_found_address(const RcLeaf *leaf)
 	};
 	pg_uuid_t address;
 
-	memcpy(address.data, parts, UUID_LEN);
+	memcpy(address.data, words, UUID_LEN);
 	return address;
 }
 

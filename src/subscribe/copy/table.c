@@ -93,10 +93,10 @@ end_copy(RcRound *round, MemoryContext caller)
 }
 
 static void
-begin_step(RcRound *round, const char *definitions, const char *part)
+begin_phase(RcRound *round, const char *definitions, const char *phase)
 {
-	rc_writer_begin(round->writer, &round->subscription->source_uuid);
-	rc_replay_for_copy(round->subscription, definitions, part);
+	rc_xact_begin(round->writer, &round->subscription->source_uuid);
+	rc_replay_for_copy(round->subscription, definitions, phase);
 	rc_writer_next_command();
 }
 
@@ -105,7 +105,7 @@ commit_table(RcRound *round, const char *definitions, int64 rows)
 {
 	rc_replay_for_copy(round->subscription, definitions, "details");
 	rc_table_set_ready(round->subscription, round->copying, round->snapshot_lsn, rows, round->leaves_behind);
-	rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+	rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
 }
 
 static int64
@@ -130,10 +130,10 @@ rc_copy_table(RcRound *round, RcSubscribedTable *table)
 	const char *definitions = fetch_definition(round, table);
 
 	/* New columns commit first, so that readers need not wait for the rows. */
-	begin_step(round, definitions, "layout");
-	rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+	begin_phase(round, definitions, "layout");
+	rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
 
-	begin_step(round, definitions, "types");
+	begin_phase(round, definitions, "types");
 	commit_table(round, definitions, load_rows(round, table));
 	end_copy(round, caller);
 }
@@ -149,9 +149,9 @@ rc_copy_range(RcRound *round, RcSubscribedTable *table, int range, int ranges)
 	rc_transaction_commit();
 
 	writer->staging = true;
-	rc_writer_begin(writer, &round->subscription->source_uuid);
+	rc_xact_begin(writer, &round->subscription->source_uuid);
 	(void) load_rows(round, table);
-	rc_writer_commit(writer, InvalidXLogRecPtr, 0);
+	rc_xact_commit(writer, InvalidXLogRecPtr, 0);
 }
 
 static bool
@@ -202,18 +202,18 @@ rc_copy_table_in_ranges(RcRound *round, RcSubscribedTable *table, int ranges)
 	bool staged;
 
 	/* The table has no rows that the new types would have to suit. */
-	begin_step(round, definitions, "layout");
+	begin_phase(round, definitions, "layout");
 	staged = can_stage(round);
 	if (staged)
 	{
 		rc_replay_for_copy(round->subscription, definitions, "types");
 		rc_stages_create(table->target);
 	}
-	rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+	rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
 
 	if (staged)
 	{
-		rc_writer_begin(round->writer, &round->subscription->source_uuid);
+		rc_xact_begin(round->writer, &round->subscription->source_uuid);
 		rc_stages_lock(table->target);
 		rows = can_stage(round) ? fill_stages(round, ranges) : -1;
 		if (rows >= 0)
@@ -222,7 +222,7 @@ rc_copy_table_in_ranges(RcRound *round, RcSubscribedTable *table, int ranges)
 			commit_table(round, definitions, rows);
 		}
 		else
-			rc_writer_commit(round->writer, InvalidXLogRecPtr, 0);
+			rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
 		rc_loaders_clear(round);
 	}
 	end_copy(round, caller);

@@ -1,9 +1,9 @@
 /*-------------------------------------------------------------------------
  *
- * parcel.c
+ * stored.c
  *	  One change, stored with all that is needed to apply it later.
  *
- * A parcel is a hello, a table's description and a change, as frames with their
+ * A stored change is a hello, a table's description and a change, as frames with their
  * lengths before them. The hello gives the version of their layout.
  *
  *-------------------------------------------------------------------------
@@ -12,10 +12,10 @@
 
 #include "mb/pg_wchar.h"
 
-#include "wire/parcel.h"
+#include "wire/stored.h"
 
 /* Stored changes outlast a protocol's version.  They have the layout of this one, as do all since. */
-#define PARCEL_VERSION 1
+#define STORED_VERSION 1
 
 static void
 append_frame(void *out, const char *frame, int length)
@@ -24,7 +24,7 @@ append_frame(void *out, const char *frame, int length)
 }
 
 bytea *
-rc_parcel_pack(const RcParcel *parcel)
+rc_stored_change_pack(const RcStoredChange *stored)
 {
 	StringInfoData out;
 	RcFrameWriter writer;
@@ -34,12 +34,12 @@ rc_parcel_pack(const RcParcel *parcel)
 	rc_frame_writer_init(&writer, true, append_frame, &out);
 
 	/* The names in a description that has been read are in our own encoding. */
-	rc_write_hello(&writer, PARCEL_VERSION, GetDatabaseEncoding());
-	if (parcel->table != NULL)
+	rc_write_hello(&writer, STORED_VERSION, GetDatabaseEncoding());
+	if (stored->table != NULL)
 	{
-		rc_write_table(&writer.messages, parcel->table);
-		rc_write_hello(&writer, PARCEL_VERSION, parcel->encoding);
-		rc_write_change(&writer, parcel->table, &parcel->change);
+		rc_write_table(&writer.messages, stored->table);
+		rc_write_hello(&writer, STORED_VERSION, stored->encoding);
+		rc_write_change(&writer, stored->table, &stored->change);
 	}
 	rc_frame_flush(&writer);
 
@@ -48,37 +48,37 @@ rc_parcel_pack(const RcParcel *parcel)
 }
 
 static void
-read_message(RcReader *in, RcParcel *parcel, RcChunks *chunks)
+read_message(RcReader *in, RcStoredChange *stored, RcChunks *chunks)
 {
 	RcMessageType type = rc_get_byte(in);
 
 	/* The change points into its frame, and is laid out as its table says. */
-	if (parcel->change.type != RC_MSG_TRUNCATE)
+	if (stored->change.type != RC_MSG_TRUNCATE)
 		rc_wire_damaged("A parked change is followed by more.");
 
 	if (type == RC_MSG_HELLO)
-		parcel->encoding = rc_read_hello(in, PARCEL_VERSION);
+		stored->encoding = rc_read_hello(in, STORED_VERSION);
 	else if (type == RC_MSG_TABLE)
-		parcel->table = rc_read_table(in, parcel->encoding);
+		stored->table = rc_read_table(in, stored->encoding);
 	else if (type == RC_MSG_CHUNK)
 		rc_read_chunk(in, chunks);
 	else if (type != RC_MSG_INSERT && type != RC_MSG_UPDATE && type != RC_MSG_DELETE)
 		rc_wire_damaged("A parked change has an unknown type.");
-	else if (parcel->table != NULL && rc_read_table_id(in) == parcel->table->id)
+	else if (stored->table != NULL && rc_read_table_id(in) == stored->table->id)
 	{
-		parcel->change.type = type;
-		rc_read_change(in, parcel->table, chunks, &parcel->change);
+		stored->change.type = type;
+		rc_read_change(in, stored->table, chunks, &stored->change);
 	}
 	else
 		rc_wire_damaged("A parked change has no table.");
 }
 
 /* The result points into "bytes" and into the current memory context. */
-RcParcel
-rc_parcel_unpack(const bytea *bytes)
+RcStoredChange
+rc_stored_change_unpack(const bytea *bytes)
 {
 	RcReader frames = {VARDATA_ANY(bytes), VARDATA_ANY(bytes) + VARSIZE_ANY_EXHDR(bytes)};
-	RcParcel parcel = {.change.type = RC_MSG_TRUNCATE};
+	RcStoredChange stored = {.change.type = RC_MSG_TRUNCATE};
 	RcChunks chunks = {.context = CurrentMemoryContext};
 	StringInfoData scratch;
 
@@ -90,8 +90,8 @@ rc_parcel_unpack(const bytea *bytes)
 		RcReader in = rc_frame_open(frame, length, &scratch);
 
 		do
-			read_message(&in, &parcel, &chunks);
+			read_message(&in, &stored, &chunks);
 		while (!rc_at_end(&in));
 	}
-	return parcel;
+	return stored;
 }

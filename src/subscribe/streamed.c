@@ -1,9 +1,9 @@
 /*-------------------------------------------------------------------------
  *
- * parts.c
- *	  The apply worker's handling of transactions that come in parts.
+ * streamed.c
+ *	  The apply worker's handling of streamed transactions.
  *
- * Each part goes into a spool and, if one can be had, to a parallel apply worker. At the
+ * Each block goes into a spool and, if one can be had, to a parallel apply worker. At the
  * commit, that worker commits. If it has given up, the spool is applied here like any other
  * transaction. A subtransaction's abort ends the worker, as it keeps no savepoints.
  *
@@ -16,37 +16,37 @@
 #include "apply/applier.h"
 #include "base/settings.h"
 #include "subscribe/parallel.h"
-#include "subscribe/parts.h"
 #include "subscribe/spool.h"
+#include "subscribe/streamed.h"
 
-typedef struct Unfinished
+typedef struct StreamedXact
 {
 	TransactionId xid;
 	MemoryContext context;
-	RcPartsSpool *spool;
+	RcBlockSpool *spool;
 	RcParallel *parallel; /* or NULL */
-} Unfinished;
+} StreamedXact;
 
-static Unfinished *
+static StreamedXact *
 find(const RcRound *round, TransactionId xid)
 {
 	ListCell *cell;
 
-	foreach(cell, round->unfinished)
+	foreach(cell, round->streamed)
 	{
-		if (((Unfinished *) lfirst(cell))->xid == xid)
+		if (((StreamedXact *) lfirst(cell))->xid == xid)
 			return lfirst(cell);
 	}
 	return NULL;
 }
 
-static Unfinished *
+static StreamedXact *
 require(const RcRound *round, TransactionId xid)
 {
-	Unfinished *transaction = find(round, xid);
+	StreamedXact *transaction = find(round, xid);
 
 	if (transaction == NULL)
-		rc_wire_damaged("A transaction ends of which no part has come.");
+		rc_wire_damaged("A transaction ends of which no block has come.");
 	return transaction;
 }
 
@@ -58,30 +58,30 @@ may_start_worker(const RcRound *round)
 	int running = 0;
 	ListCell *cell;
 
-	foreach(cell, round->unfinished)
-		running += ((Unfinished *) lfirst(cell))->parallel != NULL;
+	foreach(cell, round->streamed)
+		running += ((StreamedXact *) lfirst(cell))->parallel != NULL;
 	return running < rc_max_parallel_apply_workers && applier->behind == NIL &&
 		   applier->received.lsn > applier->careful_lsn && round->status->failures == 0;
 }
 
-static Unfinished *
-begin(RcRound *round, const RcPart *part)
+static StreamedXact *
+begin(RcRound *round, const RcStreamBlock *block)
 {
 	MemoryContext caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(round->applier->context, "repcoord large transaction", ALLOCSET_SMALL_SIZES));
-	Unfinished *transaction = palloc(sizeof(Unfinished));
+	StreamedXact *transaction = palloc(sizeof(StreamedXact));
 
-	*transaction = (Unfinished){part->xid, CurrentMemoryContext, rc_parts_spool_create()};
+	*transaction = (StreamedXact){block->xid, CurrentMemoryContext, rc_block_spool_create()};
 	if (may_start_worker(round))
-		transaction->parallel = rc_parallel_start(round, part);
+		transaction->parallel = rc_parallel_start(round, block);
 	MemoryContextSwitchTo(round->applier->context);
-	round->unfinished = lappend(round->unfinished, transaction);
+	round->streamed = lappend(round->streamed, transaction);
 	MemoryContextSwitchTo(caller);
 	return transaction;
 }
 
 static void
-stop_worker(Unfinished *transaction)
+stop_worker(StreamedXact *transaction)
 {
 	if (transaction->parallel != NULL)
 		rc_parallel_stop(transaction->parallel);
@@ -89,31 +89,31 @@ stop_worker(Unfinished *transaction)
 }
 
 static void
-forget(RcRound *round, Unfinished *transaction)
+forget(RcRound *round, StreamedXact *transaction)
 {
 	stop_worker(transaction);
-	round->unfinished = list_delete_ptr(round->unfinished, transaction);
+	round->streamed = list_delete_ptr(round->streamed, transaction);
 	MemoryContextDelete(transaction->context);
 }
 
 static void
-on_part(RcRound *round, RcReader *in)
+on_block(RcRound *round, RcReader *in)
 {
-	RcPart part = rc_read_part(in);
-	Unfinished *transaction = find(round, part.xid);
+	RcStreamBlock block = rc_read_stream_block(in);
+	StreamedXact *transaction = find(round, block.xid);
 
 	if (transaction == NULL)
-		transaction = begin(round, &part);
-	if (transaction->parallel != NULL && !rc_parallel_send(transaction->parallel, &part, round->writer->parked))
+		transaction = begin(round, &block);
+	if (transaction->parallel != NULL && !rc_parallel_send(transaction->parallel, &block, round->writer->parked))
 		stop_worker(transaction);
-	rc_parts_spool_add(transaction->spool, part.frame, part.length);
+	rc_block_spool_add(transaction->spool, block.frame, block.length);
 }
 
 static void
 on_commit(RcRound *round, RcReader *in)
 {
 	RcApplier *applier = round->applier;
-	Unfinished *transaction = require(round, rc_read_xid(in));
+	StreamedXact *transaction = require(round, rc_read_xid(in));
 	RcBegin commit;
 	XLogRecPtr end_lsn;
 
@@ -128,7 +128,7 @@ on_commit(RcRound *round, RcReader *in)
 	else
 	{
 		rc_applier_begin(applier, &commit);
-		rc_parts_spool_apply(transaction->spool, applier);
+		rc_block_spool_apply(transaction->spool, applier);
 		rc_applier_end(applier, end_lsn);
 	}
 	forget(round, transaction);
@@ -137,14 +137,14 @@ on_commit(RcRound *round, RcReader *in)
 static void
 on_abort(RcRound *round, RcReader *in)
 {
-	Unfinished *transaction = require(round, rc_read_xid(in));
+	StreamedXact *transaction = require(round, rc_read_xid(in));
 	TransactionId subxid = rc_read_xid(in);
 
 	stop_worker(transaction);
 	if (subxid == transaction->xid)
 		forget(round, transaction);
 	else
-		rc_parts_spool_abort_subxact(transaction->spool, subxid);
+		rc_block_spool_abort_subxact(transaction->spool, subxid);
 }
 
 /*
@@ -152,12 +152,12 @@ on_abort(RcRound *round, RcReader *in)
  * no lock while we wait for a parallel worker.
  */
 void
-rc_round_take_parts(void *round, RcMessageType type, RcReader *in)
+rc_streamed_take_message(void *round, RcMessageType type, RcReader *in)
 {
 	rc_applier_commit(((RcRound *) round)->applier);
-	if (type == RC_MSG_PART)
-		on_part(round, in);
-	else if (type == RC_MSG_PARTS_COMMIT)
+	if (type == RC_MSG_STREAM_BLOCK)
+		on_block(round, in);
+	else if (type == RC_MSG_STREAM_COMMIT)
 		on_commit(round, in);
 	else
 		on_abort(round, in);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
- * write.c
- *	  Writing a row past whatever unique keys stand in its way.
+ * modify.c
+ *	  Inserting, updating or deleting a row, past whatever unique keys stand in its way.
  *
  * Only a careful writer looks for collisions. Otherwise the index raises an error,
  * and the worker starts again carefully.
@@ -13,17 +13,17 @@
 #include "utils/snapmgr.h"
 
 #include "apply/conflict.h"
-#include "apply/counter.h"
+#include "apply/heap.h"
+#include "apply/increment.h"
 #include "apply/json.h"
 #include "apply/lookup.h"
-#include "apply/store.h"
+#include "apply/modify.h"
 #include "apply/target.h"
-#include "apply/write.h"
 #include "apply/writer.h"
 
 /* Have a resolver say what becomes of leaf->found, which is locked. */
 RcOutcome
-rc_write_resolved(RcLeaf *leaf, RcConflictKind kind, Jsonb *local)
+rc_modify_resolve(RcLeaf *leaf, RcConflictKind kind, Jsonb *local)
 {
 	RcAttempt *attempt = &leaf->target->writer->attempt;
 	RcRow *kept;
@@ -35,8 +35,8 @@ rc_write_resolved(RcLeaf *leaf, RcConflictKind kind, Jsonb *local)
 	}
 	attempt->resolved = true;
 	if (kept != NULL && attempt->change->type == RC_MSG_UPDATE && leaf->target->counters != NIL)
-		rc_counters_impose(leaf, leaf->target->key, leaf->target->row, kept);
-	return kept != NULL ? rc_write_over_found(leaf, kept) : rc_write_delete_found(leaf);
+		rc_increments_impose(leaf, leaf->target->key, leaf->target->row, kept);
+	return kept != NULL ? rc_modify_update(leaf, kept) : rc_modify_delete(leaf);
 }
 
 /*
@@ -68,7 +68,7 @@ meet_collision(RcLeaf *leaf, const RcRow *row, RcConflictKind kind, RcCollision 
 	 * unless it is another worker's, which no lookup finds.
 	 */
 	same_key = !attempt->resolved && !attempt->moving && rc_found_has_key(leaf, row);
-	if (!rc_store_lock(leaf) ||
+	if (!rc_heap_lock(leaf) ||
 		(same_key && is_insert && target->versions != NULL && rc_found_in_scope(leaf)))
 		return RC_AGAIN;
 
@@ -81,14 +81,14 @@ meet_collision(RcLeaf *leaf, const RcRow *row, RcConflictKind kind, RcCollision 
 		case RC_ACTION_APPLY:
 			attempt->forced = attempt->touched = true;
 			if (same_key && is_insert)
-				return rc_write_over_found(leaf, row);
-			if (rc_write_delete_found(leaf) == RC_WRITTEN)
+				return rc_modify_update(leaf, row);
+			if (rc_modify_delete(leaf) == RC_WRITTEN)
 				return RC_AGAIN;
 			attempt->action = RC_ACTION_PARK;
 			return RC_NOT_WRITTEN;
 		case RC_ACTION_RESOLVE:
 			if (is_insert && !attempt->resolved)
-				return rc_write_resolved(leaf, kind, local->row);
+				return rc_modify_resolve(leaf, kind, local->row);
 			attempt->action = RC_ACTION_PARK;
 			return RC_NOT_WRITTEN;
 		default:
@@ -104,7 +104,7 @@ insert_formed(RcTarget *target, TupleTableSlot *formed, const RcRow *row, RcConf
 	TupleTableSlot *slot = rc_leaf_convert(leaf, formed);
 
 	writer->attempt.touched |= leaf->info->ri_TrigDesc != NULL;
-	if (!rc_store_prepare_insert(leaf, slot))
+	if (!rc_heap_prepare_insert(leaf, slot))
 		return RC_NOT_WRITTEN;
 	if (rc_leaf_is_careful(leaf))
 	{
@@ -113,12 +113,12 @@ insert_formed(RcTarget *target, TupleTableSlot *formed, const RcRow *row, RcConf
 		if (collision.rows > 0)
 			return meet_collision(leaf, row, kind, &collision);
 	}
-	rc_store_insert(leaf, slot, row->bytes);
+	rc_heap_insert(leaf, slot, row->bytes);
 	return RC_WRITTEN;
 }
 
 RcOutcome
-rc_write_new(RcTarget *target, const RcRow *row, RcConflictKind on_collision)
+rc_modify_insert(RcTarget *target, const RcRow *row, RcConflictKind on_collision)
 {
 	return insert_formed(target, rc_target_form_row(target, row, true), row, on_collision);
 }
@@ -160,7 +160,7 @@ move_row(RcLeaf *leaf, TupleTableSlot *updated, const RcRow *row)
 		ExecCopySlot(target->slot, updated);
 	ExecMaterializeSlot(target->slot);
 
-	outcome = rc_write_delete_found(leaf);
+	outcome = rc_modify_delete(leaf);
 	if (outcome != RC_WRITTEN)
 		return outcome;
 
@@ -180,26 +180,26 @@ kind_for_overwrite(const RcWriter *writer)
 }
 
 RcOutcome
-rc_write_over_found(RcLeaf *leaf, const RcRow *row)
+rc_modify_update(RcLeaf *leaf, const RcRow *row)
 {
 	RcTarget *target = leaf->target;
 	bool careful = rc_leaf_is_careful(leaf);
 	TupleTableSlot *updated;
 
 	/* Usually the write itself is the lock. Checks before it need a real one. */
-	if ((careful || leaf->info->ri_TrigDesc != NULL) && !rc_store_lock(leaf))
+	if ((careful || leaf->info->ri_TrigDesc != NULL) && !rc_heap_lock(leaf))
 		return RC_AGAIN;
 
 	updated = form_updated_row(leaf, row);
 	if (target->routing != NULL)
 	{
-		rc_store_enter(leaf);
+		rc_heap_enter(leaf);
 		if (!ExecPartitionCheck(leaf->info, updated, leaf->estate, false))
 			return move_row(leaf, updated, row);
 	}
 
 	target->writer->attempt.touched |= leaf->info->ri_TrigDesc != NULL;
-	if (!rc_store_prepare_update(leaf, updated))
+	if (!rc_heap_prepare_update(leaf, updated))
 		return RC_NOT_WRITTEN;
 	if (careful)
 	{
@@ -208,15 +208,15 @@ rc_write_over_found(RcLeaf *leaf, const RcRow *row)
 		if (collision.rows > 0)
 			return meet_collision(leaf, row, kind_for_overwrite(target->writer), &collision);
 	}
-	return rc_store_update(leaf, updated) ? RC_WRITTEN : RC_AGAIN;
+	return rc_heap_update(leaf, updated) ? RC_WRITTEN : RC_AGAIN;
 }
 
 RcOutcome
-rc_write_delete_found(RcLeaf *leaf)
+rc_modify_delete(RcLeaf *leaf)
 {
-	if (leaf->info->ri_TrigDesc != NULL && !rc_store_lock(leaf))
+	if (leaf->info->ri_TrigDesc != NULL && !rc_heap_lock(leaf))
 		return RC_AGAIN;
-	if (!rc_store_prepare_delete(leaf))
+	if (!rc_heap_prepare_delete(leaf))
 		return RC_NOT_WRITTEN;
-	return rc_store_delete(leaf) ? RC_WRITTEN : RC_AGAIN;
+	return rc_heap_delete(leaf) ? RC_WRITTEN : RC_AGAIN;
 }

@@ -1,23 +1,23 @@
 /*-------------------------------------------------------------------------
  *
- * parcel.h
+ * stored.h
  *	  One change, stored with all that is needed to apply it later.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef RC_WIRE_PARCEL_H
-#define RC_WIRE_PARCEL_H
+#ifndef RC_WIRE_STORED_H
+#define RC_WIRE_STORED_H
 
 #include "wire/message.h"
 
-typedef struct RcParcel
+typedef struct RcStoredChange
 {
 	int encoding;
 	RcTable *table; /* NULL for a truncate */
 	RcChange change;
-} RcParcel;
+} RcStoredChange;
 
-extern bytea *rc_parcel_pack(const RcParcel *parcel);
-extern RcParcel rc_parcel_unpack(const bytea *bytes);
+extern bytea *rc_stored_change_pack(const RcStoredChange *stored);
+extern RcStoredChange rc_stored_change_unpack(const bytea *bytes);
 
-#endif /* RC_WIRE_PARCEL_H */
+#endif /* RC_WIRE_STORED_H */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
- * store.c
- *	  Writing rows to a leaf, singly or in batches.
+ * heap.c
+ *	  Writing rows to a leaf's heap and indexes, singly or in batches.
  *
  * Inserts wait in a batch for each leaf until enough have gathered, or until
  * something could notice that they are missing: a lookup in the same target, any
@@ -17,8 +17,8 @@
 #include "pgstat.h"
 #include "utils/snapmgr.h"
 
+#include "apply/heap.h"
 #include "apply/lookup.h"
-#include "apply/store.h"
 #include "apply/triggers.h"
 #include "apply/writer.h"
 
@@ -29,12 +29,12 @@
 
 /* Call before running anything in the leaf's executor state. */
 void
-rc_store_enter(RcLeaf *leaf)
+rc_heap_enter(RcLeaf *leaf)
 {
 	RcWriter *writer = leaf->target->writer;
 
 	if (!leaf->may_batch)
-		rc_store_flush(writer);
+		rc_heap_flush(writer);
 	rc_writer_act_for(writer, leaf->rel);
 	leaf->estate->es_snapshot = GetActiveSnapshot();
 	leaf->estate->es_output_cid = GetCurrentCommandId(true);
@@ -59,11 +59,11 @@ complete_row(RcLeaf *leaf, TupleTableSlot *row, CmdType command)
 }
 
 bool
-rc_store_prepare_insert(RcLeaf *leaf, TupleTableSlot *row)
+rc_heap_prepare_insert(RcLeaf *leaf, TupleTableSlot *row)
 {
 	const TriggerDesc *triggers = leaf->info->ri_TrigDesc;
 
-	rc_store_enter(leaf);
+	rc_heap_enter(leaf);
 	if (triggers != NULL && triggers->trig_insert_before_row &&
 		!ExecBRInsertTriggers(leaf->estate, leaf->info, row))
 		return false;
@@ -90,7 +90,7 @@ flush_leaf(RcLeaf *leaf)
 {
 	MemoryContext caller;
 
-	rc_store_enter(leaf);
+	rc_heap_enter(leaf);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(leaf->estate));
 	table_multi_insert(leaf->storage, leaf->batch, leaf->batch_size, leaf->estate->es_output_cid, 0,
 					   leaf->bulk);
@@ -110,7 +110,7 @@ flush_leaf(RcLeaf *leaf)
 }
 
 void
-rc_store_flush(RcWriter *writer)
+rc_heap_flush(RcWriter *writer)
 {
 	ListCell *cell;
 
@@ -121,7 +121,7 @@ rc_store_flush(RcWriter *writer)
 	{
 		flush_leaf(lfirst(cell));
 		if (writer->batch_slots > MAX_BATCH_SLOTS)
-			rc_store_release_batch(lfirst(cell));
+			rc_heap_release_batch(lfirst(cell));
 	}
 	list_free(writer->batching);
 	writer->batching = NIL;
@@ -132,7 +132,7 @@ rc_store_flush(RcWriter *writer)
 
 /* Make the target's batched rows visible to a lookup. */
 void
-rc_store_flush_target(RcTarget *target)
+rc_heap_flush_target(RcTarget *target)
 {
 	ListCell *cell;
 
@@ -140,14 +140,14 @@ rc_store_flush_target(RcTarget *target)
 	{
 		if (((RcLeaf *) lfirst(cell))->target == target)
 		{
-			rc_store_flush(target->writer);
+			rc_heap_flush(target->writer);
 			return;
 		}
 	}
 }
 
 void
-rc_store_release_batch(RcLeaf *leaf)
+rc_heap_release_batch(RcLeaf *leaf)
 {
 	leaf->target->writer->batch_slots -= leaf->batch_slots;
 	while (leaf->batch_slots > 0)
@@ -187,7 +187,7 @@ next_batch_slot(RcLeaf *leaf)
 
 /* "bytes" is roughly the row's size. */
 void
-rc_store_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes)
+rc_heap_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes)
 {
 	RcWriter *writer = leaf->target->writer;
 
@@ -202,7 +202,7 @@ rc_store_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes)
 	ExecCopySlot(next_batch_slot(leaf), row);
 	writer->batched_bytes += bytes;
 	if (++writer->batched_rows == MAX_BATCHED_ROWS || writer->batched_bytes > MAX_BATCHED_BYTES)
-		rc_store_flush(writer);
+		rc_heap_flush(writer);
 }
 
 static bool
@@ -219,12 +219,12 @@ was_latest(TM_Result result)
 }
 
 bool
-rc_store_lock(RcLeaf *leaf)
+rc_heap_lock(RcLeaf *leaf)
 {
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
 
-	rc_store_enter(leaf);
+	rc_heap_enter(leaf);
 	return was_latest(table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(), leaf->found,
 									   leaf->estate->es_output_cid, LockTupleNoKeyExclusive,
 									   LockWaitBlock, 0, &failure));
@@ -232,11 +232,11 @@ rc_store_lock(RcLeaf *leaf)
 
 /* A leaf with triggers must have had the row locked. */
 bool
-rc_store_prepare_update(RcLeaf *leaf, TupleTableSlot *row)
+rc_heap_prepare_update(RcLeaf *leaf, TupleTableSlot *row)
 {
 	const TriggerDesc *triggers = leaf->info->ri_TrigDesc;
 
-	rc_store_enter(leaf);
+	rc_heap_enter(leaf);
 	if (triggers != NULL && triggers->trig_update_before_row &&
 		!rc_before_update_triggers(leaf->estate, &leaf->epq, leaf->info, &leaf->found->tts_tid, row))
 		return false;
@@ -245,7 +245,7 @@ rc_store_prepare_update(RcLeaf *leaf, TupleTableSlot *row)
 }
 
 bool
-rc_store_update(RcLeaf *leaf, TupleTableSlot *row)
+rc_heap_update(RcLeaf *leaf, TupleTableSlot *row)
 {
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
@@ -264,17 +264,17 @@ rc_store_update(RcLeaf *leaf, TupleTableSlot *row)
 }
 
 bool
-rc_store_prepare_delete(RcLeaf *leaf)
+rc_heap_prepare_delete(RcLeaf *leaf)
 {
 	const TriggerDesc *triggers = leaf->info->ri_TrigDesc;
 
-	rc_store_enter(leaf);
+	rc_heap_enter(leaf);
 	return triggers == NULL || !triggers->trig_delete_before_row ||
 		   rc_before_delete_triggers(leaf->estate, &leaf->epq, leaf->info, &leaf->found->tts_tid);
 }
 
 bool
-rc_store_delete(RcLeaf *leaf)
+rc_heap_delete(RcLeaf *leaf)
 {
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;

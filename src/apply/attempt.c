@@ -1,14 +1,14 @@
 /*-------------------------------------------------------------------------
  *
- * feed.c
+ * attempt.c
  *	  A source table's changes on their way in: each is applied, decided or parked.
  *
  * A parked change is stored in the transaction that applies the rest, so it is never
  * both, and never neither. Later changes to its key are parked behind it.
  *
- * A guarded writer gives each change a subtransaction, and opens its tables inside it,
- * so that a change which fails can be undone alone. That is slow, and is used only
- * after a change has failed without it.
+ * In RC_WRITE_SUBXACT mode each change has a subtransaction, and its tables are opened
+ * inside it, so that a change which fails can be undone alone. That is slow, and is used
+ * only after a change has failed without it.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,9 +17,9 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "apply/attempt.h"
 #include "apply/change.h"
 #include "apply/conflict.h"
-#include "apply/feed.h"
 #include "apply/json.h"
 #include "apply/open.h"
 #include "apply/park.h"
@@ -29,18 +29,18 @@
 #include "catalog/policy.h"
 #include "conflict/record.h"
 #include "conflict/winner.h"
-#include "wire/parcel.h"
+#include "wire/stored.h"
 
 static void
-hold_stream(RcWriter *writer, RcFeed *feed, Jsonb *key)
+hold_stream(RcWriter *writer, RcRemoteRel *remote, Jsonb *key)
 {
 	const RcAttempt *attempt = &writer->attempt;
 
-	rc_tally_hold(writer, feed->subscribed->target, attempt->kind);
+	rc_tally_hold(writer, remote->subscribed->target, attempt->kind);
 	ereport(ERROR,
 			errcode(RC_ERRCODE_HOLD),
 			errmsg("conflict %s on table %s%s%s", rc_conflict_kind_name(attempt->kind),
-				   feed->subscribed->source_name, attempt->error ? ": " : "",
+				   remote->subscribed->source_name, attempt->error ? ": " : "",
 				   attempt->error ? attempt->error : ""),
 			errdetail("The source's row has key %s.", JsonbToCString(NULL, &key->root, 0)),
 			errhint("Mend the table here, change its conflict policy, or call "
@@ -49,7 +49,7 @@ hold_stream(RcWriter *writer, RcFeed *feed, Jsonb *key)
 
 /* Store what the attempt came to. Each local row that it removed gets a record. */
 void
-rc_feed_record(RcWriter *writer, RcFeed *feed)
+rc_attempt_record(RcWriter *writer, RcRemoteRel *remote)
 {
 	const RcAttempt *attempt = &writer->attempt;
 	const RcChange *change = attempt->change;
@@ -59,21 +59,21 @@ rc_feed_record(RcWriter *writer, RcFeed *feed)
 		.resolution = attempt->kind == RC_DELETE_MISSING && attempt->action <= RC_ACTION_KEEP
 						  ? "skipped"
 						  : rc_action_name(attempt->action),
-		.key = rc_json_of_values(feed->table, change->key ? change->key : change->row, true,
+		.key = rc_json_of_values(remote->table, change->key ? change->key : change->row, true,
 								 writer->encoding),
-		.remote_row = rc_json_of_values(feed->table, change->row, false, writer->encoding),
+		.remote_row = rc_json_of_values(remote->table, change->row, false, writer->encoding),
 		.remote_version = attempt->version,
 		.error = attempt->error,
 	};
 	int first = applied ? 0 : Max(list_length(attempt->local_rows) - 1, 0);
 
 	if (attempt->action == RC_ACTION_HOLD)
-		hold_stream(writer, feed, record.key);
+		hold_stream(writer, remote, record.key);
 	if (attempt->action == RC_ACTION_PARK)
 		rc_park_make_room(writer);
 	if (!applied)
-		record.change = rc_parcel_pack(&(RcParcel){
-			writer->encoding, change->type == RC_MSG_TRUNCATE ? NULL : feed->table, *change});
+		record.change = rc_stored_change_pack(&(RcStoredChange){
+			writer->encoding, change->type == RC_MSG_TRUNCATE ? NULL : remote->table, *change});
 
 	for (int i = first; i == first || i < list_length(attempt->local_rows); i++)
 	{
@@ -84,9 +84,9 @@ rc_feed_record(RcWriter *writer, RcFeed *feed)
 			record.local_row = ((RcLocalRow *) list_nth(attempt->local_rows, i))->row;
 			record.local_time = ((RcLocalRow *) list_nth(attempt->local_rows, i))->time;
 		}
-		id = rc_conflict_insert(writer->subscription, feed->subscribed, &record);
+		id = rc_conflict_insert(writer->subscription, remote->subscribed, &record);
 		if (attempt->action == RC_ACTION_PARK)
-			rc_park_add_keys(writer, feed, id);
+			rc_park_add_keys(writer, remote, id);
 	}
 	rc_writer_next_command();
 }
@@ -102,12 +102,12 @@ static void
 undo_subtransaction(RcWriter *writer, int deferred_before)
 {
 	RollbackAndReleaseCurrentSubTransaction();
-	rc_writer_abandon_targets(writer);
+	rc_targets_abandon(writer);
 	writer->deferred = list_truncate(writer->deferred, deferred_before);
 }
 
 static void
-note_error(RcWriter *writer, RcFeed *feed, const ErrorData *error)
+note_error(RcWriter *writer, RcRemoteRel *remote, const ErrorData *error)
 {
 	RcAttempt *attempt = &writer->attempt;
 
@@ -116,7 +116,7 @@ note_error(RcWriter *writer, RcFeed *feed, const ErrorData *error)
 		.version = attempt->version,
 		.conflicted = true,
 		.kind = RC_APPLY_ERROR,
-		.action = rc_decide(rc_policies_load(feed->subscribed->target)->by_kind[RC_APPLY_ERROR],
+		.action = rc_decide(rc_policies_load(remote->subscribed->target)->by_kind[RC_APPLY_ERROR],
 							RC_APPLY_ERROR, RC_UNORDERED, true),
 		.error = error->message,
 	};
@@ -124,23 +124,23 @@ note_error(RcWriter *writer, RcFeed *feed, const ErrorData *error)
 }
 
 static void
-attempt_guarded(RcWriter *writer, RcFeed *feed)
+run_in_subtransaction(RcWriter *writer, RcRemoteRel *remote)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	int deferred_before = list_length(writer->deferred);
 	ErrorData *volatile error = NULL;
 
-	rc_writer_close_targets(writer);
+	rc_targets_close(writer);
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(caller);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	PG_TRY();
 	{
 		if (writer->by_hand)
-			rc_neutral_xid_add(feed->subscribed->target, &writer->subscription->id);
-		rc_change_apply(rc_feed_target(writer, feed), writer->attempt.change);
-		rc_writer_close_targets(writer);
+			rc_neutral_xid_add(remote->subscribed->target, &writer->subscription->id);
+		rc_change_apply(rc_target_open(writer, remote), writer->attempt.change);
+		rc_targets_close(writer);
 		PopActiveSnapshot();
 	}
 	PG_CATCH();
@@ -162,20 +162,20 @@ attempt_guarded(RcWriter *writer, RcFeed *feed)
 	if (error != NULL && !rc_error_blames_row(error->sqlerrcode))
 		ReThrowError(error);
 	if (error != NULL)
-		note_error(writer, feed, error);
+		note_error(writer, remote, error);
 }
 
 /* Try the change in writer->attempt, and leave the outcome there. */
 void
-rc_feed_attempt(RcWriter *writer, RcFeed *feed)
+rc_attempt_run(RcWriter *writer, RcRemoteRel *remote)
 {
 	if (writer->guarded)
 	{
-		attempt_guarded(writer, feed);
+		run_in_subtransaction(writer, remote);
 		return;
 	}
 
-	rc_change_apply(rc_feed_target(writer, feed), writer->attempt.change);
+	rc_change_apply(rc_target_open(writer, remote), writer->attempt.change);
 	if (unlikely(writer->attempt.touched && was_refused(&writer->attempt)) && !writer->copying)
 		ereport(ERROR,
 				errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
@@ -183,45 +183,45 @@ rc_feed_attempt(RcWriter *writer, RcFeed *feed)
 }
 
 static void
-park(RcWriter *writer, RcFeed *feed, RcConflictKind kind, const char *reason)
+park(RcWriter *writer, RcRemoteRel *remote, RcConflictKind kind, const char *reason)
 {
 	rc_writer_require_commit(writer, "has a change that waits behind a parked one");
 	writer->attempt.kind = kind;
 	writer->attempt.action = RC_ACTION_PARK;
 	writer->attempt.error = reason;
-	rc_feed_record(writer, feed);
+	rc_attempt_record(writer, remote);
 }
 
 /* Park a change without trying it. */
 void
-rc_feed_park(RcWriter *writer, RcFeed *feed, const RcChange *change, const RcVersion *version,
-			 const char *reason)
+rc_attempt_park(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version,
+				const char *reason)
 {
 	writer->attempt = (RcAttempt){.change = change, .version = *version};
-	park(writer, feed, RC_APPLY_ERROR, reason);
+	park(writer, remote, RC_APPLY_ERROR, reason);
 }
 
 void
-rc_feed_change(RcWriter *writer, RcFeed *feed, const RcChange *change, const RcVersion *version)
+rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version)
 {
 	RcAttempt *attempt = &writer->attempt;
 	RcConflictKind kind = RC_APPLY_ERROR;
-	int64 blocker = likely(writer->parked == 0) ? 0 : rc_park_find_blocker(writer, feed, change, &kind);
+	int64 blocker = likely(writer->parked == 0) ? 0 : rc_park_find_blocker(writer, remote, change, &kind);
 
 	*attempt = (RcAttempt){.change = change, .version = *version};
 	if (unlikely(blocker != 0))
 	{
 		/* Without a key, equal rows are different rows. */
-		if (!writer->copying || feed->table->keyless || !rc_park_has_row(writer, feed, change->row))
-			park(writer, feed, kind, psprintf("it waits behind conflict " INT64_FORMAT, blocker));
+		if (!writer->copying || remote->table->keyless || !rc_park_has_row(writer, remote, change->row))
+			park(writer, remote, kind, psprintf("it waits behind conflict " INT64_FORMAT, blocker));
 		return;
 	}
 
-	rc_feed_attempt(writer, feed);
+	rc_attempt_run(writer, remote);
 	if (likely(!attempt->conflicted) || (attempt->identical && writer->copying))
 		return;
 	rc_writer_require_commit(writer, "has met a conflict");
 	if (!attempt->identical)
-		rc_feed_record(writer, feed);
-	rc_tally_add(writer, feed->subscribed->target, attempt->kind);
+		rc_attempt_record(writer, remote);
+	rc_tally_add(writer, remote->subscribed->target, attempt->kind);
 }

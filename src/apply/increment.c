@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * counter.c
+ * increment.c
  *	  Counter columns, whose concurrent increments add up.
  *
  *-------------------------------------------------------------------------
@@ -12,12 +12,12 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "apply/counter.h"
+#include "apply/increment.h"
 #include "apply/target.h"
 #include "base/names.h"
 
 void
-rc_counters_prepare(RcTarget *target)
+rc_increments_prepare(RcTarget *target)
 {
 	for (int i = 0; target->policies->counters != NIL && i < target->table->ncolumns; i++)
 	{
@@ -77,7 +77,7 @@ add_in_column(Form_pg_attribute column, Datum local, Datum before, Datum after)
  * increments, and with "others" its other values. NULL if that is nothing.
  */
 RcRow *
-rc_counters_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool others)
+rc_increments_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool others)
 {
 	RcTarget *target = leaf->target;
 	int ncolumns = target->table->ncolumns;
@@ -112,9 +112,9 @@ rc_counters_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool others)
 
 /* A resolver does not see the old row, so the counters in its result cannot be right. */
 void
-rc_counters_impose(RcLeaf *leaf, const RcRow *old, const RcRow *row, RcRow *kept)
+rc_increments_impose(RcLeaf *leaf, const RcRow *old, const RcRow *row, RcRow *kept)
 {
-	const RcRow *merged = rc_counters_merge(leaf, old, row, true);
+	const RcRow *merged = rc_increments_merge(leaf, old, row, true);
 	ListCell *cell;
 
 	foreach(cell, leaf->target->counters)

@@ -1,0 +1,15 @@
+/*-------------------------------------------------------------------------
+ *
+ * streamed.h
+ *	  The apply worker's handling of streamed transactions.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RC_SUBSCRIBE_STREAMED_H
+#define RC_SUBSCRIBE_STREAMED_H
+
+#include "subscribe/round.h"
+
+extern void rc_streamed_take_message(void *round, RcMessageType type, RcReader *in);
+
+#endif /* RC_SUBSCRIBE_STREAMED_H */
