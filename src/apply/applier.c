@@ -11,6 +11,12 @@
  * before the faulty transaction gets through. If that is not enough, the one after
  * also gives each change a subtransaction, and parks the change that fails.
  *
+ * An applier's state says where it is among the source's transactions:
+ *
+ * 	         begin                                                       commit
+ * 	IDLE --+---------------------------------------------> APPLYING --+--------> IDLE
+ * 	       +-- of the one that skip_transaction() names -> SKIPPING --+
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -103,7 +109,7 @@ advance_behind(RcApplier *applier, XLogRecPtr lsn)
 void
 rc_applier_commit(RcApplier *applier)
 {
-	if (applier->in_transaction)
+	if (rc_applier_in_transaction(applier))
 		return;
 
 	if (applier->writer->open)
@@ -142,8 +148,26 @@ author_of(const RcApplier *applier)
 static void
 require_transaction(const RcApplier *applier, bool expected)
 {
-	if (unlikely(applier->in_transaction != expected))
+	if (unlikely(rc_applier_in_transaction(applier) != expected))
 		rc_wire_damaged("A message is on the wrong side of a transaction's bounds.");
+}
+
+/* The mode for the group that begins.  writer.c draws the transitions. */
+static RcWriteMode
+choose_mode(RcApplier *applier)
+{
+	const RcWriter *writer = applier->writer;
+
+	if (applier->begin.commit_lsn <= applier->careful_lsn ||
+		writer->collisions != applier->collisions_seen)
+		applier->careful_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), STAY_CAREFUL_MS);
+	applier->collisions_seen = writer->collisions;
+
+	if (applier->begin.commit_lsn <= applier->subxact_lsn)
+		return RC_WRITE_SUBXACT;
+	if (applier->careful_until <= GetCurrentTimestamp())
+		return RC_WRITE_FAST;
+	return Max(writer->mode, RC_WRITE_CAREFUL);
 }
 
 /* Call before writing anything for the current source transaction. */
@@ -156,14 +180,7 @@ join_group(RcApplier *applier)
 	if (likely(writer->open))
 		return;
 
-	if (applier->begin.commit_lsn <= applier->careful_lsn ||
-		writer->collisions != applier->collisions_seen)
-		applier->careful_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), STAY_CAREFUL_MS);
-	applier->collisions_seen = writer->collisions;
-	writer->careful = applier->careful_until > GetCurrentTimestamp();
-	writer->guarded =
-		applier->begin.commit_lsn <= applier->subxact_lsn || (writer->guarded && writer->careful);
-
+	rc_writer_set_mode(writer, choose_mode(applier));
 	if (applier->on_group != NULL)
 		applier->on_group(applier->on_group_arg, applier->begin.commit_time);
 	applier->group_author = *author_of(applier);
@@ -180,9 +197,8 @@ rc_applier_begin(RcApplier *applier, const RcBegin *begin)
 
 	if (applier->writer->open && !rc_uuid_equal(&applier->group_author, author_of(applier)))
 		rc_applier_commit(applier);
-	applier->in_transaction = true;
+	applier->state = begin->commit_lsn == applier->writer->subscription->skip_lsn ? RC_APPLIER_SKIPPING : RC_APPLIER_APPLYING;
 	applier->applied.caught_up = false;
-	applier->writer->skipping = applier->begin.commit_lsn == applier->writer->subscription->skip_lsn;
 	applier->writer->change = (RcChangeId){applier->begin.commit_lsn, 0};
 }
 
@@ -197,7 +213,7 @@ rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 	applier->group_time = applier->begin.commit_time;
 	applier->changed_lsn = applier->begin.commit_lsn;
 	applier->group.transactions++;
-	applier->in_transaction = false;
+	applier->state = RC_APPLIER_IDLE;
 	if (applier->needs_refresh || applier->begin.commit_lsn <= applier->careful_lsn ||
 		applier->writer->compares_times || applier->group_has_ddl || rc_group_is_full(&applier->group))
 		rc_applier_commit(applier);
@@ -282,9 +298,10 @@ is_repeat(const RcApplier *applier, const RcRemoteRel *table)
 static bool
 takes_changes(RcApplier *applier, const RcRemoteRel *table)
 {
-	if (unlikely(applier->writer->tentative) && (table->subscribed == NULL || !rc_table_is_copied(table->subscribed) ||
-												 table->subscribed->state == RC_SYNC_BEHIND ||
-												 applier->begin.commit_lsn < table->subscribed->sync_lsn))
+	if (unlikely(applier->writer->xact_kind == RC_XACT_TENTATIVE) &&
+		(table->subscribed == NULL || !rc_table_is_copied(table->subscribed) ||
+		 table->subscribed->state == RC_SYNC_BEHIND ||
+		 applier->begin.commit_lsn < table->subscribed->sync_lsn))
 		rc_writer_require_commit(applier->writer, "writes a table that is being copied");
 	if (unlikely(applier->discarding || is_repeat(applier, table)))
 		return false;
@@ -302,8 +319,8 @@ attempt_change(RcApplier *applier, RcRemoteRel *table, const RcChange *change)
 	RcWriter *writer = applier->writer;
 	RcVersion version = {applier->begin.commit_time, *author_of(applier)};
 
-	if (unlikely(writer->skipping))
-		rc_attempt_park(writer, table, change, &version, "its transaction was skipped");
+	if (unlikely(applier->state == RC_APPLIER_SKIPPING))
+		rc_attempt_skip(writer, table, change, &version);
 	else
 		rc_attempt_change(writer, table, change, &version);
 }
@@ -343,7 +360,7 @@ on_truncate(RcApplier *applier, RcReader *in)
 
 		if (!takes_changes(applier, table))
 			continue;
-		if (applier->writer->skipping)
+		if (applier->state == RC_APPLIER_SKIPPING)
 			attempt_change(applier, table, &(RcChange){RC_MSG_TRUNCATE, NULL, NULL});
 		else
 			tables = lappend(tables, table->subscribed);
@@ -521,7 +538,7 @@ rc_applier_run(RcApplier *applier)
 
 	error_context_stack = &callback;
 	while (!rc_at_end(&applier->frame) &&
-		   (applier->in_transaction || !(applier->needs_refresh || applier->must_yield())))
+		   (rc_applier_in_transaction(applier) || !(applier->needs_refresh || applier->must_yield())))
 	{
 		CHECK_FOR_INTERRUPTS();
 		apply_message(applier, &applier->frame);

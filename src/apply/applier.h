@@ -14,6 +14,14 @@
 #include "apply/remote_rel.h"
 #include "apply/writer.h"
 
+/* applier.c draws the transitions. */
+typedef enum RcApplierState
+{
+	RC_APPLIER_IDLE,	 /* between two source transactions */
+	RC_APPLIER_APPLYING, /* inside one */
+	RC_APPLIER_SKIPPING, /* inside one, all of whose changes are parked */
+} RcApplierState;
+
 typedef struct RcApplier
 {
 	/* Set by the worker. */
@@ -33,9 +41,9 @@ typedef struct RcApplier
 	XLogRecPtr awaited_lsn; /* the source wants this one stored soon */
 	XLogRecPtr urgent_lsn;	/* and this one at once */
 	XLogRecPtr changed_lsn; /* the last commit that brought a change */
-	bool in_transaction;	/* of the source */
-	bool needs_refresh;		/* the source's rules have changed: start over */
-	RcBegin begin;			/* of the latest source transaction */
+	RcApplierState state;
+	bool needs_refresh; /* the source's rules have changed: start over */
+	RcBegin begin;		/* of the latest source transaction */
 	RcWriter *writer;
 
 	MemoryContext context;
@@ -69,5 +77,12 @@ extern void rc_applier_begin(RcApplier *applier, const RcBegin *begin);
 extern void rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *aborted);
 extern void rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn);
 extern void rc_applier_note_applied(RcApplier *applier, const RcBegin *begin, XLogRecPtr end_lsn);
+
+/* Is a source transaction under way? */
+static inline bool
+rc_applier_in_transaction(const RcApplier *applier)
+{
+	return applier->state != RC_APPLIER_IDLE;
+}
 
 #endif /* RC_APPLY_APPLIER_H */

@@ -137,7 +137,7 @@ run_in_subtransaction(RcWriter *writer, RcRemoteRel *remote)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	PG_TRY();
 	{
-		if (writer->by_hand)
+		if (writer->xact_kind == RC_XACT_BY_HAND)
 			rc_neutral_xid_add(remote->subscribed->target, &writer->subscription->id);
 		rc_change_apply(rc_target_open(writer, remote), writer->attempt.change);
 		rc_targets_close(writer);
@@ -169,14 +169,14 @@ run_in_subtransaction(RcWriter *writer, RcRemoteRel *remote)
 void
 rc_attempt_run(RcWriter *writer, RcRemoteRel *remote)
 {
-	if (writer->guarded)
+	if (writer->mode == RC_WRITE_SUBXACT)
 	{
 		run_in_subtransaction(writer, remote);
 		return;
 	}
 
 	rc_change_apply(rc_target_open(writer, remote), writer->attempt.change);
-	if (unlikely(writer->attempt.touched && was_refused(&writer->attempt)) && !writer->copying)
+	if (unlikely(writer->attempt.touched && was_refused(&writer->attempt)) && !rc_writer_is_copying(writer))
 		ereport(ERROR,
 				errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
 				errmsg("a change that is not applied has had effects that must be undone"));
@@ -194,11 +194,10 @@ park(RcWriter *writer, RcRemoteRel *remote, RcConflictKind kind, const char *rea
 
 /* Park a change without trying it. */
 void
-rc_attempt_park(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version,
-				const char *reason)
+rc_attempt_skip(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version)
 {
-	writer->attempt = (RcAttempt){.change = change, .version = *version};
-	park(writer, remote, RC_APPLY_ERROR, reason);
+	writer->attempt = (RcAttempt){.change = change, .version = *version, .skipped = true};
+	park(writer, remote, RC_APPLY_ERROR, "its transaction was skipped");
 }
 
 void
@@ -212,13 +211,13 @@ rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change,
 	if (unlikely(blocker != 0))
 	{
 		/* Without a key, equal rows are different rows. */
-		if (!writer->copying || remote->table->keyless || !rc_park_has_row(writer, remote, change->row))
+		if (!rc_writer_is_copying(writer) || remote->table->keyless || !rc_park_has_row(writer, remote, change->row))
 			park(writer, remote, kind, psprintf("it waits behind conflict " INT64_FORMAT, blocker));
 		return;
 	}
 
 	rc_attempt_run(writer, remote);
-	if (likely(!attempt->conflicted) || (attempt->identical && writer->copying))
+	if (likely(!attempt->conflicted) || (attempt->identical && rc_writer_is_copying(writer)))
 		return;
 	rc_writer_require_commit(writer, "has met a conflict");
 	if (!attempt->identical)

@@ -122,9 +122,9 @@ repcoord_replay_change(PG_FUNCTION_ARGS)
 				errhint("Apply its remote_row by hand, and settle it with \"keep_local\"."));
 
 	write_on_behalf_of(&version.author, &subscription->source_uuid);
-	writer = rc_writer_create(subscription, replorigin_by_name(rc_origin_name(&subscription->id), true));
+	writer = rc_writer_create(subscription, replorigin_by_name(rc_origin_name(&subscription->id), true),
+							  RC_XACT_BY_HAND);
 	writer->encoding = stored.encoding;
-	writer->careful = writer->guarded = writer->by_hand = true;
 	writer->attempt = (RcAttempt){.change = &stored.change, .version = version, .forced = PG_GETARG_BOOL(5)};
 
 	if (stored.change.type == RC_MSG_TRUNCATE)

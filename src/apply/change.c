@@ -83,7 +83,7 @@ is_stale_copy(const Change *change, RcOrder order)
 {
 	const RcWriter *writer = change->target->writer;
 
-	return writer->copying && order == RC_REMOTE_EARLIER &&
+	return rc_writer_is_copying(writer) && order == RC_REMOTE_EARLIER &&
 		   !rc_uuid_equal(&change->attempt->version.author, &writer->subscription->source_uuid);
 }
 
@@ -124,7 +124,7 @@ is_concurrent(const Change *change, RcLeaf *leaf, const RcVersion *local)
 {
 	const RcTarget *target = change->target;
 
-	if (change->type == RC_MSG_INSERT && !target->writer->leveling)
+	if (change->type == RC_MSG_INSERT && target->writer->copy_kind != RC_COPY_LEVEL)
 		return true;
 	if (target->versions != NULL ? local->time == 0 || rc_uuid_equal(&local->author,
 																	 &change->attempt->version.author)
@@ -138,7 +138,7 @@ kind_for_found(const Change *change)
 {
 	if (change->type == RC_MSG_DELETE)
 		return RC_DELETE_ORIGIN_DIFFERS;
-	return change->type == RC_MSG_UPDATE || change->target->writer->leveling
+	return change->type == RC_MSG_UPDATE || change->target->writer->copy_kind == RC_COPY_LEVEL
 			   ? RC_UPDATE_ORIGIN_DIFFERS
 			   : RC_INSERT_EXISTS;
 }
@@ -198,7 +198,7 @@ meet_row(const Change *change, RcLeaf *leaf)
 
 	if (change->type == RC_MSG_INSERT && rc_found_equals(leaf, change->row))
 	{
-		if (target->writer->copying)
+		if (rc_writer_is_copying(target->writer))
 			return RC_NOT_WRITTEN;
 		attempt->identical = true;
 	}
@@ -208,7 +208,7 @@ meet_row(const Change *change, RcLeaf *leaf)
 		if (!rc_heap_lock(leaf))
 			return RC_AGAIN;
 		local = rc_version_of_row(target->versions, leaf->found, NULL);
-		order = rc_version_order(&attempt->version, &local, !target->writer->copying);
+		order = rc_version_order(&attempt->version, &local, !rc_writer_is_copying(target->writer));
 		if (is_stale_copy(change, order))
 			return RC_NOT_WRITTEN;
 	}
@@ -226,7 +226,7 @@ meet_row(const Change *change, RcLeaf *leaf)
 					target->policies->by_kind[kind_for_found(change)] == RC_POLICY_LAST_UPDATE_WINS;
 	if (loses_by_time || is_concurrent(change, leaf, &local))
 		return decide_found(change, leaf, order, &local);
-	if (unlikely(target->subscribed->rejoining) && target->writer->copying)
+	if (unlikely(target->subscribed->rejoining) && rc_writer_is_copying(target->writer))
 		return overwrite_on_record(change, leaf);
 	return write_found(change, leaf);
 }
@@ -243,7 +243,7 @@ order_against_deletes(const Change *change)
 	key = version_key(target, change->key);
 	if (!rc_version_of_delete(target->versions, &key, &deleted))
 		return RC_REMOTE_LATER;
-	return rc_version_order(&change->attempt->version, &deleted, !target->writer->copying);
+	return rc_version_order(&change->attempt->version, &deleted, !rc_writer_is_copying(target->writer));
 }
 
 static RcOutcome
@@ -313,9 +313,9 @@ needs_lookup(const Change *change)
 	RcTarget *target = change->target;
 	RcLeaf *leaf;
 
-	if (change->type != RC_MSG_INSERT || target->versions != NULL || target->writer->leveling)
+	if (change->type != RC_MSG_INSERT || target->versions != NULL || target->writer->copy_kind == RC_COPY_LEVEL)
 		return true;
-	if (!target->writer->copying)
+	if (!rc_writer_is_copying(target->writer))
 		return false;
 
 	leaf = target->routing == NULL ? target->recent_leaf
@@ -332,7 +332,7 @@ try_change(const Change *change)
 	if (!needs_lookup(change))
 		return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 
-	if (!target->writer->copying)
+	if (!rc_writer_is_copying(target->writer))
 		rc_heap_flush_target(target);
 	leaf = rc_lookup_find(target, change->key);
 	if (leaf != NULL)

@@ -61,7 +61,7 @@ rc_executor_close(EState *estate)
 static bool
 can_defer_indexes(const RcLeaf *leaf)
 {
-	return leaf->target->writer->may_defer_indexes && leaf->may_batch && leaf->was_empty &&
+	return leaf->target->writer->copy_kind == RC_COPY_BULK && leaf->may_batch && leaf->was_empty &&
 		   ConditionalLockRelation(leaf->rel, ShareRowExclusiveLock) &&
 		   RelationGetNumberOfBlocks(leaf->rel) == 0;
 }
@@ -145,7 +145,7 @@ open_leaf(RcTarget *target, Oid relid)
 	leaf->rel = table_open(relid, RowExclusiveLock);
 	require_plain_table(leaf->rel);
 	rc_target_check_security(leaf->rel);
-	leaf->storage = target->writer->staging ? rc_stage_open(leaf->rel) : leaf->rel;
+	leaf->storage = target->writer->copy_kind == RC_COPY_STAGE ? rc_stage_open(leaf->rel) : leaf->rel;
 	rc_writer_act_for(target->writer, leaf->rel);
 
 	leaf->estate = rc_executor_open(leaf->rel, &leaf->info);
@@ -164,12 +164,12 @@ open_leaf(RcTarget *target, Oid relid)
 	split_triggers(leaf);
 	leaf->may_batch = leaf->info->ri_TrigDesc == NULL && !leaf->defers_user_triggers &&
 					  !target->volatile_defaults && target->versions == NULL;
-	if (target->writer->copying)
+	if (rc_writer_is_copying(target->writer))
 	{
-		leaf->was_empty = target->writer->staging || RelationGetNumberOfBlocks(leaf->rel) == 0;
+		leaf->was_empty = target->writer->copy_kind == RC_COPY_STAGE || RelationGetNumberOfBlocks(leaf->rel) == 0;
 		leaf->bulk = GetBulkInsertState();
 	}
-	if (!target->writer->staging)
+	if (target->writer->copy_kind != RC_COPY_STAGE)
 		open_indexes(leaf);
 
 	target->leaves = lappend(target->leaves, leaf);

@@ -54,7 +54,7 @@ rc_leaf_is_careful(const RcLeaf *leaf)
 {
 	const RcWriter *writer = leaf->target->writer;
 
-	return writer->careful || (writer->copying && !leaf->was_empty);
+	return writer->mode != RC_WRITE_FAST || (rc_writer_is_copying(writer) && !leaf->was_empty);
 }
 
 static inline AttrNumber

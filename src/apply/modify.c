@@ -175,8 +175,9 @@ move_row(RcLeaf *leaf, TupleTableSlot *updated, const RcRow *row)
 static RcConflictKind
 kind_for_overwrite(const RcWriter *writer)
 {
-	return writer->attempt.change->type == RC_MSG_INSERT && !writer->leveling ? RC_MULTIPLE_UNIQUE_CONFLICTS
-																			  : RC_UPDATE_EXISTS;
+	return writer->attempt.change->type == RC_MSG_INSERT && writer->copy_kind != RC_COPY_LEVEL
+			   ? RC_MULTIPLE_UNIQUE_CONFLICTS
+			   : RC_UPDATE_EXISTS;
 }
 
 RcOutcome

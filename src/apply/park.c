@@ -117,7 +117,7 @@ rc_park_has_row(RcWriter *writer, RcRemoteRel *remote, const RcValue *row)
 void
 rc_park_make_room(RcWriter *writer)
 {
-	if (writer->parked >= rc_max_parked_rows && !writer->skipping)
+	if (writer->parked >= rc_max_parked_rows && !writer->attempt.skipped)
 	{
 		rc_writer_drop_role(writer);
 		writer->parked = rc_parked_count(writer->subscription);

@@ -3,6 +3,33 @@
  * writer.c
  *	  What every write of a source's rows goes by: its modes, its role and its snapshot.
  *
+ * The stream and the copy both write through a writer.  It has three states.
+ *
+ * Its RcXactKind is fixed when it is made, and limits the other two:
+ *
+ * 	kind        process               modes           copies
+ * 	ORIGIN      apply worker          all             all but STAGE
+ * 	NO_ORIGIN   copy worker, loader   FAST, CAREFUL   all
+ * 	TENTATIVE   parallel worker       FAST            none
+ * 	BY_HAND     a user's session      SUBXACT         none
+ *
+ * Its RcWriteMode changes only while no target is open.  In a stream, an error ends the worker,
+ * and the next one takes the slower mode up to the commit that failed (see applier.c):
+ *
+ * 	       unique violation           any error that a row is to blame for
+ * 	FAST -------------------> CAREFUL ------------------------------------> SUBXACT
+ * 	 | ^                         |                                           ^ |
+ * 	 | +-------------------------+------ 3 s without a collision ------------|-+
+ * 	 +--------------- another error that a row is to blame for --------------+
+ *
+ * A copy is FAST at its first try, and CAREFUL after that.
+ *
+ * Its RcCopyKind is chosen once, since a writer serves one copy (see subscribe/copy/load.c):
+ *
+ * 	NONE --+--> STAGE           a range of a table that several loaders share
+ * 	       +--> BULK            a first try at a large table that nothing else writes
+ * 	       +--> ADD --> LEVEL   a table that is reconciled, once it proves to have a key
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -20,17 +47,47 @@
 #include "base/waits.h"
 
 RcWriter *
-rc_writer_create(const RcSubscription *subscription, RepOriginId origin)
+rc_writer_create(const RcSubscription *subscription, RepOriginId origin, RcXactKind xact_kind)
 {
 	RcWriter *writer = palloc0(sizeof(RcWriter));
 
 	writer->subscription = subscription;
 	writer->origin = origin;
+	writer->xact_kind = xact_kind;
+	writer->mode = xact_kind == RC_XACT_BY_HAND ? RC_WRITE_SUBXACT : RC_WRITE_FAST;
+	writer->copy_kind = RC_COPY_NONE;
 	writer->context =
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord transaction", ALLOCSET_DEFAULT_SIZES);
 	writer->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord change", ALLOCSET_DEFAULT_SIZES);
 	return writer;
+}
+
+/* Choose how the changes that follow deal with conflicts. */
+void
+rc_writer_set_mode(RcWriter *writer, RcWriteMode mode)
+{
+	Assert(writer->targets == NIL);
+	Assert(writer->xact_kind != RC_XACT_BY_HAND);
+	Assert(mode == RC_WRITE_FAST || writer->xact_kind != RC_XACT_TENTATIVE);
+	Assert(mode != RC_WRITE_SUBXACT || writer->xact_kind == RC_XACT_ORIGIN);
+	Assert(!rc_writer_is_copying(writer));
+
+	writer->mode = mode;
+}
+
+/* Make this the writer of a copy, or have its copy level the table. */
+void
+rc_writer_set_copy_kind(RcWriter *writer, RcCopyKind kind)
+{
+	Assert(writer->xact_kind == RC_XACT_ORIGIN || writer->xact_kind == RC_XACT_NO_ORIGIN);
+	Assert(writer->mode != RC_WRITE_SUBXACT);
+	Assert(kind != RC_COPY_NONE);
+	Assert(writer->copy_kind == (kind == RC_COPY_LEVEL ? RC_COPY_ADD : RC_COPY_NONE));
+	Assert(kind != RC_COPY_STAGE || writer->xact_kind == RC_XACT_NO_ORIGIN);
+	Assert(kind != RC_COPY_BULK || writer->mode == RC_WRITE_FAST);
+
+	writer->copy_kind = kind;
 }
 
 /* A write here that follows a peer's change must get a later time than it has. */
@@ -58,7 +115,7 @@ rc_writer_await_clock(TimestampTz time)
 void
 rc_writer_require_commit(const RcWriter *writer, const char *reason)
 {
-	if (unlikely(writer->tentative))
+	if (unlikely(writer->xact_kind == RC_XACT_TENTATIVE))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE), errmsg("it %s", reason));
 }
 

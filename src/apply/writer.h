@@ -17,12 +17,40 @@
 #include "conflict/winner.h"
 #include "wire/message.h"
 
+/* Whose transaction a writer writes in. */
+typedef enum RcXactKind
+{
+	RC_XACT_ORIGIN,	   /* its own, under the subscription's replication origin */
+	RC_XACT_NO_ORIGIN, /* its own; another process has the origin, so notes stand in */
+	RC_XACT_TENTATIVE, /* its own; the source has yet to commit, and may not */
+	RC_XACT_BY_HAND,   /* a user's */
+} RcXactKind;
+
+/* How a writer deals with conflicts.  Each mode does all that the one before it does. */
+typedef enum RcWriteMode
+{
+	RC_WRITE_FAST,	  /* batch inserts, and let the unique indexes raise errors */
+	RC_WRITE_CAREFUL, /* look for collisions before writing, and batch nothing */
+	RC_WRITE_SUBXACT, /* also give each change a subtransaction */
+} RcWriteMode;
+
+/* What kind of copy a writer makes. */
+typedef enum RcCopyKind
+{
+	RC_COPY_NONE,  /* it applies changes */
+	RC_COPY_ADD,   /* a copied row meets one that is here as an insert does */
+	RC_COPY_BULK,  /* likewise, and an empty leaf's indexes are built after its rows */
+	RC_COPY_STAGE, /* into tables that will take the leaves' places: see stage.c */
+	RC_COPY_LEVEL, /* a copied row replaces the one that is here */
+} RcCopyKind;
+
 /* The change at hand, and what it has met. */
 typedef struct RcAttempt
 {
 	const RcChange *change;
 	RcVersion version;
-	bool forced; /* it is to be applied, whatever the policy says */
+	bool forced;  /* it is to be applied, whatever the policy says */
+	bool skipped; /* it is to be parked untried, whatever the limit is */
 
 	bool conflicted;
 	RcConflictKind kind;
@@ -42,16 +70,10 @@ typedef struct RcWriter
 	RepOriginId origin;
 	int encoding; /* the source's */
 
-	bool careful;	   /* look for collisions before writing, and batch nothing */
-	bool guarded;	   /* give each change a subtransaction */
-	bool lacks_origin; /* another process has it, so notes stand in */
-	bool skipping;	   /* park every change */
-	bool by_hand;	   /* in a user's transaction */
-	bool tentative;	   /* the source has yet to commit, and may not */
-	bool copying;
-	bool staging;			/* into tables that will take the leaves' places: see stage.c */
-	bool leveling;			/* a copied row replaces the one that is here */
-	bool may_defer_indexes; /* on an empty leaf */
+	/* Only writer.c sets these.  It draws their transitions. */
+	RcXactKind xact_kind;
+	RcWriteMode mode;
+	RcCopyKind copy_kind;
 
 	bool open;
 	int64 transactions;		   /* begun so far */
@@ -81,7 +103,9 @@ typedef struct RcWriter
 	int64 collisions; /* conflicts, ever, that only a careful writer gets past */
 } RcWriter;
 
-extern RcWriter *rc_writer_create(const RcSubscription *subscription, RepOriginId origin);
+extern RcWriter *rc_writer_create(const RcSubscription *subscription, RepOriginId origin, RcXactKind xact_kind);
+extern void rc_writer_set_mode(RcWriter *writer, RcWriteMode mode);
+extern void rc_writer_set_copy_kind(RcWriter *writer, RcCopyKind kind);
 extern void rc_writer_await_clock(TimestampTz time);
 extern void rc_writer_require_commit(const RcWriter *writer, const char *reason);
 extern void rc_writer_next_command(void);
@@ -89,6 +113,14 @@ extern void rc_writer_new_snapshot(void);
 extern void rc_writer_switch_role(RcWriter *writer, Relation rel);
 extern void rc_writer_drop_role(RcWriter *writer);
 
+/* Is it writing a copy, and not a stream's changes? */
+static inline bool
+rc_writer_is_copying(const RcWriter *writer)
+{
+	return writer->copy_kind != RC_COPY_NONE;
+}
+
+/* Act as the table's owner from now on, unless we do already. */
 static inline void
 rc_writer_act_for(RcWriter *writer, Relation rel)
 {

@@ -28,10 +28,12 @@
 void
 rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 {
+	bool lacks_origin = writer->xact_kind == RC_XACT_NO_ORIGIN;
+
 	rc_transaction_begin();
-	if (author != NULL && (!writer->lacks_origin || writer->parked > 0))
+	if (author != NULL && (!lacks_origin || writer->parked > 0))
 		rc_parked_lock(&writer->subscription->id, false);
-	replorigin_session_origin = writer->lacks_origin ? InvalidRepOriginId : writer->origin;
+	replorigin_session_origin = lacks_origin ? InvalidRepOriginId : writer->origin;
 
 	/* Only a transaction with an id writes the commit record that holds the position. */
 	(void) GetTopTransactionId();
@@ -40,7 +42,7 @@ rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 	{
 		RcProvenance provenance = {*author, writer->subscription->source_uuid};
 
-		if (writer->lacks_origin)
+		if (lacks_origin)
 			rc_note_write(&(RcNote){.provenance = &provenance});
 		else
 			rc_log_message(RC_MESSAGE_PREFIX, (const char *) &provenance, sizeof(provenance), true);

@@ -10,6 +10,7 @@
 #include "storage/ipc.h"
 #include "utils/timestamp.h"
 
+#include "apply/applier.h"
 #include "apply/tally.h"
 #include "base/errors.h"
 #include "base/process.h"
@@ -61,7 +62,7 @@ record_failed_stream(RcRound *round, const ErrorData *error)
 	}
 
 	/* The fault of a group may be that of an earlier transaction in it. */
-	status->stuck_lsn = applier->group.transactions <= !applier->in_transaction ? lsn : InvalidXLogRecPtr;
+	status->stuck_lsn = applier->group.transactions <= !rc_applier_in_transaction(applier) ? lsn : InvalidXLogRecPtr;
 	return true;
 }
 
@@ -81,6 +82,7 @@ rc_round_fail(RcRound *round, ErrorData *error)
 	char *summary = rc_error_summary(error);
 	bool is_news = strstr(status->last_error, pnstrdup(summary, RC_REASON_SIZE / 2)) == NULL ||
 				   (status->failures == 0 && round->copying == NULL);
+	bool owns_stream = round->process == RC_ROUND_APPLY_WORKER;
 	bool is_failure = true;
 
 	if (round->copying != NULL)
@@ -96,18 +98,18 @@ rc_round_fail(RcRound *round, ErrorData *error)
 		announce_held_conflicts(round->writer);
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	if (!round->is_copier)
+	if (owns_stream)
 		status->retry_at = 0;
 	if (round->copying == NULL)
 		is_failure = record_failed_stream(round, error);
 	if (is_failure)
 		rc_reason_set(status->last_error, summary);
-	if (is_failure && !round->is_copier)
+	if (is_failure && owns_stream)
 	{
 		status->state = error->sqlerrcode == RC_ERRCODE_STOP ? RC_STREAM_STOPPED : RC_STREAM_RETRYING;
 		rc_reason_set(status->reason, summary);
 	}
-	if (is_failure && round->copying == NULL && !round->is_copier)
+	if (is_failure && round->copying == NULL && owns_stream)
 		status->retry_at = TimestampTzPlusMilliseconds(
 			GetCurrentTimestamp(), rc_retry_delay(++status->failures, rc_max_retry_interval));
 	LWLockRelease(rc_registry_lock);

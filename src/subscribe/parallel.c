@@ -241,9 +241,8 @@ create_applier(const Shared *shared)
 	rc_transaction_commit();
 
 	SetConfigOption("application_name", subscription->name, PGC_USERSET, PGC_S_OVERRIDE);
-	writer = rc_writer_create(subscription, shared->origin);
+	writer = rc_writer_create(subscription, shared->origin, RC_XACT_TENTATIVE);
 	writer->encoding = shared->encoding;
-	writer->tentative = true;
 	return rc_applier_create(writer, tables, InvalidXLogRecPtr);
 }
 

@@ -36,9 +36,9 @@ rc_round_report(RcRound *round, RcStreamState state, const char *reason)
 RcWriter *
 rc_round_create_writer(RcRound *round)
 {
-	RcWriter *writer = rc_writer_create(round->subscription, round->origin);
+	RcWriter *writer = rc_writer_create(round->subscription, round->origin,
+										rc_round_has_origin(round) ? RC_XACT_ORIGIN : RC_XACT_NO_ORIGIN);
 
-	writer->lacks_origin = round->is_copier;
 	writer->log_budget = &round->status->log_budget;
 	rc_transaction_begin();
 	writer->parked = rc_parked_count(round->subscription);

@@ -226,7 +226,7 @@ check_silence(Stream *stream, TimestampTz now)
 static bool
 must_end(Stream *stream)
 {
-	if (stream->applier->in_transaction)
+	if (rc_applier_in_transaction(stream->applier))
 		return false;
 
 	rc_applier_commit(stream->applier);
@@ -309,7 +309,7 @@ rc_round_stream(RcRound *round)
 		if (received != RC_RECEIVED_FRAME && must_end(&stream))
 			break;
 
-		if (round->has_copier && round->status->copier_pid == 0 && !stream.applier->in_transaction)
+		if (round->has_copier && round->status->copier_pid == 0 && !rc_applier_in_transaction(stream.applier))
 			break;
 
 		now = GetCurrentTimestamp();
@@ -317,7 +317,7 @@ rc_round_stream(RcRound *round)
 		report_progress(&stream, received == RC_RECEIVED_PING, now);
 
 		/* Starting over before the source has reached our position would get nowhere. */
-		if (copy_at != DT_NOEND && !stream.applier->in_transaction &&
+		if (copy_at != DT_NOEND && !rc_applier_in_transaction(stream.applier) &&
 			(stream.applier->received.lsn > start || stream.applier->received.caught_up) &&
 			is_due(&stream, copy_at, 0, now))
 			break;

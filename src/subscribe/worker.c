@@ -139,7 +139,7 @@ rc_apply_main(Datum arg)
 		for (;;)
 		{
 			MemoryContextSwitchTo(context);
-			round = (RcRound){.status = &stream->status, .origin = round.origin};
+			round = (RcRound){.process = RC_ROUND_APPLY_WORKER, .status = &stream->status, .origin = round.origin};
 			MemoryContextReset(context);
 			rc_process_reload();
 			run_round(&round);

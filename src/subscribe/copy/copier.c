@@ -125,7 +125,7 @@ rc_copy_main(Datum arg)
 	rc_session_set_lock_timeout(rc_lock_timeout);
 	context = AllocSetContextCreate(TopMemoryContext, "repcoord copier", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(context);
-	round = (RcRound){.status = &stream->status, .is_copier = true, .leaves_behind = true};
+	round = (RcRound){.process = RC_ROUND_COPY_WORKER, .status = &stream->status};
 
 	PG_TRY();
 	{

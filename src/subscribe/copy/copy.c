@@ -30,6 +30,7 @@
 #include "remote/connection.h"
 #include "subscribe/copy/copy.h"
 #include "subscribe/copy/leader.h"
+#include "subscribe/copy/load.h"
 #include "subscribe/copy/table.h"
 #include "subscribe/replication.h"
 #include "subscribe/source.h"
@@ -86,7 +87,7 @@ rc_round_rule_is_current(RcRound *round, const RcSubscribedTable *table)
 {
 	const char *signature;
 
-	if (!round->leaves_behind)
+	if (!rc_round_leaves_behind(round))
 		return true;
 	signature = rc_query_first(rc_remote_query(
 		round->connection,
@@ -99,8 +100,7 @@ rc_round_rule_is_current(RcRound *round, const RcSubscribedTable *table)
 static bool
 suits_loader(const RcSubscribedTable *table)
 {
-	return rc_max_copy_workers > 1 && rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL &&
-		   table->state != RC_SYNC_RECONCILING && table->failures == 0;
+	return rc_max_copy_workers > 1 && rc_load_suits_bulk(table);
 }
 
 static int

@@ -49,7 +49,7 @@ bool
 rc_loader_start(RcRound *round, const RcSubscribedTable *table, int range, int ranges)
 {
 	RcLoaderTask task = {round->subscription->id, round->snapshot_lsn, "", table->source_id, range + 1, range, ranges,
-						 round->leaves_behind};
+						 rc_round_leaves_behind(round) ? RC_ROUND_COPY_LOADER : RC_ROUND_APPLY_LOADER};
 
 	if (round->snapshot_name == NULL)
 	{

@@ -20,7 +20,7 @@ typedef struct RcLoaderTask
 	int slot;
 	int range;
 	int ranges;
-	bool leaves_behind;
+	RcRoundProcess process;
 } RcLoaderTask;
 
 extern int rc_loaders_running(void);

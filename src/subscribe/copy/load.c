@@ -54,9 +54,17 @@ struct RcLoad
 	RcPairing *pairing; /* stands in for lookups where there is no key */
 };
 
+/* Is this a first try at filling a large table that nothing else writes? */
+bool
+rc_load_suits_bulk(const RcSubscribedTable *table)
+{
+	return rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL &&
+		   table->state != RC_SYNC_RECONCILING && table->failures == 0;
+}
+
 /* The writer's transaction is open. */
 RcLoad *
-rc_load_begin(RcWriter *writer, RcSubscribedTable *table)
+rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged)
 {
 	RcLoad *load = palloc0(sizeof(RcLoad));
 
@@ -68,11 +76,11 @@ rc_load_begin(RcWriter *writer, RcSubscribedTable *table)
 	load->chunks.context =
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord chunks", ALLOCSET_SMALL_SIZES);
 
-	writer->copying = true;
-	writer->careful = table->failures > 0;
-	writer->may_defer_indexes =
-		rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL && !writer->careful &&
-		table->state != RC_SYNC_RECONCILING;
+	rc_writer_set_mode(writer, table->failures > 0 ? RC_WRITE_CAREFUL : RC_WRITE_FAST);
+	if (staged)
+		rc_writer_set_copy_kind(writer, RC_COPY_STAGE);
+	else
+		rc_writer_set_copy_kind(writer, rc_load_suits_bulk(table) ? RC_COPY_BULK : RC_COPY_ADD);
 	return load;
 }
 
@@ -310,11 +318,12 @@ start_table(RcLoad *load, RcTable *table)
 	load->target = rc_target_open(load->writer, &load->remote);
 	if (subscribed->state == RC_SYNC_RECONCILING && table->keyless && can_pair(load))
 		load->pairing = rc_pairing_begin();
+	if (subscribed->state == RC_SYNC_RECONCILING && !table->keyless && load->writer->copy_kind == RC_COPY_ADD)
+		rc_writer_set_copy_kind(load->writer, RC_COPY_LEVEL);
 
 	/* Where versions decide, a row that the source lacks may be one that it has yet to get. */
-	load->writer->leveling = subscribed->state == RC_SYNC_RECONCILING && !table->keyless;
 	load->marking = load->pairing != NULL ||
-					(load->writer->leveling && removes_extra(load) && load->target->versions == NULL);
+					(load->writer->copy_kind == RC_COPY_LEVEL && removes_extra(load) && load->target->versions == NULL);
 	if (load->marking)
 	{
 		load->before = RegisterSnapshot(GetTransactionSnapshot());

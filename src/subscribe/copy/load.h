@@ -18,7 +18,8 @@ typedef struct RcLoadProgress
 	double scanned; /* from 0 to 1 */
 } RcLoadProgress;
 
-extern RcLoad *rc_load_begin(RcWriter *writer, RcSubscribedTable *table);
+extern bool rc_load_suits_bulk(const RcSubscribedTable *table);
+extern RcLoad *rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged);
 extern RcLoadProgress rc_load_frame(RcLoad *load, const char *frame, int length);
 extern bool rc_load_end_pass(RcLoad *load);
 

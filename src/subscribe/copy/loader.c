@@ -109,10 +109,9 @@ rc_load_main(Datum arg)
 
 	memcpy(&task, MyBgworkerEntry->bgw_extra, sizeof(task));
 	round = (RcRound){
+		.process = task.process,
 		.status = &attach(DatumGetObjectId(arg), &task)->status,
 		.snapshot_lsn = task.snapshot_lsn,
-		.is_copier = true,
-		.leaves_behind = task.leaves_behind,
 		.copy_slot = task.slot,
 	};
 	rc_session_init_replica(DatumGetObjectId(arg));

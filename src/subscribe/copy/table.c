@@ -104,19 +104,19 @@ static void
 commit_table(RcRound *round, const char *definitions, int64 rows)
 {
 	rc_replay_for_copy(round->subscription, definitions, "details");
-	rc_table_set_ready(round->subscription, round->copying, round->snapshot_lsn, rows, round->leaves_behind);
+	rc_table_set_ready(round->subscription, round->copying, round->snapshot_lsn, rows, rc_round_leaves_behind(round));
 	rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
 }
 
 static int64
-load_rows(RcRound *round, RcSubscribedTable *table)
+load_rows(RcRound *round, RcSubscribedTable *table, bool staged)
 {
 	RcLoadProgress progress;
 	RcLoad *load;
 
-	if (round->is_copier)
+	if (!rc_round_has_origin(round))
 		rc_neutral_xid_add(table->target, &round->subscription->id);
-	load = rc_load_begin(round->writer, table);
+	load = rc_load_begin(round->writer, table, staged);
 	do
 		progress = read_table(round, table, load);
 	while (rc_load_end_pass(load));
@@ -134,7 +134,7 @@ rc_copy_table(RcRound *round, RcSubscribedTable *table)
 	rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
 
 	begin_phase(round, definitions, "types");
-	commit_table(round, definitions, load_rows(round, table));
+	commit_table(round, definitions, load_rows(round, table, false));
 	end_copy(round, caller);
 }
 
@@ -148,9 +148,8 @@ rc_copy_range(RcRound *round, RcSubscribedTable *table, int range, int ranges)
 	round->options = rc_query_value("SELECT $1::text[] || ARRAY['range', $2]", round->options, psprintf("%d/%d", range, ranges));
 	rc_transaction_commit();
 
-	writer->staging = true;
 	rc_xact_begin(writer, &round->subscription->source_uuid);
-	(void) load_rows(round, table);
+	(void) load_rows(round, table, true);
 	rc_xact_commit(writer, InvalidXLogRecPtr, 0);
 }
 
