@@ -428,7 +428,8 @@ on_ddl(RcApplier *applier)
 	table->subscribed = subscribed;
 }
 
-static void
+/* Returns false, having read nothing, if the message is about a streamed transaction. */
+static bool
 apply_message(RcApplier *applier, RcReader *in)
 {
 	RcMessageType type = rc_get_byte(in);
@@ -450,8 +451,8 @@ apply_message(RcApplier *applier, RcReader *in)
 		case RC_MSG_STREAM_COMMIT:
 		case RC_MSG_STREAM_ABORT:
 			require_transaction(applier, false);
-			applier->on_streamed(applier->on_streamed_arg, type, in);
-			break;
+			in->next--;
+			return false;
 		case RC_MSG_SUBXACT:
 			on_subxact(applier, in);
 			break;
@@ -486,10 +487,12 @@ apply_message(RcApplier *applier, RcReader *in)
 		default:
 			rc_wire_damaged("A message has an unknown type.");
 	}
+	return true;
 }
 
-static void
-describe_work(void *arg)
+/* An error context callback that names the table and the transaction at hand.  "arg" is the applier. */
+void
+rc_applier_error_context(void *arg)
 {
 	const RcApplier *applier = arg;
 
@@ -512,39 +515,45 @@ rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *
 		CHECK_FOR_INTERRUPTS();
 		if (*in.next == RC_MSG_COMMIT)
 			rc_wire_damaged("A block of a streamed transaction holds a commit.");
-		apply_message(applier, &in);
+		(void) apply_message(applier, &in);
 		MemoryContextReset(applier->writer->row_context);
 	}
 	applier->aborted = NULL;
 	MemoryContextSwitchTo(caller);
 }
 
-/* The frame must last until rc_applier_run() has returned true. */
+/* Give the applier its next frame, which must last until rc_applier_run() has reached its end. */
 void
 rc_applier_set_frame(RcApplier *applier, const char *frame, int length)
 {
 	applier->frame = rc_frame_open(frame, length, &applier->scratch);
 }
 
-/*
- * Apply the rest of the frame. Returns false if it stopped short, between two
- * source transactions, because of needs_refresh or must_yield().
- */
-bool
+/* Apply the rest of the frame, or as much as comes before a reason to stop. */
+RcApplierStop
 rc_applier_run(RcApplier *applier)
 {
-	ErrorContextCallback callback = {error_context_stack, describe_work, applier};
+	ErrorContextCallback callback = {error_context_stack, rc_applier_error_context, applier};
 	MemoryContext caller = MemoryContextSwitchTo(applier->writer->row_context);
+	RcApplierStop stop = RC_STOP_FRAME_END;
 
 	error_context_stack = &callback;
-	while (!rc_at_end(&applier->frame) &&
-		   (rc_applier_in_transaction(applier) || !(applier->needs_refresh || applier->must_yield())))
+	while (!rc_at_end(&applier->frame))
 	{
+		if (!rc_applier_in_transaction(applier) && (applier->needs_refresh || applier->must_yield()))
+		{
+			stop = RC_STOP_YIELD;
+			break;
+		}
 		CHECK_FOR_INTERRUPTS();
-		apply_message(applier, &applier->frame);
+		if (unlikely(!apply_message(applier, &applier->frame)))
+		{
+			stop = RC_STOP_STREAMED;
+			break;
+		}
 		MemoryContextReset(applier->writer->row_context);
 	}
 	error_context_stack = callback.previous;
 	MemoryContextSwitchTo(caller);
-	return rc_at_end(&applier->frame);
+	return stop;
 }

@@ -22,6 +22,14 @@ typedef enum RcApplierState
 	RC_APPLIER_SKIPPING, /* inside one, all of whose changes are parked */
 } RcApplierState;
 
+/* Why rc_applier_run() has returned.  The last two come only between source transactions. */
+typedef enum RcApplierStop
+{
+	RC_STOP_FRAME_END,
+	RC_STOP_YIELD,	  /* because of needs_refresh or must_yield() */
+	RC_STOP_STREAMED, /* the frame's next message is about a streamed transaction, and is the caller's */
+} RcApplierStop;
+
 typedef struct RcApplier
 {
 	/* Set by the worker. */
@@ -32,8 +40,6 @@ typedef struct RcApplier
 	bool (*must_yield)(void); /* asked before each source transaction */
 	void (*on_group)(void *arg, TimestampTz commit_time);
 	void *on_group_arg;
-	void (*on_streamed)(void *arg, RcMessageType type, RcReader *in);
-	void *on_streamed_arg;
 
 	/* Read by the worker. */
 	RcPosition applied;		/* all before it is committed here */
@@ -68,7 +74,8 @@ typedef struct RcApplier
 
 extern RcApplier *rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start);
 extern void rc_applier_set_frame(RcApplier *applier, const char *frame, int length);
-extern bool rc_applier_run(RcApplier *applier);
+extern RcApplierStop rc_applier_run(RcApplier *applier);
+extern void rc_applier_error_context(void *arg);
 extern void rc_applier_commit(RcApplier *applier);
 extern void rc_applier_store_position(RcApplier *applier);
 

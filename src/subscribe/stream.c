@@ -239,10 +239,14 @@ must_end(Stream *stream)
 static bool
 apply_frame(Stream *stream, const char *frame, int length)
 {
+	RcApplierStop stop;
+
 	rc_applier_set_frame(stream->applier, frame, length);
-	while (!rc_applier_run(stream->applier))
+	while ((stop = rc_applier_run(stream->applier)) != RC_STOP_FRAME_END)
 	{
-		if (must_end(stream))
+		if (stop == RC_STOP_STREAMED)
+			rc_streamed_take_message(stream->round);
+		else if (must_end(stream))
 			return false;
 	}
 	publish_position(stream);
@@ -273,8 +277,6 @@ start_stream(Stream *stream, RcRound *round)
 	stream->applier->must_yield = rc_round_may_be_outdated;
 	stream->applier->on_group = publish_start;
 	stream->applier->on_group_arg = round->status;
-	stream->applier->on_streamed = rc_streamed_take_message;
-	stream->applier->on_streamed_arg = round;
 	stream->late_ms = STORE_LATE_MS;
 	stream->heard_at = GetCurrentTimestamp();
 

@@ -148,17 +148,33 @@ on_abort(RcRound *round, RcReader *in)
 }
 
 /*
+ * Take the message at which the applier has stopped with RC_STOP_STREAMED.
+ *
  * The open group commits first. These changes may build on its rows, and we must hold
  * no lock while we wait for a parallel worker.
  */
 void
-rc_streamed_take_message(void *round, RcMessageType type, RcReader *in)
+rc_streamed_take_message(RcRound *round)
 {
-	rc_applier_commit(((RcRound *) round)->applier);
+	RcApplier *applier = round->applier;
+	ErrorContextCallback callback = {error_context_stack, rc_applier_error_context, applier};
+	MemoryContext caller = MemoryContextSwitchTo(applier->writer->row_context);
+	RcMessageType type = rc_get_byte(&applier->frame);
+
+	Assert(!rc_applier_in_transaction(applier));
+
+	error_context_stack = &callback;
+	rc_applier_commit(applier);
 	if (type == RC_MSG_STREAM_BLOCK)
-		on_block(round, in);
+		on_block(round, &applier->frame);
 	else if (type == RC_MSG_STREAM_COMMIT)
-		on_commit(round, in);
+		on_commit(round, &applier->frame);
 	else
-		on_abort(round, in);
+	{
+		Assert(type == RC_MSG_STREAM_ABORT);
+		on_abort(round, &applier->frame);
+	}
+	error_context_stack = callback.previous;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(applier->writer->row_context);
 }

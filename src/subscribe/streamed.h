@@ -10,6 +10,6 @@
 
 #include "subscribe/round.h"
 
-extern void rc_streamed_take_message(void *round, RcMessageType type, RcReader *in);
+extern void rc_streamed_take_message(RcRound *round);
 
 #endif /* RC_SUBSCRIBE_STREAMED_H */
