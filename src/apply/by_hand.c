@@ -39,6 +39,16 @@
 #include "node/standing.h"
 #include "wire/stored.h"
 
+/* The columns of repcoord.replay_change(). */
+enum
+{
+	OUTCOME_RESOLUTION,
+	OUTCOME_KIND,
+	OUTCOME_ERROR,
+	OUTCOME_LOCAL_ROW,
+	OUTCOME_NATTS,
+};
+
 PG_FUNCTION_INFO_V1(repcoord_replay_change);
 PG_FUNCTION_INFO_V1(repcoord_write_for_source);
 PG_FUNCTION_INFO_V1(repcoord_lock_stream);
@@ -75,16 +85,20 @@ describe_attempt(FunctionCallInfo fcinfo, const RcAttempt *attempt)
 {
 	const RcLocalRow *local = attempt->local_rows != NIL ? linitial(attempt->local_rows) : NULL;
 	const char *resolution = rc_action_name(attempt->conflicted ? attempt->action : RC_ACTION_APPLY);
-	Datum values[] = {
-		CStringGetTextDatum(attempt->identical ? rc_action_name(RC_ACTION_APPLY) : resolution),
-		CStringGetTextDatum(rc_conflict_kind_name(attempt->kind)),
-		attempt->error != NULL ? CStringGetTextDatum(attempt->error) : (Datum) 0,
-		PointerGetDatum(local != NULL ? local->row : NULL),
+	Datum values[OUTCOME_NATTS] = {
+		[OUTCOME_RESOLUTION] = CStringGetTextDatum(attempt->identical ? rc_action_name(RC_ACTION_APPLY) : resolution),
+		[OUTCOME_KIND] = CStringGetTextDatum(rc_conflict_kind_name(attempt->kind)),
+		[OUTCOME_ERROR] = attempt->error != NULL ? CStringGetTextDatum(attempt->error) : (Datum) 0,
+		[OUTCOME_LOCAL_ROW] = PointerGetDatum(local != NULL ? local->row : NULL),
 	};
-	bool nulls[] = {false, !attempt->conflicted, attempt->error == NULL, local == NULL};
+	bool nulls[OUTCOME_NATTS] = {
+		[OUTCOME_KIND] = !attempt->conflicted,
+		[OUTCOME_ERROR] = attempt->error == NULL,
+		[OUTCOME_LOCAL_ROW] = local == NULL,
+	};
 	TupleDesc desc;
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != lengthof(values))
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != OUTCOME_NATTS)
 		elog(ERROR, "repcoord.replay_change() does not match the repcoord library");
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
 }

@@ -21,9 +21,9 @@
 /* The columns of repcoord.column_history(). */
 enum
 {
-	OLD_NAME,
-	NAME,
-	CONVERSION,
+	HISTORY_OLD_NAME,
+	HISTORY_NAME,
+	HISTORY_CONVERSION,
 };
 
 static char **
@@ -64,17 +64,17 @@ rc_history_translate(RcTarget *target)
 	for (int i = 0; i < table->ncolumns; i++)
 	{
 		RcColumn *column = &table->columns[i];
-		char **entry = find_entry(history, OLD_NAME, sent->columns[i].name);
+		char **entry = find_entry(history, HISTORY_OLD_NAME, sent->columns[i].name);
 
 		*column = sent->columns[i];
 		if (entry == NULL)
 			continue;
 
 		/* A dropped column is passed over as a generated one is that the target lacks. */
-		column->name = entry[NAME] != NULL ? entry[NAME] : "";
-		column->is_generated |= entry[NAME] == NULL;
-		column->is_key &= entry[NAME] != NULL || !table->keyless;
-		target->columns[i].conversion = entry[CONVERSION];
+		column->name = entry[HISTORY_NAME] != NULL ? entry[HISTORY_NAME] : "";
+		column->is_generated |= entry[HISTORY_NAME] == NULL;
+		column->is_key &= entry[HISTORY_NAME] != NULL || !table->keyless;
+		target->columns[i].conversion = entry[HISTORY_CONVERSION];
 	}
 	target->table = table;
 	return history;
@@ -84,15 +84,15 @@ rc_history_translate(RcTarget *target)
 Node *
 rc_history_added_value(List *history, Form_pg_attribute column)
 {
-	char **entry = find_entry(history, NAME, NameStr(column->attname));
+	char **entry = find_entry(history, HISTORY_NAME, NameStr(column->attname));
 	char *printed;
 	Oid input;
 	Oid ioparam;
 
-	if (entry == NULL || entry[OLD_NAME] != NULL)
+	if (entry == NULL || entry[HISTORY_OLD_NAME] != NULL)
 		return NULL;
 
-	printed = rc_query_value(entry[CONVERSION]);
+	printed = rc_query_value(entry[HISTORY_CONVERSION]);
 	getTypeInputInfo(column->atttypid, &input, &ioparam);
 	return (Node *) makeConst(column->atttypid, column->atttypmod, column->attcollation, column->attlen,
 							  OidInputFunctionCall(input, printed, ioparam, column->atttypmod), printed == NULL,

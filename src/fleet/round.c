@@ -66,10 +66,12 @@ rc_fleet_follow_collected(RcRound *round)
 							0);
 	foreach(cell, steps)
 	{
-		if (((char **) lfirst(cell))[0] == NULL)
+		const char *step = *(char **) lfirst(cell);
+
+		if (step == NULL)
 			rc_wire_damaged("A DDL step is missing.");
 		rc_transaction_begin();
-		rc_replay_step(round->subscription, ((char **) lfirst(cell))[0], InvalidXLogRecPtr);
+		rc_replay_step(round->subscription, step, InvalidXLogRecPtr);
 		rc_transaction_commit();
 	}
 }

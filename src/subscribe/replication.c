@@ -24,6 +24,24 @@
 #define COPY_FILE_HEADER (11 + 4 + 4)
 #define COPY_ROW_HEADER	 (2 + 4)
 
+/* The columns of rc_slot_inspect()'s query. */
+enum
+{
+	SLOT_EXISTS,
+	SLOT_LOST,
+	SLOT_ACTIVE_PID,
+	SLOT_CONFIRMED_LSN,
+	SLOT_WAL_END,
+	SLOT_FAILOVER,
+};
+
+/* The first columns of the answer to CREATE_REPLICATION_SLOT. */
+enum
+{
+	CREATED_SLOT_NAME,
+	CREATED_CONSISTENT_POINT,
+};
+
 static char **
 single_row(List *rows)
 {
@@ -46,13 +64,13 @@ rc_slot_inspect(RcConnection *connection, const char *slot)
 		0));
 
 	return (RcSlotInfo){
-		.exists = rc_text_to_bool(field[0]),
-		.lost = rc_text_to_bool(field[1]),
-		.active_pid = field[2] != NULL ? pg_strtoint32(field[2]) : 0,
-		.confirmed_lsn = rc_text_to_lsn(field[3]),
-		.wal_end = rc_text_to_lsn(field[4]),
-		.can_fail_over = field[5] != NULL,
-		.fails_over = rc_text_to_bool(field[5]),
+		.exists = rc_text_to_bool(field[SLOT_EXISTS]),
+		.lost = rc_text_to_bool(field[SLOT_LOST]),
+		.active_pid = field[SLOT_ACTIVE_PID] != NULL ? pg_strtoint32(field[SLOT_ACTIVE_PID]) : 0,
+		.confirmed_lsn = rc_text_to_lsn(field[SLOT_CONFIRMED_LSN]),
+		.wal_end = rc_text_to_lsn(field[SLOT_WAL_END]),
+		.can_fail_over = field[SLOT_FAILOVER] != NULL,
+		.fails_over = rc_text_to_bool(field[SLOT_FAILOVER]),
 	};
 }
 
@@ -72,7 +90,7 @@ rc_slot_create(RcConnection *connection, const char *slot, bool temporary, bool 
 		psprintf("CREATE_REPLICATION_SLOT %s %sLOGICAL repcoord (SNAPSHOT '%s')",
 				 quote_identifier(slot), temporary ? "TEMPORARY " : "",
 				 use_snapshot ? "use" : "nothing"),
-		0))[1]);
+		0))[CREATED_CONSISTENT_POINT]);
 }
 
 void

@@ -116,6 +116,13 @@ check_identity(RcRound *round)
 		stop(cause, "Mend that with repcoord.set_dsn() or on the source, and call repcoord.resume().");
 }
 
+/* The columns of repcoord.check_history(). */
+enum
+{
+	VERDICT_CAUSE,
+	VERDICT_POSITION_LSN,
+};
+
 static void
 check_history(RcRound *round)
 {
@@ -126,9 +133,9 @@ check_history(RcRound *round)
 	verdict = linitial(rc_query_rows("SELECT * FROM repcoord.check_history($1::uuid, $2::jsonb, $3::pg_lsn)",
 									 subscription->id_text, round->source, rc_lsn_to_text(round->position)));
 	rc_transaction_commit();
-	if (verdict[0] != NULL)
-		lose_place(round, verdict[0]);
-	round->position = rc_text_to_lsn(verdict[1]);
+	if (verdict[VERDICT_CAUSE] != NULL)
+		lose_place(round, verdict[VERDICT_CAUSE]);
+	round->position = rc_text_to_lsn(verdict[VERDICT_POSITION_LSN]);
 }
 
 /* A sender that outlives its connection is ended, but only if it was ours. */

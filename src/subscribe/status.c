@@ -1,13 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * status.c
- *	  SQL-callable functions over shared memory.
+ *	  SQL-callable functions that show what shared memory has of a stream and its copies.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "commands/trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -16,6 +15,30 @@
 
 #include "base/process.h"
 #include "base/registry.h"
+
+/* The columns of repcoord.stream_status(). */
+enum
+{
+	STATUS_STATE,
+	STATUS_REASON,
+	STATUS_LAST_ERROR,
+	STATUS_RESUMES,
+	STATUS_APPLIED_LSN,
+	STATUS_APPLIED_TIME,
+	STATUS_CAUGHT_UP,
+	STATUS_STUCK_LSN,
+	STATUS_CHANGED_LSN,
+	STATUS_NATTS,
+};
+
+/* The columns of repcoord.copy_status(). */
+enum
+{
+	COPY_SOURCE_ID,
+	COPY_ROWS,
+	COPY_PROGRESS,
+	COPY_NATTS,
+};
 
 PG_FUNCTION_INFO_V1(repcoord_stream_status);
 PG_FUNCTION_INFO_V1(repcoord_copy_status);
@@ -40,28 +63,14 @@ explain_absence(void)
 	return reason;
 }
 
-/* One output column after another. */
-typedef struct Row
-{
-	Datum values[16];
-	bool nulls[16];
-	int count;
-} Row;
-
-static void
-add_column(Row *row, Datum value, bool present)
-{
-	row->values[row->count] = value;
-	row->nulls[row->count++] = !present;
-}
-
 Datum
 repcoord_stream_status(PG_FUNCTION_ARGS)
 {
 	RcStreamStatus status;
 	const char *reason;
 	TupleDesc desc;
-	Row row = {0};
+	Datum values[STATUS_NATTS];
+	bool nulls[STATUS_NATTS] = {false};
 
 	rc_shmem_require();
 	if (!rc_stream_read(PG_GETARG_UUID_P(0), &status) && (reason = explain_absence()) != NULL)
@@ -70,19 +79,25 @@ repcoord_stream_status(PG_FUNCTION_ARGS)
 		rc_reason_set(status.reason, reason);
 	}
 
-	add_column(&row, CStringGetTextDatum(rc_stream_state_name(status.state)), true);
-	add_column(&row, CStringGetTextDatum(status.reason), status.reason[0] != '\0');
-	add_column(&row, CStringGetTextDatum(status.last_error), status.last_error[0] != '\0');
-	add_column(&row, Int64GetDatum(status.resumes), true);
-	add_column(&row, LSNGetDatum(status.applied_lsn), status.applied_lsn != InvalidXLogRecPtr);
-	add_column(&row, TimestampTzGetDatum(status.applied_time), status.applied_time != 0);
-	add_column(&row, BoolGetDatum(status.caught_up), true);
-	add_column(&row, LSNGetDatum(status.stuck_lsn), status.stuck_lsn != InvalidXLogRecPtr);
-	add_column(&row, LSNGetDatum(status.changed_lsn), status.changed_lsn != InvalidXLogRecPtr);
+	values[STATUS_STATE] = CStringGetTextDatum(rc_stream_state_name(status.state));
+	values[STATUS_REASON] = CStringGetTextDatum(status.reason);
+	nulls[STATUS_REASON] = status.reason[0] == '\0';
+	values[STATUS_LAST_ERROR] = CStringGetTextDatum(status.last_error);
+	nulls[STATUS_LAST_ERROR] = status.last_error[0] == '\0';
+	values[STATUS_RESUMES] = Int64GetDatum(status.resumes);
+	values[STATUS_APPLIED_LSN] = LSNGetDatum(status.applied_lsn);
+	nulls[STATUS_APPLIED_LSN] = status.applied_lsn == InvalidXLogRecPtr;
+	values[STATUS_APPLIED_TIME] = TimestampTzGetDatum(status.applied_time);
+	nulls[STATUS_APPLIED_TIME] = status.applied_time == 0;
+	values[STATUS_CAUGHT_UP] = BoolGetDatum(status.caught_up);
+	values[STATUS_STUCK_LSN] = LSNGetDatum(status.stuck_lsn);
+	nulls[STATUS_STUCK_LSN] = status.stuck_lsn == InvalidXLogRecPtr;
+	values[STATUS_CHANGED_LSN] = LSNGetDatum(status.changed_lsn);
+	nulls[STATUS_CHANGED_LSN] = status.changed_lsn == InvalidXLogRecPtr;
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != row.count)
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != STATUS_NATTS)
 		elog(ERROR, "repcoord.stream_status() does not match the repcoord library");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, row.values, row.nulls)));
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
 }
 
 Datum
@@ -93,12 +108,19 @@ repcoord_copy_status(PG_FUNCTION_ARGS)
 
 	rc_shmem_require();
 	InitMaterializedSRF(fcinfo, 0);
+	if (result->setDesc->natts != COPY_NATTS)
+		elog(ERROR, "repcoord.copy_status() does not match the repcoord library");
+
 	(void) rc_stream_read(PG_GETARG_UUID_P(0), &status);
 	for (size_t i = 0; i < lengthof(status.copies); i++)
 	{
 		const RcCopyStatus *copy = &status.copies[i];
-		Datum values[] = {ObjectIdGetDatum(copy->table), Int64GetDatum(copy->rows), Float8GetDatum(copy->progress)};
-		bool nulls[lengthof(values)] = {false};
+		Datum values[COPY_NATTS] = {
+			[COPY_SOURCE_ID] = ObjectIdGetDatum(copy->table),
+			[COPY_ROWS] = Int64GetDatum(copy->rows),
+			[COPY_PROGRESS] = Float8GetDatum(copy->progress),
+		};
+		bool nulls[COPY_NATTS] = {false};
 
 		if (OidIsValid(copy->table))
 			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
