@@ -223,6 +223,8 @@ rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 void
 rc_applier_note_applied(RcApplier *applier, const RcBegin *begin, XLogRecPtr end_lsn)
 {
+	Assert(!rc_applier_in_transaction(applier) && !applier->writer->open);
+
 	applier->begin = *begin;
 	applier->applied = applier->received = (RcPosition){end_lsn, begin->commit_time};
 	applier->stored_lsn = end_lsn;
@@ -509,6 +511,8 @@ rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *
 	RcReader in = rc_frame_open(frame, length, &applier->block_scratch);
 	MemoryContext caller = MemoryContextSwitchTo(applier->writer->row_context);
 
+	Assert(rc_applier_in_transaction(applier));
+
 	applier->aborted = aborted;
 	while (!rc_at_end(&in))
 	{
@@ -526,6 +530,8 @@ rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *
 void
 rc_applier_set_frame(RcApplier *applier, const char *frame, int length)
 {
+	Assert(rc_at_end(&applier->frame));
+
 	applier->frame = rc_frame_open(frame, length, &applier->scratch);
 }
 

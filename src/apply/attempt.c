@@ -67,6 +67,8 @@ rc_attempt_record(RcWriter *writer, RcRemoteRel *remote)
 	};
 	int first = applied ? 0 : Max(list_length(attempt->local_rows) - 1, 0);
 
+	Assert(writer->xact_kind != RC_XACT_TENTATIVE);
+
 	if (attempt->action == RC_ACTION_HOLD)
 		hold_stream(writer, remote, record.key);
 	if (attempt->action == RC_ACTION_PARK)

@@ -365,6 +365,10 @@ rc_change_apply(RcTarget *target, const RcChange *sent)
 	Change change = {target, attempt, sent->type, target->row, NULL, NULL};
 	RcOutcome outcome;
 
+	Assert(attempt->change == sent);
+	Assert((sent->row == NULL) == (sent->type == RC_MSG_DELETE));
+	Assert(sent->type == RC_MSG_INSERT || !rc_writer_is_copying(target->writer));
+
 	if (sent->key != NULL)
 	{
 		rc_target_decode(target, sent->key, target->key);

@@ -49,6 +49,8 @@ complete_row(RcLeaf *leaf, TupleTableSlot *row, CmdType command)
 	/* Routing has checked the bounds, unless a trigger has run since. */
 	bool routed = leaf->target->routing != NULL && leaf->info->ri_TrigDesc == NULL;
 
+	Assert(leaf->target->writer->role == leaf->rel->rd_rel->relowner);
+
 	row->tts_tableOid = RelationGetRelid(leaf->rel);
 	if (constraints != NULL && constraints->has_generated_stored)
 		ExecComputeStoredGenerated(leaf->info, leaf->estate, row, command);
@@ -77,6 +79,8 @@ finish_write(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *row, RcIndexWork
 	List *recheck = rc_insert_index_tuples(leaf->info, row, leaf->estate, old_tid != NULL,
 										   index_work);
 
+	Assert(leaf->target->writer->role == leaf->rel->rd_rel->relowner);
+
 	/* A stage's counts go with it, and autovacuum would never analyze the leaf. */
 	if (unlikely(leaf->storage != leaf->rel))
 		pgstat_count_heap_insert(leaf->rel, 1);
@@ -89,6 +93,8 @@ static void
 flush_leaf(RcLeaf *leaf)
 {
 	MemoryContext caller;
+
+	Assert(leaf->may_batch && leaf->batch_size > 0);
 
 	rc_heap_enter(leaf);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(leaf->estate));
@@ -149,6 +155,8 @@ rc_heap_flush_target(RcTarget *target)
 void
 rc_heap_release_batch(RcLeaf *leaf)
 {
+	Assert(leaf->batch_size == 0);
+
 	leaf->target->writer->batch_slots -= leaf->batch_slots;
 	while (leaf->batch_slots > 0)
 		ExecDropSingleTupleTableSlot(leaf->batch[--leaf->batch_slots]);
@@ -158,6 +166,8 @@ static TupleTableSlot *
 next_batch_slot(RcLeaf *leaf)
 {
 	RcWriter *writer = leaf->target->writer;
+
+	Assert(leaf->batch_size < MAX_BATCHED_ROWS);
 
 	if (unlikely(leaf->batch_size == leaf->batch_slots))
 	{
@@ -224,6 +234,8 @@ rc_heap_lock(RcLeaf *leaf)
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
 
+	Assert(!TTS_EMPTY(leaf->found));
+
 	rc_heap_enter(leaf);
 	return was_latest(table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(), leaf->found,
 									   leaf->estate->es_output_cid, LockTupleNoKeyExclusive,
@@ -252,6 +264,8 @@ rc_heap_update(RcLeaf *leaf, TupleTableSlot *row)
 	LockTupleMode lock_mode;
 	RcIndexWork index_work;
 
+	Assert(!TTS_EMPTY(leaf->found));
+
 	CheckCmdReplicaIdentity(leaf->rel, CMD_UPDATE);
 	if (!was_latest(table_tuple_update(leaf->rel, &tid, row, leaf->estate->es_output_cid,
 									   GetActiveSnapshot(), InvalidSnapshot, true, &failure,
@@ -278,6 +292,8 @@ rc_heap_delete(RcLeaf *leaf)
 {
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
+
+	Assert(!TTS_EMPTY(leaf->found));
 
 	CheckCmdReplicaIdentity(leaf->rel, CMD_DELETE);
 	if (!was_latest(table_tuple_delete(leaf->rel, &tid, leaf->estate->es_output_cid,

@@ -323,6 +323,8 @@ hash_key(RcLeaf *leaf, TupleTableSlot *row, const RcRow *key)
 void
 rc_lookup_note_row(RcLeaf *leaf, TupleTableSlot *row)
 {
+	Assert(leaf->row_map != NULL && ItemPointerIsValid(&row->tts_tid));
+
 	(void) rc_row_map_add(leaf->row_map, hash_key(leaf, row, NULL), &row->tts_tid);
 }
 

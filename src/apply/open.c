@@ -236,6 +236,9 @@ rc_target_open(RcWriter *writer, RcRemoteRel *remote)
 	if (likely(remote->target != NULL))
 		return remote->target;
 
+	Assert(remote->subscribed != NULL && remote->table != NULL);
+	Assert(writer->open || writer->xact_kind == RC_XACT_BY_HAND);
+
 	remote->target = open_target(writer, remote);
 	remote->on_close.func = forget_target;
 	remote->on_close.arg = remote;
@@ -261,6 +264,8 @@ void
 rc_targets_abandon(RcWriter *writer)
 {
 	ListCell *cell;
+
+	Assert(writer->mode == RC_WRITE_SUBXACT && writer->batching == NIL);
 
 	foreach(cell, writer->targets)
 		MemoryContextDelete(GetMemoryChunkContext(lfirst(cell)));

@@ -137,6 +137,8 @@ rc_park_add_keys(RcWriter *writer, RcRemoteRel *remote, int64 id)
 {
 	pg_uuid_t keys[2];
 
+	Assert(writer->attempt.action == RC_ACTION_PARK && writer->parked > 0);
+
 	for (int i = touched_keys(remote->table, writer->attempt.change, keys); i > 0; i--)
 		rc_parked_add_key(writer->subscription, remote->subscribed, &keys[i - 1], id,
 						  writer->attempt.kind);

@@ -14,6 +14,9 @@
 void
 rc_triggers_fire(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row, List *recheck)
 {
+	Assert(leaf->target->writer->role == leaf->rel->rd_rel->relowner);
+	Assert(old_tid != NULL || new_row != NULL);
+
 	AfterTriggerBeginQuery();
 	if (old_tid == NULL)
 		ExecARInsertTriggers(leaf->estate, leaf->info, new_row, recheck, NULL);

@@ -30,6 +30,9 @@ rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 {
 	bool lacks_origin = writer->xact_kind == RC_XACT_NO_ORIGIN;
 
+	Assert(!writer->open);
+	Assert(writer->xact_kind != RC_XACT_BY_HAND);
+
 	rc_transaction_begin();
 	if (author != NULL && (!lacks_origin || writer->parked > 0))
 		rc_parked_lock(&writer->subscription->id, false);
@@ -65,6 +68,9 @@ rc_xact_settle(RcWriter *writer)
 	foreach(cell, writer->unindexed)
 		rc_reindex_table(lfirst_oid(cell));
 	writer->unindexed = NIL;
+
+	Assert(writer->deferred == NIL && writer->batching == NIL && writer->batch_slots == 0);
+	Assert(!OidIsValid(writer->role));
 }
 
 /*
@@ -75,6 +81,9 @@ rc_xact_settle(RcWriter *writer)
 void
 rc_xact_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
 {
+	Assert(writer->open);
+	Assert(lsn == InvalidXLogRecPtr || writer->xact_kind != RC_XACT_NO_ORIGIN);
+
 	rc_xact_settle(writer);
 	rc_tally_announce(writer);
 	PopActiveSnapshot();

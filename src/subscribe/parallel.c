@@ -96,6 +96,8 @@ rc_parallel_start(RcRound *round, const RcStreamBlock *first)
 	shm_mq *queue;
 	dsm_handle handle;
 
+	Assert(!IsTransactionState() && rc_round_has_origin(round));
+
 	parallel->origin = round->origin;
 	parallel->segment = dsm_create(MAXALIGN(sizeof(Shared)) + QUEUE_SIZE, DSM_CREATE_NULL_IF_MAXSEGMENTS);
 	if (parallel->segment == NULL)
@@ -155,6 +157,8 @@ bool
 rc_parallel_commit(RcParallel *parallel, const RcBegin *begin, XLogRecPtr end_lsn)
 {
 	Header header = {*begin, 0, end_lsn, replorigin_session_get_progress(false)};
+
+	Assert(!IsTransactionState());
 
 	replorigin_session_reset();
 	(void) send_message(parallel, &header, NULL, 0);

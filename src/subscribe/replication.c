@@ -155,6 +155,8 @@ rc_stream_start(RcConnection *connection, const char *slot, XLogRecPtr start, Li
 {
 	StringInfoData command;
 
+	Assert(list_length(options) % 2 == 0);
+
 	initStringInfo(&command);
 	appendStringInfo(&command, "START_REPLICATION SLOT %s LOGICAL %X/%X (", quote_identifier(slot),
 					 LSN_FORMAT_ARGS(start));

@@ -89,6 +89,8 @@ rc_round_is_outdated(RcRound *round)
 	MemoryContext caller;
 	bool outdated;
 
+	Assert(round->process == RC_ROUND_APPLY_WORKER && watched_database != NULL);
+
 	if (!rc_round_may_be_outdated())
 		return false;
 

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "storage/buffile.h"
 
 #include "subscribe/spool.h"
@@ -36,6 +37,8 @@ rc_block_spool_create(void)
 {
 	RcBlockSpool *spool = palloc0(sizeof(RcBlockSpool));
 	HASHCTL control = {.keysize = sizeof(TransactionId), .entrysize = sizeof(TransactionId), .hcxt = CurrentMemoryContext};
+
+	Assert(!IsTransactionState());
 
 	spool->context = CurrentMemoryContext;
 	spool->aborted = hash_create("repcoord aborted subtransactions", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);

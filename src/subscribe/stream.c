@@ -147,6 +147,7 @@ acknowledge(Stream *stream, bool ping, TimestampTz now)
 	XLogRecPtr flushed;
 
 	advance_acknowledged(stream);
+	Assert(stream->acknowledged <= applier->stored_lsn);
 	flushed = stream->acknowledged;
 	if (stream->round->has_copier)
 		flushed = Min(flushed, stream->round->status->held_lsn);
@@ -293,6 +294,9 @@ rc_round_stream(RcRound *round)
 	TimestampTz copy_at = Max(round->has_copier ? DT_NOEND : rc_round_next_copy(round),
 							  TimestampTzPlusMilliseconds(GetCurrentTimestamp(), MIN_STREAMING_MS));
 	XLogRecPtr start = round->position;
+
+	Assert(round->process == RC_ROUND_APPLY_WORKER);
+	Assert(round->snapshot_lsn == InvalidXLogRecPtr);
 
 	start_stream(&stream, round);
 	for (;;)

@@ -309,6 +309,9 @@ rc_write_change(RcFrameWriter *writer, const RcTable *table, const RcChange *cha
 	bool plain_row = prepare_row(writer, table, change->row, false);
 	StringInfo out = start_message(writer, change->type);
 
+	Assert((change->row == NULL) == (change->type == RC_MSG_DELETE));
+	Assert(change->type == RC_MSG_UPDATE || (change->key == NULL) == (change->type == RC_MSG_INSERT));
+
 	rc_put_uint(out, table->id);
 	if (change->type == RC_MSG_UPDATE)
 		rc_put_uint(out, change->key != NULL);
@@ -330,6 +333,8 @@ void
 rc_read_change(RcReader *in, const RcTable *table, RcChunks *chunks, RcChange *change)
 {
 	bool has_key = change->type == RC_MSG_UPDATE ? get_flag(in) : change->type == RC_MSG_DELETE;
+
+	Assert(change->type == RC_MSG_INSERT || change->type == RC_MSG_UPDATE || change->type == RC_MSG_DELETE);
 
 	change->key = has_key ? read_row(in, table, chunks, !table->whole_rows, true) : NULL;
 	change->row = NULL;

@@ -29,6 +29,8 @@ rc_stored_change_pack(const RcStoredChange *stored)
 	StringInfoData out;
 	RcFrameWriter writer;
 
+	Assert((stored->table == NULL) == (stored->change.type == RC_MSG_TRUNCATE));
+
 	initStringInfo(&out);
 	appendStringInfoSpaces(&out, VARHDRSZ);
 	rc_frame_writer_init(&writer, true, append_frame, &out);

@@ -51,6 +51,9 @@ rc_loader_start(RcRound *round, const RcSubscribedTable *table, int range, int r
 	RcLoaderTask task = {round->subscription->id, round->snapshot_lsn, "", table->source_id, range + 1, range, ranges,
 						 rc_round_leaves_behind(round) ? RC_ROUND_COPY_LOADER : RC_ROUND_APPLY_LOADER};
 
+	Assert(round->process == RC_ROUND_APPLY_WORKER || round->process == RC_ROUND_COPY_WORKER);
+	Assert(range >= 0 && range < ranges && ranges <= RC_MAX_COPY_WORKERS);
+
 	if (round->snapshot_name == NULL)
 	{
 		const char *name = rc_query_first(rc_remote_query(round->connection, "SELECT pg_export_snapshot()", 0));

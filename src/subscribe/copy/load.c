@@ -68,6 +68,8 @@ rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged)
 {
 	RcLoad *load = palloc0(sizeof(RcLoad));
 
+	Assert(writer->open);
+
 	load->writer = writer;
 	load->subscribed = table;
 	load->remote.subscribed = table;

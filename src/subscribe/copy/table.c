@@ -78,6 +78,9 @@ begin_copy(RcRound *round, RcSubscribedTable *table)
 	MemoryContext caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord copy", ALLOCSET_DEFAULT_SIZES));
 
+	Assert(round->snapshot_lsn != InvalidXLogRecPtr);
+	Assert(!rc_table_is_copied(table));
+
 	rc_round_create_writer(round)->counted.ordinal = table->conflicts_counted;
 	round->copying = table;
 	return caller;
