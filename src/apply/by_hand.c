@@ -10,10 +10,9 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
-#include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -151,6 +150,18 @@ repcoord_replay_change(PG_FUNCTION_ARGS)
 	return describe_attempt(fcinfo, &writer->attempt);
 }
 
+static Relation
+open_table(Oid relid)
+{
+	Relation rel = try_relation_open(relid, RowExclusiveLock);
+
+	if (rel == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("table with OID %u does not exist", relid));
+	if (rel->rd_rel->relkind != RELKIND_RELATION && rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a table", RelationGetRelationName(rel)));
+	return rel;
+}
+
 /*
  * Arguments: a table, the source's node, a statement and its text parameter. The
  * statement runs as the table's owner, and returns its first value. Call it in a
@@ -159,23 +170,26 @@ repcoord_replay_change(PG_FUNCTION_ARGS)
 Datum
 repcoord_write_for_source(PG_FUNCTION_ARGS)
 {
-	Relation rel = table_open(PG_GETARG_OID(0), RowExclusiveLock);
+	Relation rel = open_table(PG_GETARG_OID(0));
 	int guc_level = begin_writing();
 	RcRoleScope scope;
-	char *result;
+	const RcRecord *first;
+	List *rows;
 
 	write_on_behalf_of(PG_GETARG_UUID_P(1), PG_GETARG_UUID_P(1));
 	rc_neutral_xid_add(RelationGetRelid(rel), NULL);
 	rc_principal_require_role(rel->rd_rel->relowner);
 	rc_role_enter(rel->rd_rel->relowner, &scope);
-	result = rc_query_value(text_to_cstring(PG_GETARG_TEXT_PP(2)), text_to_cstring(PG_GETARG_TEXT_PP(3)));
+	rows = rc_query_records(text_to_cstring(PG_GETARG_TEXT_PP(2)), text_to_cstring(PG_GETARG_TEXT_PP(3)));
 	rc_role_leave(&scope);
 	end_writing(guc_level);
 	table_close(rel, NoLock);
 
-	if (result == NULL)
+	/* A row need not have any column. */
+	first = rows != NIL ? linitial(rows) : NULL;
+	if (first == NULL || first->names == NIL || first->values[0] == NULL)
 		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(result));
+	PG_RETURN_TEXT_P(cstring_to_text(first->values[0]));
 }
 
 Datum

@@ -95,15 +95,16 @@ rc_increments_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool other
 		int i = lfirst_int(cell);
 		AttrNumber attnum = rc_leaf_attnum(leaf, target->columns[i].attnum);
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(leaf->rel), attnum - 1);
+		const RcRow *after = row->given[i] ? row : old;
 		bool isnull;
 		Datum local = slot_getattr(leaf->found, attnum, &isnull);
 
-		if (isnull || old->nulls[i] || row->nulls[i])
+		if (isnull || old->nulls[i] || after->nulls[i])
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("counter column \"%s\" is null", NameStr(column->attname)));
 
-		merged->values[i] = add_in_column(column, local, old->values[i], row->values[i]);
-		merged->given[i] = !datum_image_eq(old->values[i], row->values[i], column->attbyval,
+		merged->values[i] = add_in_column(column, local, old->values[i], after->values[i]);
+		merged->given[i] = !datum_image_eq(old->values[i], after->values[i], column->attbyval,
 										   column->attlen);
 		any |= merged->given[i];
 	}

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "catalog/pg_authid.h"
 #include "fmgr.h"
+#include "replication/slot.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
@@ -89,6 +90,9 @@ repcoord_reserve_slot(PG_FUNCTION_ARGS)
 
 	options.replication = true;
 	reservation->slot = text_to_cstring(PG_GETARG_TEXT_PP(2));
+
+	/* The name goes into statements as it is. */
+	(void) ReplicationSlotValidateName(reservation->slot, ERROR);
 	reservation->temporary_slot = psprintf("%s_new", reservation->slot);
 	reservation->connection = rc_remote_connect(&options);
 	start = rc_slot_create(reservation->connection, reservation->temporary_slot, true, false);

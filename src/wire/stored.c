@@ -95,5 +95,10 @@ rc_stored_change_unpack(const bytea *bytes)
 			read_message(&in, &stored, &chunks);
 		while (!rc_at_end(&in));
 	}
+
+	/* Or it would pass for a truncate, which is a hello and no more. */
+	if (VARSIZE_ANY_EXHDR(bytes) == 0 ||
+		(stored.change.type == RC_MSG_TRUNCATE && (stored.table != NULL || chunks.values != NIL)))
+		rc_wire_damaged("A parked change is incomplete.");
 	return stored;
 }

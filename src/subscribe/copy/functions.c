@@ -30,7 +30,13 @@ begin_scan(Oid relid, List *pairs)
 	RcOutputOptions options;
 	List *given = NIL;
 
-	for (int i = 0; i + 1 < list_length(pairs); i += 2)
+	if (list_length(pairs) % 2 != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"%s\" has no value", (char *) llast(pairs)),
+				errhint("Give names and values in turn."));
+
+	for (int i = 0; i < list_length(pairs); i += 2)
 		given = lappend(given, makeDefElem(list_nth(pairs, i),
 										   (Node *) makeString(list_nth(pairs, i + 1)), -1));
 	rc_output_options_parse(given, &options);

@@ -122,11 +122,14 @@ RcScan *
 rc_scan_begin(Oid relid, const RcOutputOptions *options)
 {
 	RcScan *scan = palloc0(sizeof(RcScan));
-	Relation rel = table_open(relid, AccessShareLock);
+	Relation rel = try_table_open(relid, AccessShareLock);
 	List *tree = list_make1_oid(relid);
 	List *rules;
 	const RcTable *table;
 	ListCell *cell;
+
+	if (rel == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("table with OID %u does not exist", relid));
 
 	scan->options = *options;
 	scan->snapshot = RegisterSnapshot(GetActiveSnapshot());
