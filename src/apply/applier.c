@@ -33,6 +33,7 @@
 #include "apply/xact.h"
 #include "base/query.h"
 #include "catalog/subscribed.h"
+#include "schema/replay.h"
 
 /* One collision makes more likely, and starting over costs more than care does. */
 #define STAY_CAREFUL_MS 3000
@@ -418,7 +419,7 @@ on_ddl(RcApplier *applier)
 									  !rc_text_to_bool(rc_query_value("SELECT $1::jsonb->>'kind' = 'drop_table'", step))))
 		return;
 
-	applier->needs_refresh |= applier->take_step(subscription, step, applier->begin.commit_lsn);
+	applier->needs_refresh |= rc_replay_step(subscription, step, applier->begin.commit_lsn);
 	applier->group_has_ddl = true;
 	rc_writer_next_command();
 	if (table == NULL)

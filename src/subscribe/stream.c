@@ -32,7 +32,6 @@
 #include "base/settings.h"
 #include "base/standbys.h"
 #include "remote/connection.h"
-#include "schema/replay.h"
 #include "subscribe/copy/copy.h"
 #include "subscribe/replication.h"
 #include "subscribe/stream.h"
@@ -274,7 +273,6 @@ start_stream(Stream *stream, RcRound *round)
 	stream->applier->manifest_lsn = round->manifest_lsn;
 	stream->applier->careful_lsn = round->status->careful_lsn;
 	stream->applier->subxact_lsn = round->status->subxact_lsn;
-	stream->applier->take_step = rc_replay_step;
 	stream->applier->must_yield = rc_round_may_be_outdated;
 	stream->applier->on_group = publish_start;
 	stream->applier->on_group_arg = round->status;
