@@ -52,7 +52,7 @@ find_table(RcApplier *applier, Oid id)
 	return applier->recent;
 }
 
-/* "tables" are the subscription's, and "start" is its stored position. */
+/* Make an applier. "tables" are the subscription's, and "start" is its stored position. */
 RcApplier *
 rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start)
 {
@@ -126,7 +126,7 @@ rc_applier_commit(RcApplier *applier)
 		rc_applier_store_position(applier);
 }
 
-/* Record a position that no row has come with. */
+/* Store the applied position in the origin, if no commit of rows has done so or is about to. */
 void
 rc_applier_store_position(RcApplier *applier)
 {
@@ -188,6 +188,7 @@ join_group(RcApplier *applier)
 	rc_xact_begin(writer, &applier->group_author);
 }
 
+/* Begin a source transaction. If the open group has another author, it commits first. */
 void
 rc_applier_begin(RcApplier *applier, const RcBegin *begin)
 {
@@ -203,6 +204,7 @@ rc_applier_begin(RcApplier *applier, const RcBegin *begin)
 	applier->writer->change = (RcChangeId){applier->begin.commit_lsn, 0};
 }
 
+/* End the source transaction, and commit its group unless more may join that. */
 void
 rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 {
@@ -220,7 +222,7 @@ rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 		rc_applier_commit(applier);
 }
 
-/* Another process has committed it under our origin. */
+/* Move past a transaction that another process has committed under our origin. */
 void
 rc_applier_note_applied(RcApplier *applier, const RcBegin *begin, XLogRecPtr end_lsn)
 {
@@ -505,7 +507,10 @@ rc_applier_error_context(void *arg)
 				   LSN_FORMAT_ARGS(applier->begin.commit_lsn));
 }
 
-/* Between rc_applier_begin() and rc_applier_end(). */
+/*
+ * Apply one block of the streamed transaction that has been begun, but for the changes of the
+ * subtransactions in "aborted", which may be NULL.
+ */
 void
 rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *aborted)
 {

@@ -47,7 +47,10 @@ hold_stream(RcWriter *writer, RcRemoteRel *remote, Jsonb *key)
 					"repcoord.skip_transaction()."));
 }
 
-/* Store what the attempt came to. Each local row that it removed gets a record. */
+/*
+ * Put what the attempt came to in repcoord.conflict, and park the change or hold the stream if
+ * that was decided. Each local row that it removed gets a record.
+ */
 void
 rc_attempt_record(RcWriter *writer, RcRemoteRel *remote)
 {
@@ -194,7 +197,7 @@ park(RcWriter *writer, RcRemoteRel *remote, RcConflictKind kind, const char *rea
 	rc_attempt_record(writer, remote);
 }
 
-/* Park a change without trying it. */
+/* Park a change of a skipped transaction, without trying it. */
 void
 rc_attempt_skip(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version)
 {
@@ -202,6 +205,10 @@ rc_attempt_skip(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, c
 	park(writer, remote, RC_APPLY_ERROR, "its transaction was skipped");
 }
 
+/*
+ * Apply a change, or park it behind an earlier one of its key. A conflict that it meets is
+ * recorded and counted.
+ */
 void
 rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version)
 {

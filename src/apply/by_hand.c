@@ -115,7 +115,11 @@ record_further_rows(RcWriter *writer, RcRemoteRel *remote)
 	writer->attempt.local_rows = all;
 }
 
-/* Arguments: a conflict's subscription, source table, change, author and time; and whether to force it. */
+/*
+ * Try a parked change again in the caller's transaction, and return what it came to. The
+ * arguments are a conflict's subscription, source table, change, author and time, and whether
+ * to force it.
+ */
 Datum
 repcoord_replay_change(PG_FUNCTION_ARGS)
 {
@@ -163,9 +167,9 @@ open_table(Oid relid)
 }
 
 /*
- * Arguments: a table, the source's node, a statement and its text parameter. The
- * statement runs as the table's owner, and returns its first value. Call it in a
- * subtransaction of its own, as that becomes neutral.
+ * Run a statement as a table's owner and on behalf of a source, and return its first value.
+ * The arguments are the table, the source's node, the statement and its text parameter. Call
+ * it in a subtransaction of its own, as that becomes neutral.
  */
 Datum
 repcoord_write_for_source(PG_FUNCTION_ARGS)
@@ -192,6 +196,10 @@ repcoord_write_for_source(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(first->values[0]));
 }
 
+/*
+ * Keep a subscription from applying until this transaction ends. With null, only check the
+ * isolation level.
+ */
 Datum
 repcoord_lock_stream(PG_FUNCTION_ARGS)
 {

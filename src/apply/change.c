@@ -358,6 +358,10 @@ complete_from_key(const RcTarget *target, RcRow *row, const RcRow *key)
 	}
 }
 
+/*
+ * Decode a change, find its row and write it, starting over whenever another session gets in
+ * between. What it met is left in the writer's attempt.
+ */
 void
 rc_change_apply(RcTarget *target, const RcChange *sent)
 {

@@ -17,7 +17,10 @@
 #include "conflict/version.h"
 #include "conflict/winner.h"
 
-/* "self" is the version that "row" replaces, or NULL. */
+/*
+ * Search the leaf's unique indexes for rows that "row" would collide with. "self" is the
+ * version that it replaces, or NULL.
+ */
 RcCollision
 rc_conflict_find_collision(RcLeaf *leaf, TupleTableSlot *row, ItemPointer self)
 {
@@ -112,7 +115,10 @@ rc_conflict_keep_found(RcLeaf *leaf)
 	return local;
 }
 
-/* A change has at most one conflict: the last that it met. */
+/*
+ * Decide a conflict by the table's policy, and note it in the writer's attempt. A change has
+ * at most one conflict: the last that it met.
+ */
 RcAction
 rc_conflict_decide(RcTarget *target, RcConflictKind kind, RcOrder order, bool whole)
 {

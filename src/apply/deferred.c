@@ -43,6 +43,7 @@ fire_event(RcWriter *writer, RcDeferredEvent *event)
 	rc_writer_next_command();
 }
 
+/* Fire the deferred triggers of all rows that are queued, in the order of their writing. */
 void
 rc_triggers_fire_deferred(RcWriter *writer)
 {

@@ -17,9 +17,9 @@ typedef struct RcGroupSize
 } RcGroupSize;
 
 /*
- * A group stays short, because it holds row locks and delays visibility.
- * Updates have the lower limit: versions that an open transaction made cannot
- * be pruned, so each further update of a hot row walks a longer chain.
+ * Must the group commit now? It stays short, because it holds row locks and delays visibility.
+ * Updates have the lower limit: versions that an open transaction made cannot be pruned, so
+ * each further update of a hot row walks a longer chain.
  */
 static inline bool
 rc_group_is_full(const RcGroupSize *size)

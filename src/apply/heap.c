@@ -27,7 +27,10 @@
 #define MAX_BATCHED_BYTES (512 * 1024)
 #define MAX_BATCH_SLOTS	  20000
 
-/* Call before running anything in the leaf's executor state. */
+/*
+ * Make the leaf's executor state ready to run: its owner's role, the snapshot and the command
+ * id. If code there could miss batched rows, they are written first.
+ */
 void
 rc_heap_enter(RcLeaf *leaf)
 {
@@ -60,6 +63,10 @@ complete_row(RcLeaf *leaf, TupleTableSlot *row, CmdType command)
 		ExecPartitionCheck(leaf->info, row, leaf->estate, true);
 }
 
+/*
+ * Fire BEFORE triggers, compute generated columns and check constraints for a new row. Returns
+ * false if a trigger has cancelled the insert.
+ */
 bool
 rc_heap_prepare_insert(RcLeaf *leaf, TupleTableSlot *row)
 {
@@ -115,6 +122,7 @@ flush_leaf(RcLeaf *leaf)
 		ReleaseBulkInsertStatePin(leaf->bulk);
 }
 
+/* Write the batched rows of every leaf, and make them visible to what follows. */
 void
 rc_heap_flush(RcWriter *writer)
 {
@@ -152,6 +160,7 @@ rc_heap_flush_target(RcTarget *target)
 	}
 }
 
+/* Free the slots of a leaf's batch, which must be empty. */
 void
 rc_heap_release_batch(RcLeaf *leaf)
 {
@@ -195,7 +204,7 @@ next_batch_slot(RcLeaf *leaf)
 	return leaf->batch[leaf->batch_size++];
 }
 
-/* "bytes" is roughly the row's size. */
+/* Insert a prepared row, at once or as one of a batch. "bytes" is roughly its size. */
 void
 rc_heap_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes)
 {
@@ -228,6 +237,7 @@ was_latest(TM_Result result)
 	return false;
 }
 
+/* Lock leaf->found against other writers. Returns false if it is not the latest version. */
 bool
 rc_heap_lock(RcLeaf *leaf)
 {
@@ -242,7 +252,10 @@ rc_heap_lock(RcLeaf *leaf)
 									   LockWaitBlock, 0, &failure));
 }
 
-/* A leaf with triggers must have had the row locked. */
+/*
+ * Do for an update of leaf->found what rc_heap_prepare_insert() does for an insert. A leaf
+ * with triggers must have had the row locked.
+ */
 bool
 rc_heap_prepare_update(RcLeaf *leaf, TupleTableSlot *row)
 {
@@ -256,6 +269,7 @@ rc_heap_prepare_update(RcLeaf *leaf, TupleTableSlot *row)
 	return true;
 }
 
+/* Replace leaf->found by a prepared row. Returns false if it is not the latest version. */
 bool
 rc_heap_update(RcLeaf *leaf, TupleTableSlot *row)
 {
@@ -277,6 +291,7 @@ rc_heap_update(RcLeaf *leaf, TupleTableSlot *row)
 	return true;
 }
 
+/* Fire the BEFORE DELETE triggers for leaf->found. Returns false if one has cancelled the delete. */
 bool
 rc_heap_prepare_delete(RcLeaf *leaf)
 {
@@ -287,6 +302,7 @@ rc_heap_prepare_delete(RcLeaf *leaf)
 		   rc_before_delete_triggers(leaf->estate, &leaf->epq, leaf->info, &leaf->found->tts_tid);
 }
 
+/* Delete leaf->found. Returns false if it is not the latest version. */
 bool
 rc_heap_delete(RcLeaf *leaf)
 {

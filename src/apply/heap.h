@@ -16,7 +16,7 @@ extern void rc_heap_enter(RcLeaf *leaf);
 extern bool rc_heap_prepare_insert(RcLeaf *leaf, TupleTableSlot *row);
 extern void rc_heap_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes);
 
-/* These act on leaf->found, and return false if it is not the latest version. */
+/* These act on leaf->found. */
 extern bool rc_heap_lock(RcLeaf *leaf);
 extern bool rc_heap_prepare_update(RcLeaf *leaf, TupleTableSlot *row);
 extern bool rc_heap_update(RcLeaf *leaf, TupleTableSlot *row);

@@ -80,7 +80,10 @@ rc_history_translate(RcTarget *target)
 	return history;
 }
 
-/* The value that old rows got for a column that was added since, or NULL. Call as the owner. */
+/*
+ * Return the value that old rows got for a column that was added since, or NULL. Call as the
+ * owner.
+ */
 Node *
 rc_history_added_value(List *history, Form_pg_attribute column)
 {

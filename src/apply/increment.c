@@ -16,6 +16,7 @@
 #include "apply/target.h"
 #include "base/names.h"
 
+/* List in target->counters the source's columns that are counters here. */
 void
 rc_increments_prepare(RcTarget *target)
 {
@@ -73,8 +74,8 @@ add_in_column(Form_pg_attribute column, Datum local, Datum before, Datum after)
 }
 
 /*
- * The row to write over leaf->found for an update from "old" to "row": its
- * increments, and with "others" its other values. NULL if that is nothing.
+ * Make the row to write over leaf->found for an update from "old" to "row": its increments,
+ * and with "others" its other values. Returns NULL if that is nothing.
  */
 RcRow *
 rc_increments_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool others)
@@ -111,7 +112,10 @@ rc_increments_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool other
 	return any ? merged : NULL;
 }
 
-/* A resolver does not see the old row, so the counters in its result cannot be right. */
+/*
+ * Set the counters in "kept", a resolver's row, to their merged values. A resolver does not
+ * see the old row, so its own cannot be right.
+ */
 void
 rc_increments_impose(RcLeaf *leaf, const RcRow *old, const RcRow *row, RcRow *kept)
 {

@@ -52,6 +52,7 @@ to_json_value(Oid type, Datum value)
 	return DatumGetJsonbP(call_with_type(F_TO_JSONB, type, 1, &(NullableDatum){value, false}));
 }
 
+/* Convert a stored row to a jsonb object, as to_jsonb() would. */
 Jsonb *
 rc_json_of_row(TupleTableSlot *row)
 {
@@ -129,7 +130,10 @@ build_object(const RcTable *table, const RcValue *values, bool key_only, int enc
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(out.data)));
 }
 
-/* A value may be one that this database cannot hold, so there is a second way. */
+/*
+ * Convert a row as it was sent, or its key alone, to a jsonb object; NULL gives NULL. If this
+ * database cannot hold one of the values, the strings are shown with escapes.
+ */
 Jsonb *
 rc_json_of_values(const RcTable *table, const RcValue *values, bool key_only, int encoding)
 {

@@ -30,7 +30,10 @@ typedef struct LeafEntry
 	RcLeaf *leaf;
 } LeafEntry;
 
-/* Every column counts as updated, as the source does not say which were. */
+/*
+ * Make an executor state for writing one table. Every column counts as updated, as the source
+ * does not say which were.
+ */
 EState *
 rc_executor_open(Relation rel, ResultRelInfo **info)
 {
@@ -48,6 +51,7 @@ rc_executor_open(Relation rel, ResultRelInfo **info)
 	return estate;
 }
 
+/* Release what rc_executor_open() made. The table itself stays open. */
 void
 rc_executor_close(EState *estate)
 {
@@ -177,6 +181,7 @@ open_leaf(RcTarget *target, Oid relid)
 	return leaf;
 }
 
+/* Return the target's leaf with that OID, opening it if need be. A plain table has only one. */
 RcLeaf *
 rc_leaf_find(RcTarget *target, Oid relid)
 {
@@ -192,6 +197,7 @@ rc_leaf_find(RcTarget *target, Oid relid)
 	return entry->leaf;
 }
 
+/* Open a plain target's only leaf, or set up tuple routing for a partitioned one. */
 void
 rc_leaves_prepare(RcTarget *target)
 {
@@ -219,6 +225,7 @@ rc_leaves_prepare(RcTarget *target)
 	target->routing = ExecSetupPartitionTupleRouting(target->estate, target->rel);
 }
 
+/* Close a target's leaves and its tuple routing. Their scans and batches must be gone. */
 void
 rc_leaves_close(RcTarget *target)
 {
@@ -243,7 +250,7 @@ rc_leaves_close(RcTarget *target)
 		ExecCleanupTupleRouting(target->routing_state, target->routing);
 }
 
-/* The leaf for a row of the target's layout. It is an error if there is none. */
+/* Return the leaf for a row of the target's layout. It is an error if there is none. */
 RcLeaf *
 rc_leaf_route(RcTarget *target, TupleTableSlot *target_row)
 {
@@ -261,7 +268,10 @@ rc_leaf_route(RcTarget *target, TupleTableSlot *target_row)
 	return target->recent_leaf;
 }
 
-/* Foreign partitions are left out, as no row of ours can be in one. */
+/*
+ * Open and return all of a target's leaves. Foreign partitions are left out, as no row of ours
+ * can be in one.
+ */
 List *
 rc_leaves_all(RcTarget *target)
 {
@@ -279,6 +289,7 @@ rc_leaves_all(RcTarget *target)
 	return target->leaves;
 }
 
+/* Return a row of the target's layout in that of the leaf, which may be the same slot. */
 TupleTableSlot *
 rc_leaf_convert(RcLeaf *leaf, TupleTableSlot *target_row)
 {

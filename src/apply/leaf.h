@@ -48,7 +48,7 @@ extern RcLeaf *rc_leaf_route(RcTarget *target, TupleTableSlot *target_row);
 extern List *rc_leaves_all(RcTarget *target);
 extern TupleTableSlot *rc_leaf_convert(RcLeaf *leaf, TupleTableSlot *target_row);
 
-/* A copy expects collisions wherever there are rows already. */
+/* Must we look for collisions before writing here? A copy expects them wherever there are rows. */
 static inline bool
 rc_leaf_is_careful(const RcLeaf *leaf)
 {
@@ -57,6 +57,7 @@ rc_leaf_is_careful(const RcLeaf *leaf)
 	return writer->mode != RC_WRITE_FAST || (rc_writer_is_copying(writer) && !leaf->was_empty);
 }
 
+/* Translate a column's number in the target to its number in the leaf. */
 static inline AttrNumber
 rc_leaf_attnum(const RcLeaf *leaf, AttrNumber target_attnum)
 {

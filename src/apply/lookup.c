@@ -83,7 +83,10 @@ is_unique_prefix(Relation index, int prefix)
 	return index->rd_index->indisunique && prefix == IndexRelationGetNumberOfKeyAttributes(index);
 }
 
-/* A partitioned table's unique index holds the partition key of every level. */
+/*
+ * Does a row's key settle its partition? It does if it has every column, or covers a unique
+ * index, which holds the partition key of every level.
+ */
 bool
 rc_lookup_key_routes(RcTarget *target)
 {
@@ -164,6 +167,7 @@ prepare_lookup(RcLeaf *leaf)
 	return lookup;
 }
 
+/* End the leaf's index scan, if a lookup has begun one. */
 void
 rc_lookup_close(RcLeaf *leaf)
 {
@@ -216,6 +220,7 @@ found_column_is(RcLeaf *leaf, const RcRow *row, int source)
 						  row->values[source], row->nulls[source]);
 }
 
+/* Does leaf->found have all of the values that "row" gives? */
 bool
 rc_found_equals(RcLeaf *leaf, const RcRow *row)
 {
@@ -227,6 +232,7 @@ rc_found_equals(RcLeaf *leaf, const RcRow *row)
 	return true;
 }
 
+/* Does leaf->found have the same values as "row" in the source's key columns? */
 bool
 rc_found_has_key(RcLeaf *leaf, const RcRow *row)
 {
@@ -238,7 +244,7 @@ rc_found_has_key(RcLeaf *leaf, const RcRow *row)
 	return true;
 }
 
-/* A worker's changes reach only its own rows on the hub. */
+/* May this source change leaf->found? A worker's changes reach only its own rows on the hub. */
 bool
 rc_found_in_scope(RcLeaf *leaf)
 {
@@ -319,7 +325,7 @@ hash_key(RcLeaf *leaf, TupleTableSlot *row, const RcRow *key)
 	return hash;
 }
 
-/* Call for each version that is written to a leaf that has a map. */
+/* Add a row version that has just been written to the leaf's row map. */
 void
 rc_lookup_note_row(RcLeaf *leaf, TupleTableSlot *row)
 {
@@ -407,7 +413,7 @@ search_table(RcLeaf *leaf, const RcRow *key)
 	return search_blocks(leaf, key, start, blocks) || search_blocks(leaf, key, 0, start);
 }
 
-/* On success the row is in leaf->found. */
+/* Search one leaf for the row with that key. On success it is in leaf->found. */
 bool
 rc_lookup_in_leaf(RcLeaf *leaf, const RcRow *key)
 {
@@ -438,7 +444,7 @@ search_target(RcTarget *target, const RcRow *key)
 	return NULL;
 }
 
-/* The leaf whose "found" now holds the row, or NULL. */
+/* Search a target for the row with that key. Returns the leaf whose "found" holds it, or NULL. */
 RcLeaf *
 rc_lookup_find(RcTarget *target, const RcRow *key)
 {

@@ -117,6 +117,7 @@ insert_formed(RcTarget *target, TupleTableSlot *formed, const RcRow *row, RcConf
 	return RC_WRITTEN;
 }
 
+/* Insert a row into its leaf. "on_collision" is the conflict that a row in its way makes. */
 RcOutcome
 rc_modify_insert(RcTarget *target, const RcRow *row, RcConflictKind on_collision)
 {
@@ -180,6 +181,7 @@ kind_for_overwrite(const RcWriter *writer)
 			   : RC_UPDATE_EXISTS;
 }
 
+/* Update leaf->found with the values that "row" gives, moving it to another partition if need be. */
 RcOutcome
 rc_modify_update(RcLeaf *leaf, const RcRow *row)
 {
@@ -212,6 +214,7 @@ rc_modify_update(RcLeaf *leaf, const RcRow *row)
 	return rc_heap_update(leaf, updated) ? RC_WRITTEN : RC_AGAIN;
 }
 
+/* Delete leaf->found, unless a trigger prevents it. */
 RcOutcome
 rc_modify_delete(RcLeaf *leaf)
 {

@@ -229,7 +229,10 @@ forget_target(void *remote)
 	((RcRemoteRel *) remote)->target = NULL;
 }
 
-/* The target is open until the writer settles. */
+/*
+ * Return a remote relation's target, opening it if need be. It stays open until
+ * rc_targets_close().
+ */
 RcTarget *
 rc_target_open(RcWriter *writer, RcRemoteRel *remote)
 {
@@ -246,6 +249,7 @@ rc_target_open(RcWriter *writer, RcRemoteRel *remote)
 	return remote->target;
 }
 
+/* Write the batched rows, leave the owner's role and close every target. The locks stay. */
 void
 rc_targets_close(RcWriter *writer)
 {
@@ -259,7 +263,10 @@ rc_targets_close(RcWriter *writer)
 	writer->targets = NIL;
 }
 
-/* The subtransaction that opened them has aborted, and has released all but memory. */
+/*
+ * Forget every target. The subtransaction that opened them has aborted, and has released all
+ * but their memory.
+ */
 void
 rc_targets_abandon(RcWriter *writer)
 {

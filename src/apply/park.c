@@ -58,7 +58,7 @@ touched_keys(const RcTable *table, const RcChange *change, pg_uuid_t *keys)
 	return rc_uuid_equal(&keys[0], &keys[1]) ? 1 : 2;
 }
 
-/* The parked change that this one has to wait behind, or 0. */
+/* Return the id of the parked change that this one has to wait behind, and its "kind"; or 0. */
 int64
 rc_park_find_blocker(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, RcConflictKind *kind)
 {
@@ -113,7 +113,10 @@ rc_park_has_row(RcWriter *writer, RcRemoteRel *remote, const RcValue *row)
 	return rc_uuid_equal(&digests[0], &digests[1]);
 }
 
-/* Our count can only be too high, as others may have settled some meanwhile. */
+/*
+ * Count one more parked change, or stop the stream at repcoord.max_parked_rows. Our count can
+ * only be too high, as others may have settled some meanwhile.
+ */
 void
 rc_park_make_room(RcWriter *writer)
 {
@@ -132,6 +135,7 @@ rc_park_make_room(RcWriter *writer)
 	writer->parked++;
 }
 
+/* Note that later changes to the keys of the writer's attempt wait behind conflict "id". */
 void
 rc_park_add_keys(RcWriter *writer, RcRemoteRel *remote, int64 id)
 {

@@ -34,6 +34,7 @@ struct RcRowMap
 	uint32 *buckets;
 };
 
+/* Make an empty map in the current memory context, which will not grow past "max_bytes". */
 RcRowMap *
 rc_row_map_create(Size max_bytes)
 {
@@ -73,7 +74,7 @@ grow(RcRowMap *map)
 	return true;
 }
 
-/* Returns false if the map is full. */
+/* Add a row's address under its hash. Returns false if the map is full. */
 bool
 rc_row_map_add(RcRowMap *map, uint32 hash, ItemPointer tid)
 {
@@ -84,6 +85,10 @@ rc_row_map_add(RcRowMap *map, uint32 hash, ItemPointer tid)
 	return true;
 }
 
+/*
+ * Offer "test" each address with that hash, and return whether it found the row sought. Rows
+ * that are gone are dropped on the way.
+ */
 bool
 rc_row_map_find(RcRowMap *map, uint32 hash, RcRowTest test, void *arg)
 {

@@ -70,6 +70,7 @@ set_aside(Oid stage_id, Oid leaf)
 	RenameRelationInternal(stage_id, stage_name(leaf), true, false);
 }
 
+/* Create an empty stage for each leaf of a table. It is dropped if its leaf is. */
 void
 rc_stages_create(Oid target)
 {
@@ -90,7 +91,7 @@ rc_stages_create(Oid target)
 	}
 }
 
-/* Keeps DDL out while the stages are filled. */
+/* Lock a table and its leaves against DDL, for as long as their stages are filled. */
 void
 rc_stages_lock(Oid target)
 {
@@ -115,6 +116,7 @@ report_change(Relation leaf)
 			errmsg("table \"%s\" was changed here during its copy", RelationGetRelationName(leaf)));
 }
 
+/* Open a leaf's stage for writing. It is an error if it has none that still fits. */
 Relation
 rc_stage_open(Relation leaf)
 {
@@ -140,6 +142,7 @@ lock_with_toast(Relation rel)
 	}
 }
 
+/* Give each leaf its stage's files, build its indexes, and drop the stage. */
 void
 rc_stages_swap_in(Oid target)
 {

@@ -39,6 +39,7 @@ already_counted(const RcWriter *writer)
 	return writer->change.ordinal <= writer->counted.ordinal;
 }
 
+/* Note a conflict of the change at hand, unless an earlier try at it has been counted. */
 void
 rc_tally_add(RcWriter *writer, Oid relid, RcConflictKind kind)
 {
@@ -69,7 +70,10 @@ rc_tally_add(RcWriter *writer, Oid relid, RcConflictKind kind)
 	tally->counts[kind]++;
 }
 
-/* Call in a transaction that is about to commit. */
+/*
+ * Send a NOTIFY for each table and kind of conflict. Call in a transaction that is about to
+ * commit.
+ */
 void
 rc_tally_announce(const RcWriter *writer)
 {
@@ -128,6 +132,7 @@ log_conflicts(const RcWriter *writer, const Tally *tally, RcConflictKind kind)
 	budget->unlogged = 0;
 }
 
+/* Add the conflicts that have been noted to the shared counters, and log them. */
 void
 rc_tally_count(RcWriter *writer)
 {
@@ -147,7 +152,10 @@ rc_tally_count(RcWriter *writer)
 	}
 }
 
-/* The caller goes on to raise an error, and its worker to announce the tallies. */
+/*
+ * Count a conflict that holds the stream, and all before it. The caller goes on to raise an
+ * error, and its worker to announce the tallies.
+ */
 void
 rc_tally_hold(RcWriter *writer, Oid relid, RcConflictKind kind)
 {

@@ -17,6 +17,7 @@
 #include "apply/target.h"
 #include "base/query.h"
 
+/* Open a subscribed table, refusing one that is gone, or is the system's or our own. */
 Relation
 rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock)
 {
@@ -34,7 +35,7 @@ rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock)
 	return rel;
 }
 
-/* We apply no policies, so none may bind the role that we act as. */
+/* Refuse a table whose row-level security binds its owner, since we apply no policies. */
 void
 rc_target_check_security(Relation rel)
 {
@@ -47,6 +48,7 @@ rc_target_check_security(Relation rel)
 				errhint("Use NO FORCE ROW LEVEL SECURITY, or give the owner BYPASSRLS."));
 }
 
+/* Allocate a row of that many columns, none of which is given. */
 RcRow *
 rc_row_create(int ncolumns)
 {
@@ -84,7 +86,7 @@ decode_value(RcTarget *target, int index, const RcValue *value)
 	return datum;
 }
 
-/* The values are allocated in the current memory context. */
+/* Convert values as they were sent to the target's types, in the current memory context. */
 void
 rc_target_decode(RcTarget *target, const RcValue *values, RcRow *row)
 {
@@ -103,7 +105,7 @@ rc_target_decode(RcTarget *target, const RcValue *values, RcRow *row)
 	}
 }
 
-/* A row of the target's own layout. What is not given is null, or its default. */
+/* Put a row into the target's slot, in its layout. What is not given is null, or its default. */
 TupleTableSlot *
 rc_target_form_row(RcTarget *target, const RcRow *row, bool defaults)
 {

@@ -11,6 +11,10 @@
 
 #include "apply/triggers.h"
 
+/*
+ * Fire the AFTER ROW triggers that the leaf has enabled. An insert has no "old_tid", and a
+ * delete no "new_row".
+ */
 void
 rc_triggers_fire(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row, List *recheck)
 {
@@ -28,7 +32,10 @@ rc_triggers_fire(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row, Lis
 	AfterTriggerEndQuery(leaf->estate);
 }
 
-/* "recheck_unique" says that a deferrable unique index saw a possible duplicate. */
+/*
+ * Fire a written row's immediate triggers, and queue it for the deferred ones.
+ * "recheck_unique" says that a deferrable unique index saw a possible duplicate.
+ */
 void
 rc_triggers_after_row(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row,
 					  bool recheck_unique)

@@ -46,6 +46,7 @@ run_as_owner(RcWriter *writer, const RcSubscribedTable *table, const char *sql)
 	rc_writer_next_command();
 }
 
+/* Settle the writer, and empty a table with DELETE: on a hub, of this source's rows only. */
 void
 rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table)
 {
@@ -104,6 +105,7 @@ truncate_for_one_owner(RcWriter *writer, List *tables)
 	return rest;
 }
 
+/* Settle the writer, and empty a list of RcSubscribedTable. Their parked changes are superseded. */
 void
 rc_truncate_tables(RcWriter *writer, List *tables)
 {

@@ -46,6 +46,7 @@
 #include "base/settings.h"
 #include "base/waits.h"
 
+/* Make a writer for a subscription's rows, in the current memory context. */
 RcWriter *
 rc_writer_create(const RcSubscription *subscription, RepOriginId origin, RcXactKind xact_kind)
 {
@@ -90,7 +91,10 @@ rc_writer_set_copy_kind(RcWriter *writer, RcCopyKind kind)
 	writer->copy_kind = kind;
 }
 
-/* A write here that follows a peer's change must get a later time than it has. */
+/*
+ * Sleep until this server's clock is past "time", or hold the stream if that is too far off. A
+ * write here that follows a peer's change must get a later time than it has.
+ */
 void
 rc_writer_await_clock(TimestampTz time)
 {
@@ -111,7 +115,10 @@ rc_writer_await_clock(TimestampTz time)
 	}
 }
 
-/* What depends on a transaction's place in the stream has to wait until it has one. */
+/*
+ * Give up a tentative transaction, for that reason. What depends on a transaction's place in
+ * the stream has to wait until it has one.
+ */
 void
 rc_writer_require_commit(const RcWriter *writer, const char *reason)
 {
@@ -127,7 +134,7 @@ rc_writer_next_command(void)
 	UpdateActiveSnapshotCommandId();
 }
 
-/* Let it also see what others have committed. */
+/* Replace the active snapshot, so that what others have committed can be seen. */
 void
 rc_writer_new_snapshot(void)
 {
@@ -135,7 +142,10 @@ rc_writer_new_snapshot(void)
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
 
-/* Defaults, constraints, indexes and triggers run as their table's owner. */
+/*
+ * Take on the role of a table's owner, if the subscription's owner may. Defaults, constraints,
+ * indexes and triggers run as that role.
+ */
 void
 rc_writer_switch_role(RcWriter *writer, Relation rel)
 {
@@ -154,6 +164,7 @@ rc_writer_switch_role(RcWriter *writer, Relation rel)
 	writer->role = owner;
 }
 
+/* Go back to our own role, if we act as a table's owner. */
 void
 rc_writer_drop_role(RcWriter *writer)
 {

@@ -24,7 +24,7 @@
 #include "catalog/note.h"
 #include "conflict/record.h"
 
-/* With no author, the transaction only records a position. */
+/* Begin a local transaction for rows that "author" wrote. With none, it only records a position. */
 void
 rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 {
@@ -74,9 +74,9 @@ rc_xact_settle(RcWriter *writer)
 }
 
 /*
- * The commit record carries "lsn" to the origin, which makes the rows and the
- * position one atomic change. An abort record would carry it too, so it is set
- * at the last moment, and rc_xact_forget_origin() must precede any abort.
+ * Settle the writer and commit. The commit record carries "lsn" to the origin, which makes the
+ * rows and the position one atomic change. An abort record would carry it too, so it is set at
+ * the last moment, and rc_xact_forget_origin() must precede any abort.
  */
 void
 rc_xact_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
@@ -100,6 +100,7 @@ rc_xact_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
 	pgstat_report_stat(false);
 }
 
+/* Keep the next commit or abort record from carrying our origin, or moving it. */
 void
 rc_xact_forget_origin(void)
 {
@@ -114,7 +115,7 @@ forget_origin(int code, Datum arg)
 	rc_xact_forget_origin();
 }
 
-/* Call once in a process that will commit under a subscription's origin. */
+/* Set up a process that will commit under a subscription's origin. Call it once. */
 void
 rc_xact_init_origin(void)
 {

@@ -14,7 +14,7 @@
 /* Core tells us nothing of its progress. */
 #define POLL_MS 200
 
-/* Take one step of a hand-over. Returns false if none is under way. */
+/* Take a hand-over as far as it can go for now. Returns false if none is under way. */
 bool
 rc_round_adopt(RcRound *round)
 {

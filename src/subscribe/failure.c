@@ -75,6 +75,7 @@ announce_held_conflicts(const RcWriter *writer)
 	rc_transaction_commit();
 }
 
+/* Record the error that has ended a round, set when to try again, log it, and exit. */
 void
 rc_round_fail(RcRound *round, ErrorData *error)
 {

@@ -87,7 +87,10 @@ release(void *arg)
 	pfree(parallel->handle);
 }
 
-/* Returns NULL if the server has no worker or segment to spare. Not in a transaction. */
+/*
+ * Start a worker for the streamed transaction whose first block this is. Returns NULL if the
+ * server has no worker or segment to spare.
+ */
 RcParallel *
 rc_parallel_start(RcRound *round, const RcStreamBlock *first)
 {
@@ -130,7 +133,7 @@ send_message(RcParallel *parallel, const Header *header, const char *frame, int 
 	return shm_mq_sendv(parallel->queue, pieces, length > 0 ? 2 : 1, false, true) == SHM_MQ_SUCCESS;
 }
 
-/* Returns false if the worker has given up. */
+/* Pass a block to the worker, with our count of parked changes. Returns false if it has given up. */
 bool
 rc_parallel_send(RcParallel *parallel, const RcStreamBlock *block, int64 parked)
 {
@@ -144,7 +147,7 @@ await_exit(RcParallel *parallel)
 		proc_exit(1);
 }
 
-/* Its locks are gone when this returns. */
+/* End the worker, and wait until it and its locks are gone. */
 void
 rc_parallel_stop(RcParallel *parallel)
 {
@@ -152,7 +155,7 @@ rc_parallel_stop(RcParallel *parallel)
 	await_exit(parallel);
 }
 
-/* Returns whether the transaction has committed. */
+/* Lend the worker the origin, and have it commit. Returns whether it did. */
 bool
 rc_parallel_commit(RcParallel *parallel, const RcBegin *begin, XLogRecPtr end_lsn)
 {
@@ -285,6 +288,7 @@ apply_transaction(const Shared *shared, shm_mq_handle *queue)
 	rc_applier_commit(applier);
 }
 
+/* A parallel apply worker's entry point: apply one streamed transaction, or log why not. */
 void
 rc_parallel_main(Datum arg)
 {

@@ -50,6 +50,7 @@ single_row(List *rows)
 	return linitial(rows);
 }
 
+/* Ask the source for the state of a slot, which need not exist, and for the end of its WAL. */
 RcSlotInfo
 rc_slot_inspect(RcConnection *connection, const char *slot)
 {
@@ -75,9 +76,9 @@ rc_slot_inspect(RcConnection *connection, const char *slot)
 }
 
 /*
- * Waits for the source's running transactions, and returns where the slot
- * begins. With "use_snapshot", the connection is left in a transaction that sees
- * exactly the commits before that point.
+ * Create a slot, which waits for the source's running transactions, and return where it
+ * begins. With "use_snapshot", the connection is left in a transaction that sees exactly the
+ * commits before that point.
  */
 XLogRecPtr
 rc_slot_create(RcConnection *connection, const char *slot, bool temporary, bool use_snapshot)
@@ -93,6 +94,7 @@ rc_slot_create(RcConnection *connection, const char *slot, bool temporary, bool 
 		0))[CREATED_CONSISTENT_POINT]);
 }
 
+/* Set whether the source's standbys keep a copy of the slot. */
 void
 rc_slot_set_failover(RcConnection *connection, const char *slot, bool failover)
 {
@@ -100,7 +102,7 @@ rc_slot_set_failover(RcConnection *connection, const char *slot, bool failover)
 					psprintf("ALTER_REPLICATION_SLOT %s (FAILOVER %s)", quote_identifier(slot), failover ? "true" : "false"), 0);
 }
 
-/* Drops the slot if it exists, in use or not. It needs no extension. */
+/* Return SQL that drops a slot if it exists, in use or not. It needs no extension. */
 char *
 rc_slot_drop_command(const char *slot)
 {
@@ -113,7 +115,7 @@ rc_slot_drop_command(const char *slot)
 					ours, ours);
 }
 
-/* "options" is an array literal of the plugin's options. */
+/* Have the source send a table's rows. "options" is an array literal of the plugin's options. */
 void
 rc_copy_start(RcConnection *connection, Oid table, const char *options)
 {
@@ -123,6 +125,7 @@ rc_copy_start(RcConnection *connection, Oid table, const char *options)
 								  table, quote_literal_cstr(options)));
 }
 
+/* Fetch a copy's next message without waiting. A frame lasts until the next call. */
 RcReceived
 rc_copy_receive(RcConnection *connection, const char **frame, int *length)
 {
@@ -149,7 +152,10 @@ rc_copy_receive(RcConnection *connection, const char **frame, int *length)
 	return RC_RECEIVED_FRAME;
 }
 
-/* "options" holds the plugin's options as names and values in turn. */
+/*
+ * Have the source stream a slot from "start". "options" holds the plugin's names and values in
+ * turn.
+ */
 void
 rc_stream_start(RcConnection *connection, const char *slot, XLogRecPtr start, List *options)
 {
@@ -173,7 +179,10 @@ rc_stream_start(RcConnection *connection, const char *slot, XLogRecPtr start, Li
 	rc_remote_start_copy(connection, command.data);
 }
 
-/* The positions in these messages are ignored: see publish/native.c. */
+/*
+ * Fetch a stream's next message without waiting. A frame lasts until the next call. The
+ * positions in these messages are ignored: see publish/native.c.
+ */
 RcReceived
 rc_stream_receive(RcConnection *connection, const char **frame, int *length)
 {
@@ -194,7 +203,7 @@ rc_stream_receive(RcConnection *connection, const char **frame, int *length)
 	return RC_RECEIVED_FRAME;
 }
 
-/* The slot moves on to "flushed". */
+/* Send a standby status update, which moves the slot to "flushed". "ping" asks for an answer. */
 void
 rc_stream_acknowledge(RcConnection *connection, XLogRecPtr applied, XLogRecPtr flushed, bool ping)
 {

@@ -74,7 +74,10 @@ keep_reserved_slots(XactEvent event, void *arg)
 	}
 }
 
-/* With no copy to catch up from, a subscription's slot must exist when it commits. */
+/*
+ * Create a slot on a source that lasts only if this transaction commits, and return where it
+ * begins. With no copy to catch up from, a subscription's slot must exist at its commit.
+ */
 Datum
 repcoord_reserve_slot(PG_FUNCTION_ARGS)
 {

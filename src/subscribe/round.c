@@ -23,6 +23,7 @@ static RcDatabase *watched_database;
 static pg_uuid_t watched_id;
 static uint64 changes_seen;
 
+/* Show the stream's state in the registry and in pg_stat_activity. "reason" may be NULL. */
 void
 rc_round_report(RcRound *round, RcStreamState state, const char *reason)
 {
@@ -33,6 +34,7 @@ rc_round_report(RcRound *round, RcStreamState state, const char *reason)
 	pgstat_report_activity(STATE_RUNNING, rc_stream_state_name(state));
 }
 
+/* Make a writer that suits this process, and keep it in the round for the sake of error handling. */
 RcWriter *
 rc_round_create_writer(RcRound *round)
 {
@@ -55,13 +57,17 @@ rc_round_watch(RcDatabase *database, const pg_uuid_t *id)
 	watched_id = *id;
 }
 
-/* Cheap enough to ask before every transaction. */
+/*
+ * Has the database's declared state changed since we loaded the subscription? This is cheap
+ * enough to ask before every transaction.
+ */
 bool
 rc_round_may_be_outdated(void)
 {
 	return pg_atomic_read_u64(&watched_database->changes) != changes_seen;
 }
 
+/* Load the subscription that we watch. If it has ended or is paused, this exits. */
 RcSubscription *
 rc_round_load_subscription(void)
 {

@@ -198,6 +198,7 @@ create_slot(RcRound *round)
 	round->position = round->snapshot_lsn;
 }
 
+/* Open a replication connection to the source, and stop the stream if another node answers. */
 void
 rc_round_open_connection(RcRound *round)
 {
@@ -221,6 +222,10 @@ rc_round_open_connection(RcRound *round)
 	check_identity(round);
 }
 
+/*
+ * Connect to the source, take up the origin, and create the slot or prove that it has missed
+ * nothing.
+ */
 void
 rc_round_connect(RcRound *round)
 {
@@ -247,7 +252,10 @@ rc_round_connect(RcRound *round)
 	round->status->sender_pid = pid != NULL ? pg_strtoint32(pid) : 0;
 }
 
-/* Fetch the manifest, under the connection's snapshot if it has one. */
+/*
+ * Fetch the manifest, under the connection's snapshot if it has one, and bring the
+ * subscription's tables up to date with it.
+ */
 void
 rc_round_refresh(RcRound *round)
 {

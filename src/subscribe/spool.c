@@ -31,7 +31,7 @@ close_file(void *file)
 	BufFileClose(file);
 }
 
-/* Not in a transaction, whose resource owner the file would remember. */
+/* Make an empty spool. Not in a transaction, whose resource owner the file would remember. */
 RcBlockSpool *
 rc_block_spool_create(void)
 {
@@ -49,6 +49,7 @@ rc_block_spool_create(void)
 	return spool;
 }
 
+/* Append a block's frame to the file. */
 void
 rc_block_spool_add(RcBlockSpool *spool, const char *frame, int length)
 {
@@ -60,6 +61,7 @@ rc_block_spool_add(RcBlockSpool *spool, const char *frame, int length)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Note that a subtransaction has aborted, so that its changes will be passed over. */
 void
 rc_block_spool_abort_subxact(RcBlockSpool *spool, TransactionId subxid)
 {
@@ -73,7 +75,7 @@ read_exactly(RcBlockSpool *spool, void *buffer, size_t size)
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("the temporary file of a large transaction ends too soon"));
 }
 
-/* The applier has begun the transaction. */
+/* Apply all of the blocks, in order. The applier has begun their transaction. */
 void
 rc_block_spool_apply(RcBlockSpool *spool, RcApplier *applier)
 {

@@ -63,6 +63,10 @@ explain_absence(void)
 	return reason;
 }
 
+/*
+ * Return a stream's state and positions. One that the registry lacks shows as starting, or as
+ * retrying if it cannot be started.
+ */
 Datum
 repcoord_stream_status(PG_FUNCTION_ARGS)
 {
@@ -100,6 +104,7 @@ repcoord_stream_status(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
 }
 
+/* Return the progress of each process that is copying for a subscription. */
 Datum
 repcoord_copy_status(PG_FUNCTION_ARGS)
 {

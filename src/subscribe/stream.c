@@ -284,7 +284,7 @@ start_stream(Stream *stream, RcRound *round)
 	pgstat_report_activity(STATE_RUNNING, "streaming");
 }
 
-/* Returns when the round has to start over. */
+/* Receive, apply and acknowledge the stream, until the round has to start over. */
 void
 rc_round_stream(RcRound *round)
 {

@@ -121,6 +121,7 @@ attach(Oid dboid, const pg_uuid_t *id)
 	rc_round_watch(database, id);
 }
 
+/* The apply worker's entry point: run one round after another, until one fails. */
 void
 rc_apply_main(Datum arg)
 {

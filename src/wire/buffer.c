@@ -11,6 +11,7 @@
 
 #include "wire/buffer.h"
 
+/* Raise the error for bytes that break the protocol. "what" is its detail. */
 void
 rc_wire_damaged(const char *what)
 {
@@ -20,6 +21,7 @@ rc_wire_damaged(const char *what)
 			errdetail_internal("%s", what));
 }
 
+/* Append a length, and then that many bytes. */
 void
 rc_put_bytes(StringInfo out, const char *data, int length)
 {
@@ -27,13 +29,14 @@ rc_put_bytes(StringInfo out, const char *data, int length)
 	appendBinaryStringInfoNT(out, data, length);
 }
 
+/* Append a C string as bytes, without its terminator. */
 void
 rc_put_name(StringInfo out, const char *name)
 {
 	rc_put_bytes(out, name, (int) strlen(name));
 }
 
-/* Converting from "encoding" needs a transaction. */
+/* Read a name, and convert it from "encoding" to ours. That needs a transaction. */
 char *
 rc_get_name(RcReader *in, int encoding)
 {

@@ -29,12 +29,14 @@ extern void rc_put_bytes(StringInfo out, const char *data, int length);
 extern void rc_put_name(StringInfo out, const char *name);
 extern char *rc_get_name(RcReader *in, int encoding);
 
+/* Append one byte as it is. */
 static inline void
 rc_put_byte(StringInfo out, uint8 byte)
 {
 	appendStringInfoCharMacro(out, (char) byte);
 }
 
+/* Append an unsigned varint. */
 static inline void
 rc_put_uint(StringInfo out, uint64 value)
 {
@@ -50,18 +52,21 @@ rc_put_uint(StringInfo out, uint64 value)
 	out->len = (int) ((char *) next - out->data);
 }
 
+/* Append a signed integer, zigzagged so that small ones of either sign are short. */
 static inline void
 rc_put_int(StringInfo out, int64 value)
 {
 	rc_put_uint(out, value < 0 ? ~((uint64) value << 1) : (uint64) value << 1);
 }
 
+/* Has everything been read? */
 static inline bool
 rc_at_end(const RcReader *in)
 {
 	return in->next == in->end;
 }
 
+/* Pass over that many bytes, and return where they start. */
 static inline const char *
 rc_get_raw(RcReader *in, uint64 length)
 {
@@ -73,12 +78,14 @@ rc_get_raw(RcReader *in, uint64 length)
 	return data;
 }
 
+/* Read one byte as it is. */
 static inline uint8
 rc_get_byte(RcReader *in)
 {
 	return (uint8) *rc_get_raw(in, 1);
 }
 
+/* Read an unsigned varint. */
 static inline uint64
 rc_get_uint(RcReader *in)
 {
@@ -95,6 +102,7 @@ rc_get_uint(RcReader *in)
 	rc_wire_damaged("An integer is too long.");
 }
 
+/* Read an unsigned varint, and refuse one above "limit". */
 static inline uint64
 rc_get_bounded(RcReader *in, uint64 limit)
 {
@@ -105,6 +113,7 @@ rc_get_bounded(RcReader *in, uint64 limit)
 	return value;
 }
 
+/* Read a zigzagged varint. */
 static inline int64
 rc_get_int(RcReader *in)
 {
@@ -113,6 +122,7 @@ rc_get_int(RcReader *in)
 	return (int64) ((value & 1) ? ~(value >> 1) : value >> 1);
 }
 
+/* Read a length and that many bytes. The result points into the input. */
 static inline const char *
 rc_get_bytes(RcReader *in, int *length)
 {

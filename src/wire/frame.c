@@ -58,6 +58,7 @@ checksum_of(const char *data, size_t length)
 	return pg_hton32(crc);
 }
 
+/* Set up a writer that hands each finished frame to "sink". */
 void
 rc_frame_writer_init(RcFrameWriter *writer, bool compress, RcFrameSink sink, void *sink_arg)
 {
@@ -86,6 +87,7 @@ append_compressed(StringInfo frame, const StringInfoData *messages)
 	return true;
 }
 
+/* Make a frame of the messages that wait, if any do, and hand it to the sink. */
 void
 rc_frame_flush(RcFrameWriter *writer)
 {
@@ -123,7 +125,10 @@ verify_checksum(const char *frame, int length)
 	return in;
 }
 
-/* A reader of the frame's messages, which lie in "frame" or in "scratch". */
+/*
+ * Check and decompress a frame. Returns a reader of its messages, which lie in "frame" or
+ * "scratch".
+ */
 RcReader
 rc_frame_open(const char *frame, int length, StringInfo scratch)
 {

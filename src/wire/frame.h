@@ -29,6 +29,7 @@ extern void rc_frame_writer_init(RcFrameWriter *writer, bool compress, RcFrameSi
 extern void rc_frame_flush(RcFrameWriter *writer);
 extern RcReader rc_frame_open(const char *frame, int length, StringInfo scratch);
 
+/* End the frame after this message, if it is large enough. */
 static inline void
 rc_frame_end_message(RcFrameWriter *writer)
 {

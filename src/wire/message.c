@@ -39,6 +39,7 @@ get_flag(RcReader *in)
 	return rc_get_bounded(in, 1) == 1;
 }
 
+/* Write the message that opens a stream or a copy: the protocol's version and the text's encoding. */
 void
 rc_write_hello(RcFrameWriter *writer, int version, int encoding)
 {
@@ -81,12 +82,14 @@ put_begin(StringInfo out, const RcBegin *begin)
 		appendBinaryStringInfoNT(out, (const char *) begin->author.data, UUID_LEN);
 }
 
+/* Write the start of a transaction, which names its commit and any author other than us. */
 void
 rc_write_begin(RcFrameWriter *writer, const RcBegin *begin)
 {
 	put_begin(start_message(writer, RC_MSG_BEGIN), begin);
 }
 
+/* Read a begin's fields, which a streamed transaction's blocks and commit have too. */
 void
 rc_read_begin(RcReader *in, RcBegin *begin)
 {
@@ -97,7 +100,10 @@ rc_read_begin(RcReader *in, RcBegin *begin)
 		memcpy(begin->author.data, rc_get_raw(in, UUID_LEN), UUID_LEN);
 }
 
-/* "commit_size" is the distance from the commit record's start to its end. */
+/*
+ * Write the end of a transaction. "commit_size" is the distance from its commit record's start
+ * to that record's end.
+ */
 void
 rc_write_commit(RcFrameWriter *writer, uint64 commit_size)
 {
@@ -105,13 +111,14 @@ rc_write_commit(RcFrameWriter *writer, uint64 commit_size)
 	rc_frame_end_message(writer);
 }
 
-/* Returns the position after the transaction. */
+/* Read a commit, and return the position after its transaction. */
 XLogRecPtr
 rc_read_commit(RcReader *in, const RcBegin *begin)
 {
 	return begin->commit_lsn + rc_get_bounded(in, PG_UINT32_MAX);
 }
 
+/* Write a table's description. It goes to a plain buffer, so that the sender can keep it. */
 void
 rc_write_table(StringInfo out, const RcTable *table)
 {
@@ -135,6 +142,7 @@ rc_write_table(StringInfo out, const RcTable *table)
 	}
 }
 
+/* Read a table's description into the current memory context, with its names in our encoding. */
 RcTable *
 rc_read_table(RcReader *in, int encoding)
 {
@@ -177,6 +185,7 @@ write_chunks(RcFrameWriter *writer, const RcValue *value)
 	}
 }
 
+/* Read a piece of a large value, and add it to "chunks". */
 void
 rc_read_chunk(RcReader *in, RcChunks *chunks)
 {
@@ -206,7 +215,7 @@ rc_read_chunk(RcReader *in, RcChunks *chunks)
 	chunks->missing -= length;
 }
 
-/* Call when done with a change's values. */
+/* Free the large values of the change that has just been dealt with. */
 void
 rc_chunks_release(RcChunks *chunks)
 {
@@ -302,6 +311,7 @@ read_row(RcReader *in, const RcTable *table, RcChunks *chunks, bool key_only, bo
 	return values;
 }
 
+/* Write an insert, update or delete, with its large values ahead of it in chunks. */
 void
 rc_write_change(RcFrameWriter *writer, const RcTable *table, const RcChange *change)
 {
@@ -322,13 +332,17 @@ rc_write_change(RcFrameWriter *writer, const RcTable *table, const RcChange *cha
 	rc_frame_end_message(writer);
 }
 
+/* Read the source's OID for a table, with which each change starts. */
 Oid
 rc_read_table_id(RcReader *in)
 {
 	return (Oid) rc_get_bounded(in, OID_MAX);
 }
 
-/* The caller has set change->type, and has read the table's id. */
+/*
+ * Read a change's key and row, which point into the frame and "chunks". The caller has set
+ * change->type, and has read the table's id.
+ */
 void
 rc_read_change(RcReader *in, const RcTable *table, RcChunks *chunks, RcChange *change)
 {
@@ -345,6 +359,7 @@ rc_read_change(RcReader *in, const RcTable *table, RcChunks *chunks, RcChange *c
 		rc_wire_damaged("A large value is incomplete or belongs to no row.");
 }
 
+/* Write a TRUNCATE of a list of table OIDs. */
 void
 rc_write_truncate(RcFrameWriter *writer, List *table_ids)
 {
@@ -357,6 +372,7 @@ rc_write_truncate(RcFrameWriter *writer, List *table_ids)
 	rc_frame_end_message(writer);
 }
 
+/* Read a TRUNCATE, and return its list of table OIDs. */
 List *
 rc_read_truncate(RcReader *in)
 {
@@ -367,6 +383,7 @@ rc_read_truncate(RcReader *in)
 	return table_ids;
 }
 
+/* Write how far the source has sent all commits, between two transactions. */
 void
 rc_write_position(RcFrameWriter *writer, const RcPosition *position)
 {
@@ -379,6 +396,7 @@ rc_write_position(RcFrameWriter *writer, const RcPosition *position)
 	rc_put_uint(out, position->urgent);
 }
 
+/* Read how far the source has sent all commits. */
 void
 rc_read_position(RcReader *in, RcPosition *position)
 {
@@ -389,7 +407,7 @@ rc_read_position(RcReader *in, RcPosition *position)
 	position->urgent = get_flag(in);
 }
 
-/* A step can be large, so it always goes ahead in chunks. */
+/* Write a DDL step. It can be large, so it always goes ahead in chunks. */
 void
 rc_write_ddl(RcFrameWriter *writer, const char *step)
 {
@@ -397,6 +415,7 @@ rc_write_ddl(RcFrameWriter *writer, const char *step)
 	start_message(writer, RC_MSG_DDL);
 }
 
+/* Return the DDL step that has come in chunks, in our encoding. */
 char *
 rc_read_ddl(RcChunks *chunks, int encoding)
 {
@@ -409,13 +428,14 @@ rc_read_ddl(RcChunks *chunks, int encoding)
 							encoding);
 }
 
+/* Tell the subscriber to fetch its list of tables again. */
 void
 rc_write_rules_changed(RcFrameWriter *writer)
 {
 	start_message(writer, RC_MSG_RULES_CHANGED);
 }
 
-/* Stands in for a change that cannot be sent. The reason holds no row data. */
+/* Write a gap, in place of a change that cannot be sent. The reason holds no row data. */
 void
 rc_write_gap(RcFrameWriter *writer, Oid table_id, const char *reason)
 {
@@ -426,6 +446,7 @@ rc_write_gap(RcFrameWriter *writer, Oid table_id, const char *reason)
 	rc_frame_end_message(writer);
 }
 
+/* Read a gap: set the table that has to be read again, and return the reason. */
 char *
 rc_read_gap(RcReader *in, int encoding, Oid *table_id)
 {
@@ -433,6 +454,7 @@ rc_read_gap(RcReader *in, int encoding, Oid *table_id)
 	return rc_get_name(in, encoding);
 }
 
+/* Write how many of a table's blocks a copy has read. In a stream, it is only a sign of life. */
 void
 rc_write_scanned(RcFrameWriter *writer, uint64 done, uint64 total)
 {
@@ -442,7 +464,7 @@ rc_write_scanned(RcFrameWriter *writer, uint64 done, uint64 total)
 	rc_put_uint(out, total);
 }
 
-/* Returns the fraction of the table that the source has read, from 0 to 1. */
+/* Read a copy's progress, and return the fraction of the table that is done, from 0 to 1. */
 double
 rc_read_scanned(RcReader *in)
 {
@@ -452,7 +474,7 @@ rc_read_scanned(RcReader *in)
 	return done >= total ? 1.0 : (double) done / (double) total;
 }
 
-/* In a copy, this precedes each row of a table whose policy compares times. */
+/* Write the version of a copy's next row, for a table whose policy compares times. */
 void
 rc_write_version(RcFrameWriter *writer, const RcVersion *version)
 {
@@ -462,6 +484,7 @@ rc_write_version(RcFrameWriter *writer, const RcVersion *version)
 	appendBinaryStringInfoNT(out, (const char *) version->author.data, UUID_LEN);
 }
 
+/* Read the version of a copy's next row. */
 RcVersion
 rc_read_version(RcReader *in)
 {
@@ -471,13 +494,17 @@ rc_read_version(RcReader *in)
 	return version;
 }
 
+/* Read the source's id of a streamed transaction, or of a subtransaction in it. */
 TransactionId
 rc_read_xid(RcReader *in)
 {
 	return (TransactionId) rc_get_bounded(in, PG_UINT32_MAX);
 }
 
-/* The frame inside is compressed already, and the subscriber passes it on as it is. */
+/*
+ * Write a block of a streamed transaction, in a frame of its own. The frame inside is
+ * compressed already, and the subscriber passes it on as it is.
+ */
 void
 rc_write_stream_block(RcFrameWriter *writer, const RcStreamBlock *block)
 {
@@ -495,6 +522,7 @@ rc_write_stream_block(RcFrameWriter *writer, const RcStreamBlock *block)
 	writer->compress = compress;
 }
 
+/* Read a block of a streamed transaction. Its frame points into the input, and is not checked yet. */
 RcStreamBlock
 rc_read_stream_block(RcReader *in)
 {
@@ -505,14 +533,14 @@ rc_read_stream_block(RcReader *in)
 	return block;
 }
 
-/* Inside a block: the changes that follow are this subtransaction's. */
+/* Write, inside a block, that the changes which follow are this subtransaction's. */
 void
 rc_write_subxact(RcFrameWriter *writer, TransactionId subxid)
 {
 	rc_put_uint(start_message(writer, RC_MSG_SUBXACT), subxid);
 }
 
-/* It reads as an xid, a begin and a commit. */
+/* Write the commit of a streamed transaction. It reads as an xid, a begin and a commit. */
 void
 rc_write_stream_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *begin, uint64 commit_size)
 {
@@ -524,7 +552,7 @@ rc_write_stream_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *
 	rc_frame_end_message(writer);
 }
 
-/* The two xids are equal if the whole transaction has aborted. */
+/* Write the abort of a streamed subtransaction, or of the whole if the two xids are equal. */
 void
 rc_write_stream_abort(RcFrameWriter *writer, TransactionId xid, TransactionId subxid)
 {

@@ -23,6 +23,7 @@ append_frame(void *out, const char *frame, int length)
 	rc_put_bytes(out, frame, length);
 }
 
+/* Encode a change with its table's description, as it is kept in repcoord.conflict. */
 bytea *
 rc_stored_change_pack(const RcStoredChange *stored)
 {
@@ -75,7 +76,10 @@ read_message(RcReader *in, RcStoredChange *stored, RcChunks *chunks)
 		rc_wire_damaged("A parked change has no table.");
 }
 
-/* The result points into "bytes" and into the current memory context. */
+/*
+ * Decode and check what rc_stored_change_pack() made. The result points into "bytes" and into
+ * the current memory context.
+ */
 RcStoredChange
 rc_stored_change_unpack(const bytea *bytes)
 {

@@ -29,7 +29,10 @@
 #define NUMERIC_LAYOUT_SPECIAL 3
 #define NUMERIC_DIGIT_BASE	   10000
 
-/* Domains travel as their base type. Only fixed OIDs mean anything to a peer. */
+/*
+ * Return the type that a column's description gives: a domain's base type, or InvalidOid for
+ * one that is not built in, since only fixed OIDs mean anything to a peer.
+ */
 Oid
 rc_value_wire_type(Oid type, int32 *typmod)
 {
@@ -37,6 +40,7 @@ rc_value_wire_type(Oid type, int32 *typmod)
 	return type < FirstGenbkiObjectId ? type : InvalidOid;
 }
 
+/* Say in which form the values of a type travel. */
 RcValueForm
 rc_value_form(Oid wire_type)
 {
@@ -135,7 +139,10 @@ integer_to_datum(Oid type, int64 integer)
 	rc_wire_damaged("A value is outside the range of its type.");
 }
 
-/* The value points into "datum", or into the current memory context. */
+/*
+ * Put a datum into its column's form. The value points into it, or into the current memory
+ * context.
+ */
 void
 rc_value_encode(const RcColumn *column, FmgrInfo *output, Datum datum, RcValue *value)
 {
@@ -224,7 +231,7 @@ decode_uuid(const RcValue *value)
 	return PointerGetDatum(memcpy(palloc(UUID_LEN), value->data, UUID_LEN));
 }
 
-/* A datum of the column's wire type. Not for RC_FORM_PRINTED. */
+/* Check a value, and make it a datum of the column's wire type. Not for RC_FORM_PRINTED. */
 Datum
 rc_value_decode(const RcColumn *column, const RcValue *value, int encoding)
 {
@@ -246,7 +253,7 @@ rc_value_decode(const RcColumn *column, const RcValue *value, int encoding)
 	elog(ERROR, "column \"%s\" has no stored form on the wire", column->name);
 }
 
-/* The value as its type prints it, in this database's encoding. */
+/* Return a value as its type prints it, in this database's encoding. */
 char *
 rc_value_print(const RcColumn *column, const RcValue *value, int encoding)
 {

@@ -112,6 +112,7 @@ run(RcRound *round)
 	rc_round_copy_due(round);
 }
 
+/* The copy worker's entry point: copy the tables that are due, and exit. */
 void
 rc_copy_main(Datum arg)
 {

@@ -43,7 +43,7 @@ is_pending(const RcSubscribedTable *table)
 	return table->published && !rc_table_is_copied(table);
 }
 
-/* When the first table that is not ready is due, or DT_NOEND. */
+/* Return when the first table that is not ready is due for its copy, or DT_NOEND. */
 TimestampTz
 rc_round_next_copy(const RcRound *round)
 {
@@ -58,6 +58,7 @@ rc_round_next_copy(const RcRound *round)
 	return due;
 }
 
+/* Return the first table whose copy is due now, or NULL. */
 RcSubscribedTable *
 rc_round_first_due(const RcRound *round)
 {
@@ -71,7 +72,10 @@ rc_round_first_due(const RcRound *round)
 	return NULL;
 }
 
-/* The snapshot lasts without its slot. */
+/*
+ * Leave the round's connection in a transaction with the snapshot of a new slot. The slot is
+ * dropped at once, as the snapshot lasts without it.
+ */
 void
 rc_round_take_snapshot(RcRound *round)
 {
@@ -81,7 +85,10 @@ rc_round_take_snapshot(RcRound *round)
 	rc_remote_query(round->connection, psprintf("DROP_REPLICATION_SLOT %s", slot), 0);
 }
 
-/* Only the apply worker may act on a changed rule, so a copy worker leaves such tables. */
+/*
+ * Is a table's rule on the source still the one that we know of? Only the apply worker may act
+ * on a changed rule, so a copy worker leaves such tables.
+ */
 bool
 rc_round_rule_is_current(RcRound *round, const RcSubscribedTable *table)
 {
@@ -110,9 +117,9 @@ count_ranges(const RcSubscribedTable *table)
 }
 
 /*
- * The largest tables get all the loaders, one table after another, and other large ones
- * a loader each. Our own failure would end the loaders, so we take what is left, and
- * what has failed before, only when they are done.
+ * Copy every table that is due, at the round's snapshot. The largest get all the loaders, one
+ * table after another, and other large ones a loader each. Our own failure would end the
+ * loaders, so we take what is left, and what has failed before, only when they are done.
  */
 void
 rc_round_copy_due(RcRound *round)
@@ -188,7 +195,7 @@ start_copier(RcRound *round)
 	return true;
 }
 
-/* Copy what is due. Returns false if the round has to start over. */
+/* Copy what is due, or start a copy worker for it. Returns false if the round has to start over. */
 bool
 rc_round_copy(RcRound *round)
 {

@@ -43,7 +43,10 @@ begin_scan(Oid relid, List *pairs)
 	return rc_scan_begin(relid, &options);
 }
 
-/* Called in a select list, this yields each frame as it is made. */
+/*
+ * Return a published table's rows as frames. Called in a select list, it yields each as it is
+ * made.
+ */
 Datum
 repcoord_read_table(PG_FUNCTION_ARGS)
 {

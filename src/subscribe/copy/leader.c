@@ -27,6 +27,7 @@ StaticAssertDecl(sizeof(RcLoaderTask) <= BGW_EXTRALEN, "a task must fit in bgw_e
 /* By slot. */
 static BackgroundWorkerHandle *handles[1 + RC_MAX_COPY_WORKERS];
 
+/* Count the loaders that this process has started and that have yet to exit. */
 int
 rc_loaders_running(void)
 {
@@ -37,6 +38,7 @@ rc_loaders_running(void)
 	return running;
 }
 
+/* Sleep until no more than that many of this process's loaders are left. */
 void
 rc_loaders_await(int at_most)
 {
@@ -44,7 +46,10 @@ rc_loaders_await(int at_most)
 		rc_process_sleep(-1);
 }
 
-/* Returns false if no worker slot is free. */
+/*
+ * Start a loader for one range of a table, which is all of it if there is one range. Returns
+ * false if no worker slot is free.
+ */
 bool
 rc_loader_start(RcRound *round, const RcSubscribedTable *table, int range, int ranges)
 {

@@ -62,7 +62,7 @@ rc_load_suits_bulk(const RcSubscribedTable *table)
 		   table->state != RC_SYNC_RECONCILING && table->failures == 0;
 }
 
-/* The writer's transaction is open. */
+/* Begin to write a copy of a table in the writer's open transaction; if "staged", into its stages. */
 RcLoad *
 rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged)
 {
@@ -377,6 +377,7 @@ load_row(RcLoad *load, RcReader *in)
 	MemoryContextReset(load->writer->row_context);
 }
 
+/* Write the rows of one frame, or in a first pass mark them. Returns how far the pass has got. */
 RcLoadProgress
 rc_load_frame(RcLoad *load, const char *frame, int length)
 {
@@ -416,7 +417,7 @@ rc_load_frame(RcLoad *load, const char *frame, int length)
 	return load->progress;
 }
 
-/* Returns true if the source's rows are needed once more. */
+/* Finish a pass over the source's rows. Returns true if they are needed once more. */
 bool
 rc_load_end_pass(RcLoad *load)
 {

@@ -100,6 +100,7 @@ run(RcRound *round, const RcLoaderTask *task)
 	own_status->committed = true;
 }
 
+/* A loader's entry point: carry out the task in bgw_extra, and exit. */
 void
 rc_load_main(Datum arg)
 {

@@ -35,7 +35,7 @@ struct RcPairing
 	int64 next_missing;
 };
 
-/* A stored row's address, packed so that uuid's order is the order of a scan. */
+/* Return the address of leaf->found, packed so that uuid's order is the order of a scan. */
 pg_uuid_t
 rc_found_address(const RcLeaf *leaf)
 {
@@ -51,6 +51,7 @@ rc_found_address(const RcLeaf *leaf)
 	return address;
 }
 
+/* Begin an ascending sort of values of one type, in half of maintenance_work_mem. */
 Tuplesortstate *
 rc_sort_begin(Oid type)
 {
@@ -58,6 +59,7 @@ rc_sort_begin(Oid type)
 								 maintenance_work_mem / 2, NULL, TUPLESORT_NONE);
 }
 
+/* Make a pairing that has no rows on either side yet. */
 RcPairing *
 rc_pairing_begin(void)
 {
@@ -88,6 +90,7 @@ add_entry(Tuplesortstate *sort, const StringInfoData *bytes, Entry entry)
 	tuplesort_putdatum(sort, PointerGetDatum(cstring_to_text_with_len((char *) &entry, sizeof(entry))), false);
 }
 
+/* Add leaf->found to the rows that are here. */
 void
 rc_pairing_add_found(RcPairing *pairing, RcLeaf *leaf)
 {
@@ -107,6 +110,7 @@ rc_pairing_add_found(RcPairing *pairing, RcLeaf *leaf)
 	add_entry(pairing->here, &bytes, (Entry){.address = rc_found_address(leaf)});
 }
 
+/* Add a row to those that the source has. "ordinal" is its place in the copy. */
 void
 rc_pairing_add_sent(RcPairing *pairing, RcTarget *target, const RcRow *row, int64 ordinal)
 {
@@ -136,7 +140,10 @@ next_entry(Tuplesortstate *sort, Entry *entry)
 	return true;
 }
 
-/* Puts the address of each row here that has a partner into "marks". */
+/*
+ * Pair the two sides off, and count the rows left over. The address of each row here that has
+ * a partner goes into "marks".
+ */
 RcUnpaired
 rc_pairing_match(RcPairing *pairing, Tuplesortstate *marks)
 {
@@ -173,7 +180,7 @@ rc_pairing_match(RcPairing *pairing, Tuplesortstate *marks)
 	return unpaired;
 }
 
-/* Ask for the ordinals in rising order. */
+/* Was the source's row at that place left without a partner? Ask in rising order. */
 bool
 rc_pairing_is_missing(RcPairing *pairing, int64 ordinal)
 {
@@ -188,6 +195,7 @@ rc_pairing_is_missing(RcPairing *pairing, int64 ordinal)
 	return pairing->next_missing == ordinal;
 }
 
+/* Release a pairing that has been matched. */
 void
 rc_pairing_end(RcPairing *pairing)
 {

@@ -118,6 +118,7 @@ check_storage(Relation rel)
 					   RelationGetRelationName(rel)));
 }
 
+/* Begin to read a table under the active snapshot, if it is published and the user may. */
 RcScan *
 rc_scan_begin(Oid relid, const RcOutputOptions *options)
 {
@@ -286,7 +287,7 @@ read_row(RcScan *scan)
 		rc_frame_flush(&scan->writer);
 }
 
-/* The next frame, in the current memory context, or NULL after the last. */
+/* Return the next frame, in the current memory context, or NULL after the last. */
 bytea *
 rc_scan_next_frame(RcScan *scan)
 {
@@ -313,6 +314,7 @@ rc_scan_next_frame(RcScan *scan)
 	return frame;
 }
 
+/* Release a scan's table and snapshot, whether or not it has been read to its end. */
 void
 rc_scan_end(RcScan *scan)
 {

@@ -126,6 +126,7 @@ load_rows(RcRound *round, RcSubscribedTable *table, bool staged)
 	return progress.rows;
 }
 
+/* Copy a whole table in this process, bring it to the source's definition, and make it ready. */
 void
 rc_copy_table(RcRound *round, RcSubscribedTable *table)
 {
@@ -141,7 +142,7 @@ rc_copy_table(RcRound *round, RcSubscribedTable *table)
 	end_copy(round, caller);
 }
 
-/* In a loader. Its leader answers for the table. */
+/* Copy one range of a table into its stages, in a loader. Its leader answers for the table. */
 void
 rc_copy_range(RcRound *round, RcSubscribedTable *table, int range, int ranges)
 {
@@ -194,7 +195,10 @@ fill_stages(RcRound *round, int ranges)
 	return rows;
 }
 
-/* Returns false if it has to be copied whole. */
+/*
+ * Have loaders copy a table in ranges, and make it ready. Returns false if it has to be copied
+ * whole.
+ */
 bool
 rc_copy_table_in_ranges(RcRound *round, RcSubscribedTable *table, int ranges)
 {
