@@ -243,7 +243,7 @@ rc_manifest_write(RcArena *arena, RcManifest *manifest, const char *schema, int 
 	{
 		const RcManifestEntry *entry = &entries[i];
 
-		rc_iceberg_assert(entry->deletes == manifest->deletes && entry->sequence <= manifest->sequence);
+		rc_iceberg_assert(entry->status < RC_ENTRY_STATUSES);
 		put_entry(&records, entry);
 		manifest->files[entry->status]++;
 		manifest->rows[entry->status] += entry->contents.rows;
