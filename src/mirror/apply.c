@@ -25,7 +25,8 @@
 static void
 write_deletes(RcMirrorTable *table, RcLake *lake, RcDataFile *file)
 {
-	RcFileWriter *writer = rc_files_begin(table->mirror, table->target.folder, rc_delete_file_fields, RC_DELETE_COLUMNS, false);
+	RcFileWriter *writer = rc_files_begin(table->mirror, table->target.folder,
+										  rc_delete_file_fields, RC_DELETE_COLUMNS, false);
 	RcCell row[RC_DELETE_COLUMNS] = {[RC_DELETE_PATH] = rc_cell_of_span(rc_span_of(file->entry->path))};
 
 	for (int64 position = 0; position < file->entry->contents.rows; position++)
@@ -162,7 +163,8 @@ rc_mirror_table_apply(RcMirrorTable *table)
 	trim_log(table, log);
 	if (table->rewrite)
 	{
-		merge_files(mirror, log, table->log.folder, rc_lake_data_files(log, 0), shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);
+		merge_files(mirror, log, table->log.folder, rc_lake_data_files(log, 0),
+					shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);
 		rc_lake_snapshot(log, true);
 	}
 	compact(mirror, log, table->log.folder, shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);

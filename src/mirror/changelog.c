@@ -191,7 +191,8 @@ write_waiting_change(RcMirrorTable *table, RcChangeLogWriter *writer, RcSpan in)
 
 	if (old_key.length > 0 && !complete_row(writer, old_key, unchanged + RC_LOG_COLUMNS, cells + RC_LOG_COLUMNS))
 	{
-		rc_mirror_table_set_outdated(table, header.first_order, "an update needs a large value of a row that the files lack");
+		rc_mirror_table_set_outdated(table, header.first_order,
+									 "an update needs a large value of a row that the files lack");
 		return table->streams;
 	}
 	rc_files_append(writer->files, cells);

@@ -214,7 +214,14 @@ rc_mirror_format(RcMirror *mirror)
 {
 	RcMirrorFormat *format = palloc0(sizeof(RcMirrorFormat));
 
-	format->format = (RcFormat){.begin = mirror_begin, .change = mirror_change, .truncate = mirror_truncate, .commit = mirror_commit, .rules_changed = mirror_rules_changed, .ddl = mirror_ddl};
+	format->format = (RcFormat){
+		.begin = mirror_begin,
+		.change = mirror_change,
+		.truncate = mirror_truncate,
+		.commit = mirror_commit,
+		.rules_changed = mirror_rules_changed,
+		.ddl = mirror_ddl,
+	};
 	format->mirror = mirror;
 	return format;
 }

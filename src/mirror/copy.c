@@ -310,7 +310,8 @@ rc_mirror_copy(RcMirrorTable *table)
 	possible = lock_and_take_snapshot(&copy) && describe(&copy);
 
 	/* Changes that are to be kept have to be applied under the shape that they were made in. */
-	apply_first = possible && must_merge(&copy) && table->pending && !table->streams && rc_mirror_table_has_files_here(table);
+	apply_first = possible && must_merge(&copy) && table->pending && !table->streams &&
+				  rc_mirror_table_has_files_here(table);
 	if (possible && !apply_first)
 		copy_rows(&copy);
 	UnregisterSnapshot(copy.snapshot);

@@ -166,7 +166,8 @@ rewritten_columns(JsonbContainer *step, const RcShape *old, const RcShape *new)
 
 		/* A step leaves out a USING that cannot travel, and asks for a reconcile. */
 		if (from != NULL && to != NULL &&
-			(member(conversion, "using") != NULL || member(step, "reconcile") != NULL || !rc_bare_type_widens(from->type, to->type)))
+			(member(conversion, "using") != NULL || member(step, "reconcile") != NULL ||
+			 !rc_bare_type_widens(from->type, to->type)))
 			indexes = lappend_int(indexes, (int) (from - old->columns));
 	}
 	return indexes;

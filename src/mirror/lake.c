@@ -164,7 +164,8 @@ rc_lake_data_files(RcLake *lake, int64 after_sequence)
 			file->entry = entry;
 			files = lappend(files, file);
 		}
-		else if (file != NULL && file->deletes == NULL && rc_span_equal(rc_cell_span(&subject), rc_span_of(file->entry->path)))
+		else if (file != NULL && file->deletes == NULL &&
+				 rc_span_equal(rc_cell_span(&subject), rc_span_of(file->entry->path)))
 			file->deletes = entry;
 		else
 			rc_iceberg_damaged("it is not the one delete file of a data file");

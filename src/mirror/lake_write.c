@@ -85,7 +85,8 @@ read_history(RcLake *lake)
 {
 	RcMetadata *metadata = &lake->metadata;
 	bool entered = rc_mirror_enter_catalog();
-	List *schemas = rc_query_records("SELECT unnest(schemas) AS hex FROM repcoord.mirror_lake WHERE id = $1::uuid", lake->ref->id);
+	List *schemas = rc_query_records("SELECT unnest(schemas) AS hex FROM repcoord.mirror_lake WHERE id = $1::uuid",
+									 lake->ref->id);
 	List *versions = rc_query_records("SELECT snapshot_id, parent_id, sequence, time_ms, schema_id, manifest_list, summary "
 									  "FROM repcoord.mirror_version WHERE lake = $1::uuid ORDER BY sequence",
 									  lake->ref->id);
@@ -135,7 +136,8 @@ rc_lake_set_schema(RcLake *lake, const RcField *fields, int nfields, int last_fi
 	metadata->last_field_id = last_field_id;
 	count = metadata->nschemas;
 	lake->new_schema = count == 0 ||
-					   strcmp(metadata->schemas[count - 1], rc_metadata_write_schema(rc_current_arena(), count - 1, fields, nfields)) != 0;
+					   strcmp(metadata->schemas[count - 1],
+							  rc_metadata_write_schema(rc_current_arena(), count - 1, fields, nfields)) != 0;
 	if (lake->new_schema)
 		metadata->schemas[metadata->nschemas++] = rc_metadata_write_schema(rc_current_arena(), count, fields, nfields);
 }
@@ -190,7 +192,8 @@ gather_entries(RcLake *lake, const RcSnapshot *snapshot, bool deletes)
 		RcLakeManifest *manifest = lfirst(cell);
 
 		if (manifest->listed.deletes != deletes ||
-			!(rc_manifest_live_files(&manifest->listed) == 0 || has_removals(manifest) || (small >= MERGE_COUNT && is_small(manifest, deletes))))
+			!(rc_manifest_live_files(&manifest->listed) == 0 || has_removals(manifest) ||
+			  (small >= MERGE_COUNT && is_small(manifest, deletes))))
 			continue;
 
 		rc_lake_read_manifest(lake, manifest);

@@ -179,7 +179,17 @@ bool
 rc_merge(const RcMirrorTable *table, List *target, List *log, const RcPruner *pruner)
 {
 	const RcShape *shape = table->shape;
-	Merge merge = {{has_more_than_inserts, NULL}, table, &table->mirror->store, target, log, pruner, rc_keys_fields(shape, CHANGE_FIELDS), .consistent = true, .truncated_at = -1};
+	Merge merge = {
+		.changes_only = {has_more_than_inserts, NULL},
+		.table = table,
+		.store = &table->mirror->store,
+		.target = target,
+		.log = log,
+		.pruner = pruner,
+		.fields = rc_keys_fields(shape, CHANGE_FIELDS),
+		.consistent = true,
+		.truncated_at = -1,
+	};
 	int64 changes = 0;
 	ListCell *cell;
 
@@ -194,7 +204,8 @@ rc_merge(const RcMirrorTable *table, List *target, List *log, const RcPruner *pr
 	foreach(cell, log)
 	{
 		RcDataFile *file = lfirst(cell);
-		RcFileReader *reader = rc_reader_open(merge.store, file->entry, merge.fields, shape->nkeys + CHANGE_FIELDS, &merge.changes_only);
+		RcFileReader *reader = rc_reader_open(merge.store, file->entry, merge.fields, shape->nkeys + CHANGE_FIELDS,
+											  &merge.changes_only);
 
 		if (reader == NULL)
 			continue;

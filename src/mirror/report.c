@@ -49,7 +49,8 @@ rc_mirror_report_error(const ErrorData *error)
 	rc_reason_set(entry->hint, error->hint != NULL ? error->hint : "");
 	entry->lost = lost;
 	entry->errors++;
-	entry->retry_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), rc_retry_delay(++entry->failures, rc_max_retry_interval));
+	entry->retry_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+												  rc_retry_delay(++entry->failures, rc_max_retry_interval));
 	LWLockRelease(rc_registry_lock);
 }
 

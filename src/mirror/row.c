@@ -49,11 +49,13 @@ rc_mapper_create(RcMirrorTable *table, TupleDesc desc, const Bitmapset *publishe
 				mapper->attnums[i] = (AttrNumber) (index + 1);
 		}
 		if (mapper->attnums[i] == 0)
-			elog(ERROR, "a partition of table %s has no column \"%s\"", rc_mirror_table_label(table), shape->columns[i].name);
+			elog(ERROR, "a partition of table %s has no column \"%s\"", rc_mirror_table_label(table),
+				 shape->columns[i].name);
 		if (!bms_is_member(mapper->attnums[i], published))
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("a partition of table %s is published with other columns than its parent", rc_mirror_table_label(table)),
+					errmsg("a partition of table %s is published with other columns than its parent",
+						   rc_mirror_table_label(table)),
 					errhint("Give the two rules the same columns, or unpublish one of them."));
 		rc_converter_init(&mapper->converters[i], shape->columns[i].type, true);
 	}
@@ -96,6 +98,7 @@ refuse_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, c
 {
 	const RcShape *shape = mapper->shape;
 	bool in_key = shape->columns[column].is_key && !shape->keyless;
+	bool is_export = mapper->table->state == RC_MIRROR_TABLE_EXPORTED;
 	char *key;
 
 	if (mapper->table->mirror->write_nulls && !in_key)
@@ -106,7 +109,7 @@ refuse_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, c
 			errmsg("column \"%s\" of table %s holds %s, which Iceberg has no form for", shape->columns[column].name,
 				   rc_mirror_table_label(mapper->table), problem),
 			key[0] != '\0' ? errdetail("The row's key is %s.", key) : 0,
-			errhint("%s%s", mapper->table->state == RC_MIRROR_TABLE_EXPORTED ? "Cast the column to text" : "Mend the row and call repcoord.resync_mirror()",
+			errhint("%s%s", is_export ? "Cast the column to text" : "Mend the row and call repcoord.resync_mirror()",
 					in_key ? "." : ", or set the mirror's option on_unrepresentable to \"null\"."));
 }
 

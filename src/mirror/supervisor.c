@@ -77,7 +77,8 @@ read_declared(void)
 		const RcRecord *row = lfirst(cell);
 		Declared *mirror = palloc(sizeof(Declared));
 
-		*mirror = (Declared){rc_text_to_uuid(rc_field(row, "id")), rc_field(row, "name"), pg_strtoint64(rc_field(row, "version"))};
+		*mirror = (Declared){rc_text_to_uuid(rc_field(row, "id")), rc_field(row, "name"),
+							 pg_strtoint64(rc_field(row, "version"))};
 		declared = lappend(declared, mirror);
 	}
 	rc_transaction_commit();
