@@ -12,6 +12,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Carp;
+use Cwd qw(realpath);
 use Exporter 'import';
 use File::Basename qw(dirname);
 use File::Spec;
@@ -22,7 +23,8 @@ use Test::More;
 use Time::HiRes qw(usleep);
 
 our @EXPORT_OK = qw(
-  start_server has_setting crash_and_restart slots_and_origins
+  start_server has_setting slots_and_origins
+  children kill_server answers bring_up crash_and_restart
   new_database new_node new_metering_hub
   literal data_file memory_kb
 );
@@ -123,25 +125,83 @@ sub start_server
 	return $server;
 }
 
+# A process can end at any moment.
+sub _read
+{
+	my ($path) = @_;
+	open my $file, '<', $path or return '';
+	my $line = <$file>;
+	close $file;
+	return $line // '';
+}
+
+# A killed server leaves its file behind, and the pid may have gone to a stranger.
+sub _postmaster
+{
+	my ($server) = @_;
+	my ($pid) = _read($server->data_dir . '/postmaster.pid') =~ /^(\d+)/ or return;
+
+	return if (readlink("/proc/$pid/cwd") // '') ne realpath($server->data_dir);
+	return $pid;
+}
+
+# The pids of the postmaster's children whose titles match.
+sub children
+{
+	my ($server, $title) = @_;
+	my $postmaster = _postmaster($server) or return;
+
+	return grep { _read("/proc/$_/stat") =~ /\) \S $postmaster / && _read("/proc/$_/cmdline") =~ ($title // qr/^/) }
+	  map { m{(\d+)} } glob '/proc/[0-9]*';
+}
+
 # SIGKILL for the postmaster and its children, so that none can tidy up.
+# The postmaster is stopped first, so that it forks no child that we would miss.
+sub kill_server
+{
+	my ($server) = @_;
+	my $postmaster = _postmaster($server) or return;
+
+	kill 'STOP', $postmaster;
+	my @children = children($server);
+	kill 'KILL', @children;
+	$server->kill9;
+	poll(sub { !kill(0, $postmaster, @children) }) or croak 'the killed server lingers';
+	return;
+}
+
+sub answers
+{
+	my ($server) = @_;
+	return $server->psql('postgres', 'SELECT', stderr => \my $ignored) == 0;
+}
+
+# Waits out a recovery, and starts a server that is down.
+sub bring_up
+{
+	my ($server) = @_;
+
+	poll(
+		sub {
+			if (!_postmaster($server))
+			{
+				# The module has no call for a server that has ended by itself.
+				$server->{_pid} = undef;
+				$server->start(fail_ok => 1);
+			}
+			return answers($server);
+		}
+	) or croak $server->name . ' does not come up';
+	return;
+}
+
 sub crash_and_restart
 {
 	my ($server) = @_;
-	my ($postmaster) =
-	  slurp_file($server->data_dir . '/postmaster.pid') =~ /^(\d+)/;
-	my @children = split /\n/,
-	  $server->safe_psql('postgres',
-		'SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()');
 
-	$server->kill9;
-	kill 'KILL', @children;
-	poll(sub { !kill(0, $postmaster, @children) })
-	  or croak 'the killed server lingers';
-
-	# A child forked at the last moment can still hold the shared memory.
-	poll(sub { $server->start(fail_ok => 1) })
-	  or croak 'the killed server does not start';
-	return;
+	_postmaster($server) or croak $server->name . ' is not running';
+	kill_server($server);
+	return bring_up($server);
 }
 
 # How many of each the server has, as "slots|origins".

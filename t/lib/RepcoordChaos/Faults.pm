@@ -12,8 +12,8 @@ use Carp;
 use Digest::MD5 qw(md5);
 use File::Spec;
 use List::Util qw(any);
-use RepcoordChaos::Server qw(fill_disk has_refused_write free_disk children signal_child kill_server ensure_up);
-use RepcoordTest;
+use RepcoordChaos::Server qw(fill_disk has_refused_write free_disk signal_child ensure_up);
+use RepcoordTest qw(children kill_server);
 use Test::More;
 use Time::HiRes qw(sleep);
 
