@@ -5,7 +5,7 @@ root := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals find or install a server themselves, so they must work on a
 # machine that has no pg_config yet.  See docs/development.md.
-tool_goals = compile test test-slow demo bench fuzz lint format dist deb
+tool_goals = compile test test-all test-slow demo bench fuzz lint format dist deb
 
 ifneq ($(filter-out $(tool_goals),$(or $(MAKECMDGOALS),all)),)
 include $(root)/tools/extension.mk
@@ -15,6 +15,9 @@ endif
 
 compile test demo fuzz lint format dist deb:
 	@$(root)/tools/$@
+
+test-all:
+	@TESTS='$(or $(TESTS),t)' $(root)/tools/test
 
 test-slow:
 	@TESTS='$(or $(TESTS),t/slow)' $(root)/tools/test
