@@ -10,7 +10,6 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "funcapi.h"
@@ -25,6 +24,7 @@
 #include "apply/truncate.h"
 #include "apply/writer.h"
 #include "apply/xact.h"
+#include "base/arguments.h"
 #include "base/principal.h"
 #include "base/query.h"
 #include "base/session.h"
@@ -154,18 +154,6 @@ repcoord_replay_change(PG_FUNCTION_ARGS)
 	return describe_attempt(fcinfo, &writer->attempt);
 }
 
-static Relation
-open_table(Oid relid)
-{
-	Relation rel = try_relation_open(relid, RowExclusiveLock);
-
-	if (rel == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("table with OID %u does not exist", relid));
-	if (rel->rd_rel->relkind != RELKIND_RELATION && rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a table", RelationGetRelationName(rel)));
-	return rel;
-}
-
 /*
  * Run a statement as a table's owner and on behalf of a source, and return its first value.
  * The arguments are the table, the source's node, the statement and its text parameter. Call
@@ -174,7 +162,7 @@ open_table(Oid relid)
 Datum
 repcoord_write_for_source(PG_FUNCTION_ARGS)
 {
-	Relation rel = open_table(PG_GETARG_OID(0));
+	Relation rel = rc_argument_table(PG_GETARG_OID(0), RowExclusiveLock);
 	int guc_level = begin_writing();
 	RcRoleScope scope;
 	const RcRecord *first;

@@ -48,7 +48,7 @@ rc_conflict_kind_from_name(const char *name)
 		if (strcmp(rc_conflict_kind_name(kind), name) == 0)
 			return kind;
 	}
-	elog(ERROR, "unknown kind of conflict \"%s\"", name);
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown kind of conflict \"%s\"", name));
 }
 
 RcPolicy
@@ -62,7 +62,7 @@ rc_policy_from_name(const char *name)
 		if (strcmp(names[i], name) == 0)
 			return (RcPolicy) i;
 	}
-	elog(ERROR, "unknown conflict policy \"%s\"", name);
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown conflict policy \"%s\"", name));
 }
 
 static void

@@ -15,6 +15,7 @@
 #include "fmgr.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "catalog/types.h"
 #include "wire/value.h"
@@ -117,13 +118,24 @@ rc_type_fits(Oid wire_type, int32 wire_typmod, Oid type, int32 typmod)
 	return widens(wire_type, wire_typmod, type, typmod);
 }
 
+/* A dropped column has no type, and a plan may ask about one before it leaves the column out. */
+static bool
+type_exists(Oid type)
+{
+	return SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(type));
+}
+
 /* A column's type and typmod as the protocol gives them. */
 Datum
 repcoord_wire_type(PG_FUNCTION_ARGS)
 {
 	int32 typmod = PG_GETARG_INT32(1);
-	Oid type = rc_value_wire_type(PG_GETARG_OID(0), &typmod);
-	Datum pair[] = {Int32GetDatum((int32) type), Int32GetDatum(typmod)};
+	Datum pair[2];
+
+	if (!type_exists(PG_GETARG_OID(0)))
+		PG_RETURN_NULL();
+	pair[0] = Int32GetDatum((int32) rc_value_wire_type(PG_GETARG_OID(0), &typmod));
+	pair[1] = Int32GetDatum(typmod);
 
 	PG_RETURN_ARRAYTYPE_P(construct_array(pair, 2, INT4OID, sizeof(int32), true, TYPALIGN_INT));
 }
@@ -131,6 +143,7 @@ repcoord_wire_type(PG_FUNCTION_ARGS)
 Datum
 repcoord_type_fits(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(rc_type_fits(PG_GETARG_OID(0), PG_GETARG_INT32(1), PG_GETARG_OID(2),
-								PG_GETARG_INT32(3)));
+	if (!type_exists(PG_GETARG_OID(2)))
+		PG_RETURN_NULL();
+	PG_RETURN_BOOL(rc_type_fits(PG_GETARG_OID(0), PG_GETARG_INT32(1), PG_GETARG_OID(2), PG_GETARG_INT32(3)));
 }

@@ -13,6 +13,8 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/rel.h"
 
+#include "base/arguments.h"
+
 PG_FUNCTION_INFO_V1(repcoord_is_constant_default);
 
 /*
@@ -22,7 +24,7 @@ PG_FUNCTION_INFO_V1(repcoord_is_constant_default);
 Datum
 repcoord_is_constant_default(PG_FUNCTION_ARGS)
 {
-	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	Relation rel = rc_argument_table(PG_GETARG_OID(0), AccessShareLock);
 	int attnum = PG_GETARG_INT32(1);
 	Node *expression = NULL;
 

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
@@ -20,7 +21,9 @@
 #include "utils/fmgrprotos.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
+#include "base/arguments.h"
 #include "base/query.h"
 #include "base/session.h"
 #include "catalog/installed.h"
@@ -162,6 +165,8 @@ repcoord_checked_setval(PG_FUNCTION_ARGS)
 {
 	bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
 
+	if (get_rel_name(PG_GETARG_OID(0)) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation with OID %u does not exist", PG_GETARG_OID(0)));
 	if (!check_setval(PG_GETARG_OID(0), PG_GETARG_INT64(1), is_called))
 		PG_RETURN_DATUM(PG_GETARG_DATUM(1));
 	return DirectFunctionCall3(setval3_oid, PG_GETARG_DATUM(0), PG_GETARG_DATUM(1),
@@ -172,9 +177,10 @@ repcoord_checked_setval(PG_FUNCTION_ARGS)
 Datum
 repcoord_alter_sequence(PG_FUNCTION_ARGS)
 {
-	Oid seq = PG_GETARG_OID(0);
-	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(seq)), get_rel_name(seq));
+	Relation seq = rc_argument_sequence(PG_GETARG_OID(0), AccessShareLock);
+	char *name = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(seq)), RelationGetRelationName(seq));
 
+	relation_close(seq, AccessShareLock);
 	altering = true;
 	PG_TRY();
 	{

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "base/arguments.h"
 #include "base/query.h"
 #include "ids/sequence.h"
 
@@ -43,7 +44,7 @@ rc_sequence_last_value(Oid seq, int64 *value)
 Datum
 repcoord_next_value(PG_FUNCTION_ARGS)
 {
-	Relation seq = relation_open(PG_GETARG_OID(0), RowExclusiveLock);
+	Relation seq = rc_argument_sequence(PG_GETARG_OID(0), RowExclusiveLock);
 	char *name = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(seq)),
 											RelationGetRelationName(seq));
 	char *value = rc_query_value(

@@ -22,6 +22,7 @@
 #include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
 
+#include "base/arguments.h"
 #include "base/names.h"
 #include "base/principal.h"
 #include "base/session.h"
@@ -47,7 +48,7 @@ static Oid written_rules;
 Datum
 repcoord_normalize_filter(PG_FUNCTION_ARGS)
 {
-	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	Relation rel = rc_argument_table(PG_GETARG_OID(0), AccessShareLock);
 	char *given = text_to_cstring(PG_GETARG_TEXT_PP(1));
 	RcRoleScope scope;
 	char *stored;
@@ -63,6 +64,7 @@ repcoord_normalize_filter(PG_FUNCTION_ARGS)
 Datum
 repcoord_ensure_identity(PG_FUNCTION_ARGS)
 {
+	table_close(rc_argument_table(PG_GETARG_OID(0), AccessShareLock), NoLock);
 	rc_identity_ensure(PG_GETARG_OID(0), RC_IDENTITY_DECLARE);
 	PG_RETURN_VOID();
 }
@@ -76,7 +78,7 @@ repcoord_identity_serves(PG_FUNCTION_ARGS)
 
 	if (!ConditionalLockRelationOid(PG_GETARG_OID(0), AccessShareLock))
 		PG_RETURN_NULL();
-	rel = table_open(PG_GETARG_OID(0), NoLock);
+	rel = rc_argument_table(PG_GETARG_OID(0), NoLock);
 	serves = rc_projection_is_served(
 		rel, rc_projection_build(rel, rc_rules_covering(rel, rc_text_array_to_list(PG_GETARG_DATUM(1)), NULL), NULL));
 	table_close(rel, AccessShareLock);
@@ -87,7 +89,7 @@ repcoord_identity_serves(PG_FUNCTION_ARGS)
 Datum
 repcoord_published_columns(PG_FUNCTION_ARGS)
 {
-	Relation rel = RelationIdGetRelation(PG_GETARG_OID(0));
+	Relation rel = PG_ARGISNULL(0) ? NULL : RelationIdGetRelation(PG_GETARG_OID(0));
 	ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	List *rules = NIL;
 	ListCell *cell;
@@ -106,7 +108,7 @@ repcoord_published_columns(PG_FUNCTION_ARGS)
 Datum
 repcoord_has_key(PG_FUNCTION_ARGS)
 {
-	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	Relation rel = rc_argument_table(PG_GETARG_OID(0), AccessShareLock);
 	bool has_key = rc_unique_keys(rel) != NIL;
 
 	table_close(rel, NoLock);
@@ -117,7 +119,7 @@ repcoord_has_key(PG_FUNCTION_ARGS)
 Datum
 repcoord_published_key(PG_FUNCTION_ARGS)
 {
-	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	Relation rel = rc_argument_table(PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0), AccessShareLock);
 	ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	List *rules = NIL;
 	RcProjection *projection;
@@ -174,8 +176,8 @@ repcoord_rule_changed(PG_FUNCTION_ARGS)
 	static bool registered;
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 
-	if (!CALLED_AS_TRIGGER(fcinfo))
-		elog(ERROR, "not called as a trigger");
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED), errmsg("rule_changed() must be a row trigger"));
 
 	/* Decoding cannot count on finding a value that is stored out of line. */
 	if (!TRIGGER_FIRED_BY_DELETE(trigger->tg_event) &&
@@ -199,7 +201,7 @@ repcoord_rule_changed(PG_FUNCTION_ARGS)
 Datum
 repcoord_rename_in_filter(PG_FUNCTION_ARGS)
 {
-	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	Relation rel = rc_argument_table(PG_GETARG_OID(0), AccessShareLock);
 	char *filter = text_to_cstring(PG_GETARG_TEXT_PP(1));
 
 	filter = rc_filter_print(rel, rc_filter_parse_renamed(rel, filter, text_to_cstring(PG_GETARG_TEXT_PP(2)),

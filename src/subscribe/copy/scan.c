@@ -23,6 +23,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "base/arguments.h"
 #include "base/query.h"
 #include "catalog/policy.h"
 #include "conflict/version.h"
@@ -123,14 +124,11 @@ RcScan *
 rc_scan_begin(Oid relid, const RcOutputOptions *options)
 {
 	RcScan *scan = palloc0(sizeof(RcScan));
-	Relation rel = try_table_open(relid, AccessShareLock);
+	Relation rel = rc_argument_table(relid, AccessShareLock);
 	List *tree = list_make1_oid(relid);
 	List *rules;
 	const RcTable *table;
 	ListCell *cell;
-
-	if (rel == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("table with OID %u does not exist", relid));
 
 	scan->options = *options;
 	scan->snapshot = RegisterSnapshot(GetActiveSnapshot());
