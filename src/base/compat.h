@@ -297,4 +297,14 @@ rc_publications_allow_writes(Relation rel)
 	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL, (rel)->lateral_relids, NULL, NIL)
 #endif
 
+/*
+ * publish/burst.c depends on how a walsender's loop is written, which no header says.  Add a
+ * major here once that has been read, and t/publish/bursts.pl passes on it.
+ */
+#if PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000
+#define RC_BURSTS_ARE_TESTED true
+#else
+#define RC_BURSTS_ARE_TESTED false
+#endif
+
 #endif /* RC_BASE_COMPAT_H */

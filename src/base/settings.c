@@ -25,6 +25,7 @@ int rc_max_parallel_apply_workers = 2;
 int rc_max_copy_workers = 4;
 int rc_min_copy_range_size = 256 * 1024;
 bool rc_compression = true;
+bool rc_decode_bursts = true;
 bool rc_failover_slots = true;
 bool rc_replicate_ddl = true;
 
@@ -81,6 +82,10 @@ rc_settings_init(void)
 	DefineCustomBoolVariable("repcoord.compression",
 							 "Asks sources to compress what they send.", NULL,
 							 &rc_compression, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("repcoord.decode_bursts",
+							 "Lets a sender that is behind decode many WAL records at a turn.", NULL,
+							 &rc_decode_bursts, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+
 	DefineCustomBoolVariable("repcoord.failover_slots",
 							 "Asks sources to have their standbys keep this server's slots.", NULL,
 							 &rc_failover_slots, true, PGC_SIGHUP, 0, NULL, NULL, NULL);

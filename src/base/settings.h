@@ -22,6 +22,7 @@ extern int rc_max_parallel_apply_workers;
 extern int rc_max_copy_workers;
 extern int rc_min_copy_range_size;
 extern bool rc_compression;
+extern bool rc_decode_bursts;
 extern bool rc_failover_slots;
 extern bool rc_replicate_ddl;
 

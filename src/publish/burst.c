@@ -16,6 +16,8 @@
 #include "access/xlog_internal.h"
 #include "replication/decode.h"
 
+#include "base/compat.h"
+#include "base/settings.h"
 #include "publish/burst.h"
 
 /* Replies and signals wait for no more records than this. */
@@ -27,6 +29,7 @@ static const RmgrId stood_in_for[] = {RM_HEAP_ID, RM_HEAP2_ID, RM_BTREE_ID, RM_X
 static DecodeRoutine own_routines[RM_N_BUILTIN_IDS];
 static const XLogRecPtr *flushed;
 static bool in_burst;
+static int64 records; /* decoded in bursts, since that was last logged */
 
 static void
 decode_and_go_on(LogicalDecodingContext *ctx, XLogRecordBuffer *buffer)
@@ -39,7 +42,7 @@ decode_and_go_on(LogicalDecodingContext *ctx, XLogRecordBuffer *buffer)
 		own(ctx, buffer);
 	else
 		ReorderBufferProcessXid(ctx->reorder, XLogRecGetXid(reader), buffer->origptr);
-	if (in_burst)
+	if (in_burst || !rc_decode_bursts)
 		return;
 
 	in_burst = true;
@@ -54,8 +57,15 @@ decode_and_go_on(LogicalDecodingContext *ctx, XLogRecordBuffer *buffer)
 			break;
 		}
 		LogicalDecodingProcessRecord(ctx, reader);
+		records++;
 	}
 	in_burst = false;
+
+	if (records > 0 && reader->EndRecPtr + XLOG_BLCKSZ >= *flushed)
+	{
+		elog(DEBUG1, "repcoord has decoded " INT64_FORMAT " records in bursts", records);
+		records = 0;
+	}
 }
 
 static void
@@ -65,11 +75,19 @@ stand_down(void *arg)
 		RmgrTable[stood_in_for[i]].rm_decode = own_routines[stood_in_for[i]];
 }
 
-/* Lasts as long as "ctx". The caller keeps *known_flushed up to date. */
+/*
+ * Stand in for the decode routines for as long as "ctx" lasts, if repcoord.decode_bursts and
+ * the major allow it.  The caller keeps *known_flushed up to date.
+ */
 void
 rc_bursts_begin(LogicalDecodingContext *ctx, const XLogRecPtr *known_flushed)
 {
-	MemoryContextCallback *on_reset = MemoryContextAllocZero(ctx->context, sizeof(MemoryContextCallback));
+	MemoryContextCallback *on_reset;
+
+	if (!RC_BURSTS_ARE_TESTED || !rc_decode_bursts)
+		return;
+
+	on_reset = MemoryContextAllocZero(ctx->context, sizeof(MemoryContextCallback));
 
 	for (size_t i = 0; i < lengthof(stood_in_for); i++)
 	{
