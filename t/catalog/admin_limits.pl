@@ -169,5 +169,7 @@ $root{target}->returns(
 	'0, 0', 'pg_read_all_data finds no DSN'
 );
 command_ok([ 'pg_dump', '--role=auditor', '--file=/dev/null', '--no-sync', $root{target}->dsn ], 'and can still dump the node');
+$root{target}->returns('ALTER ROLE auditor BYPASSRLS; SET ROLE auditor; SELECT count(dsn) > 0 FROM repcoord.connection',
+	't', 'with BYPASSRLS it does, as the manual says');
 
 done_testing();
