@@ -68,6 +68,9 @@ rc_session_init_worker(Oid dboid)
 
 	override_settings(rc_value_settings);
 	override_settings(rc_worker_settings);
+
+	/* ALTER DATABASE ... SET role would take the rights that our own tables need. */
+	SetConfigOption("role", "none", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
 /* The same, for a worker that writes a subscription's rows. */

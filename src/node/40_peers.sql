@@ -19,8 +19,23 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 
--- What can be learnt of a database that may not have the extension.
+CREATE FUNCTION repcoord.try_replication(dsn text, label text) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_try_replication';
+
+-- Refuse a pooler that drops the request for replication.  A server that says no, to the
+-- role or for want of a sender, is left to the checks that can name the remedy.
+CREATE FUNCTION repcoord.require_direct(dsn text, label text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.try_replication(dsn, label);
+EXCEPTION WHEN sqlclient_unable_to_establish_sqlconnection THEN
+	NULL;
+END
+$$;
+
+-- What can be learnt of a database that may not have the extension.  Each call that takes a DSN asks
+-- this first, before any setting of ours could reach a session that a pooler shares.
 CREATE FUNCTION repcoord.probe(dsn text, label text) RETURNS jsonb LANGUAGE sql AS $$
+	SELECT repcoord.require_direct(dsn, label);
 	SELECT repcoord.remote_value(dsn, label, $probe$
 		SELECT jsonb_build_object(
 			'system', system_identifier || '/' || d.oid,

@@ -17,6 +17,7 @@
 
 PG_FUNCTION_INFO_V1(repcoord_survey);
 PG_FUNCTION_INFO_V1(repcoord_remote_value);
+PG_FUNCTION_INFO_V1(repcoord_try_replication);
 
 bool
 rc_dsn_is_confined(const char *dsn)
@@ -76,4 +77,15 @@ repcoord_remote_value(PG_FUNCTION_ARGS)
 	if (value == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(value));
+}
+
+/* Open a replication connection to a peer, and close it.  Arguments: the DSN, and the peer's label. */
+Datum
+repcoord_try_replication(PG_FUNCTION_ARGS)
+{
+	RcConnectOptions options = rc_peer_options(text_to_cstring(PG_GETARG_TEXT_PP(0)), text_to_cstring(PG_GETARG_TEXT_PP(1)));
+
+	options.replication = true;
+	rc_remote_close(rc_remote_connect(&options));
+	PG_RETURN_VOID();
 }

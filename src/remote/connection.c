@@ -215,8 +215,25 @@ configure_session(RcConnection *connection, int timeout_ms)
 	append_settings(&sql, rc_worker_settings);
 	append_settings(&sql, connection_settings);
 	appendStringInfoString(&sql, "(NULL, NULL)) AS s(n, v) "
-								 "WHERE pg_catalog.current_setting(n, true) IS NOT NULL");
+								 "WHERE pg_catalog.current_setting(n, true) IS NOT NULL; ");
+
+	/* A default role that cannot replicate is meant for the application. */
+	appendStringInfoString(&sql, "SELECT set_config('role', 'none', false) FROM pg_roles "
+								 "WHERE rolname = current_user AND NOT rolsuper AND NOT rolreplication");
 	rc_remote_query(connection, sql.data, timeout_ms);
+}
+
+/* A pooler may drop the request for replication, and hand out an ordinary session. */
+static void
+require_walsender(RcConnection *connection, int timeout_ms)
+{
+	const char *sql = "SELECT FROM pg_catalog.pg_stat_get_wal_senders() WHERE pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid()";
+
+	if (rc_remote_query(connection, sql, timeout_ms) == NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION),
+				errmsg("the DSN of %s leads to a pooler or proxy that does not pass replication on", connection->label),
+				errhint("Replication needs a direct connection. Give the host and port of the PostgreSQL server itself."));
 }
 
 static void
@@ -415,6 +432,8 @@ rc_remote_connect(const RcConnectOptions *options)
 				errdetail("That server has not asked for one, and only a superuser's DSN may do without."),
 				errhint("Give the role a method such as scram-sha-256 in that server's pg_hba.conf."));
 
+	if (options->replication)
+		require_walsender(connection, options->timeout_ms);
 	configure_session(connection, options->timeout_ms);
 	return connection;
 }
