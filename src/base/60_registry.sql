@@ -5,3 +5,6 @@ CREATE FUNCTION repcoord.state_changed() RETURNS trigger
 
 CREATE FUNCTION repcoord.is_settled() RETURNS boolean
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_is_settled';
+
+CREATE FUNCTION repcoord.coordinator_failure() RETURNS text
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_coordinator_failure';

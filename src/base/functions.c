@@ -9,12 +9,14 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "base/registry.h"
 
 PG_FUNCTION_INFO_V1(repcoord_is_preloaded);
 PG_FUNCTION_INFO_V1(repcoord_state_changed);
 PG_FUNCTION_INFO_V1(repcoord_is_settled);
+PG_FUNCTION_INFO_V1(repcoord_coordinator_failure);
 
 Datum
 repcoord_is_preloaded(PG_FUNCTION_ARGS)
@@ -35,4 +37,22 @@ repcoord_is_settled(PG_FUNCTION_ARGS)
 {
 	rc_shmem_require();
 	PG_RETURN_BOOL(rc_database_settled(MyDatabaseId));
+}
+
+/* The error that has ended this database's last coordinator, unless one has since done its work. */
+Datum
+repcoord_coordinator_failure(PG_FUNCTION_ARGS)
+{
+	const RcDatabase *database;
+	char *failure;
+
+	rc_shmem_require();
+	LWLockAcquire(rc_registry_lock, LW_SHARED);
+	database = rc_database_find(MyDatabaseId, false);
+	failure = pstrdup(database != NULL ? database->failure : "");
+	LWLockRelease(rc_registry_lock);
+
+	if (failure[0] == '\0')
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(failure));
 }

@@ -101,6 +101,7 @@ rc_database_find(Oid dboid, bool create)
 	unused->dboid = dboid;
 	unused->wanted = false;
 	unused->starved = false;
+	unused->failure[0] = '\0';
 	unused->settled = pg_atomic_read_u64(&unused->changes);
 	return unused;
 }

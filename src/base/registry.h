@@ -28,6 +28,8 @@ typedef struct RcDatabase
 	int holds;	  /* statements that need the database free of workers */
 	pid_t pid;
 	Latch *latch;
+	char failure[RC_REASON_SIZE]; /* what has ended the last coordinator */
+
 	pg_atomic_uint64 changes; /* commits that changed the declared state */
 	uint64 settled;			  /* the value of "changes" that the coordinator has acted on */
 } RcDatabase;

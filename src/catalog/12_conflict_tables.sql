@@ -52,6 +52,9 @@ CREATE TABLE repcoord.row_version (
 );
 CREATE INDEX row_version_pkey ON repcoord.row_version (relid, key);
 
+-- How far the purge of those has got, in at most one row.  After a crash or a failover it starts over.
+CREATE UNLOGGED TABLE repcoord.purge_state (state jsonb NOT NULL);
+
 -- See catalog/note.c for these two.
 CREATE TABLE repcoord.wal_note (relid oid NOT NULL, deleted bytea, author uuid, source uuid,
 	set_name text, step text);

@@ -15,6 +15,8 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
+#include "base/process.h"
+#include "base/query.h"
 #include "catalog/installed.h"
 
 /* A release renames this view when its library and its SQL need each other's changes. */
@@ -73,4 +75,30 @@ rc_report_mismatch(int elevel)
 				   get_database_name(MyDatabaseId)),
 			errhint("Restart the server if repcoord was installed since its start, "
 					"and run ALTER EXTENSION repcoord UPDATE."));
+}
+
+/*
+ * Run a query in a transaction of its own, unless the extension is gone, and return its value.
+ * An error does not end the process: the value is then NULL, and *problem says why.
+ */
+char *
+rc_catalog_try(const char *sql, char **problem)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	char *volatile value = NULL;
+
+	PG_TRY();
+	{
+		rc_transaction_begin();
+		if (rc_catalog_lock())
+			value = rc_query_value(sql);
+		rc_transaction_commit();
+	}
+	PG_CATCH();
+	{
+		value = NULL;
+		*problem = rc_error_summary(rc_error_catch(caller));
+	}
+	PG_END_TRY();
+	return value;
 }

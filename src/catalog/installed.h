@@ -14,6 +14,7 @@
 extern bool rc_catalog_installed(void);
 extern Oid rc_catalog_relid(const char *name);
 extern bool rc_catalog_lock(void);
+extern char *rc_catalog_try(const char *sql, char **problem);
 extern bool rc_catalog_matches(void);
 extern void rc_report_mismatch(int elevel);
 

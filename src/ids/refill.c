@@ -18,6 +18,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "base/errand.h"
 #include "base/query.h"
 #include "base/retry.h"
 #include "base/settings.h"
@@ -28,9 +29,19 @@
 #include "ids/sequence.h"
 
 /* The first columns of repcoord.managed_sequence. */
-#define MANAGED_SEQ		  0
-#define MANAGED_METHOD	  1
-#define MANAGED_SPARE_IDS 2
+enum
+{
+	MANAGED_SEQ,
+	MANAGED_METHOD,
+	MANAGED_SPARE_IDS,
+	MANAGED_HUB_SEQ,
+	MANAGED_STEP,
+	MANAGED_MAX_NODES,
+	MANAGED_ENTERED_AT,
+	MANAGED_WANTED,
+	MANAGED_RANGE_SIZE,
+	MANAGED_NEXT_ID,
+};
 
 /* Each attempt to roll over can hold up inserts, so a blocked one is not hurried. */
 #define MAX_ROLLOVER_RETRY_MS 1000
@@ -38,18 +49,39 @@
 /* The rate is averaged over about this long. */
 #define RATE_WINDOW_MS 200
 
+#define MAX_FETCHES 24
+
+typedef struct Backoff
+{
+	int failures;
+	TimestampTz retry_at;
+} Backoff;
+
+/* The sequences for which to get a spare range. */
+typedef struct Fetches
+{
+	int count;
+	Oid seq[MAX_FETCHES];
+	bool is_retry[MAX_FETCHES];
+} Fetches;
+
+StaticAssertDecl(sizeof(Fetches) <= BGW_EXTRALEN, "the fetches must fit in bgw_extra");
+
 typedef struct Watch
 {
 	Oid seq;
+	bool asks_hub; /* the ledger is on another node */
 	RcRangeUse use;
 	int64 high;
 	double sampled_remaining;
 	TimestampTz sampled_at;
-	int failures;
-	TimestampTz retry_at;
+	Backoff rollover;
+	Backoff fetch;
 } Watch;
 
 static HTAB *watches;
+
+PGDLLEXPORT void rc_fetch_main(Datum arg);
 
 static double
 ids_between(int64 from, int64 to, int64 step)
@@ -119,12 +151,14 @@ look_at_sequences(TimestampTz now)
 
 		while (rc_access_next(&scan))
 		{
-			Datum method = rc_access_get(&scan, MANAGED_METHOD, NULL);
+			Watch *watch;
 
-			if (strcmp(TextDatumGetCString(method), "range") == 0)
-				seen = lappend(seen, look_at(DatumGetObjectId(rc_access_get(&scan, MANAGED_SEQ, NULL)),
-											 DatumGetInt64(rc_access_get(&scan, MANAGED_SPARE_IDS, NULL)),
-											 now));
+			if (strcmp(TextDatumGetCString(rc_access_get(&scan, MANAGED_METHOD, NULL)), "range") != 0)
+				continue;
+			watch = look_at(DatumGetObjectId(rc_access_get(&scan, MANAGED_SEQ, NULL)),
+							DatumGetInt64(rc_access_get(&scan, MANAGED_SPARE_IDS, NULL)), now);
+			(void) rc_access_get(&scan, MANAGED_NEXT_ID, &watch->asks_hub);
+			seen = lappend(seen, watch);
 		}
 		rc_access_end(&scan);
 	}
@@ -132,64 +166,125 @@ look_at_sequences(TimestampTz now)
 	return seen;
 }
 
-/* Returns when the sequence should be looked at again. */
-static TimestampTz
-act(Watch *watch, RcRefillRunner run)
+/* Returns whether the query has answered true. */
+static bool
+attempt(const char *sql, Oid seq, bool is_retry)
 {
-	bool roll = rc_range_should_roll(&watch->use);
 	char *problem = NULL;
-	char *done;
+	bool done = rc_text_to_bool(rc_catalog_try(sql, &problem));
 
-	if (!roll && watch->use.spare > 0)
-		return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), rc_range_poll_ms(&watch->use));
-	if (watch->retry_at > GetCurrentTimestamp())
-		return watch->retry_at;
-
-	done = run(roll ? psprintf("SELECT repcoord.roll_over(%u::oid, '" INT64_FORMAT "')", watch->seq,
-							   watch->high)
-					: psprintf("SELECT true FROM repcoord.fetch_spare(%u::oid)", watch->seq),
-			   &problem);
-	if (problem != NULL && watch->failures == 0)
-		ereport(WARNING, errmsg("repcoord could not get a new range for the sequence with OID %u: %s",
-								watch->seq, problem));
-
-	watch->failures = rc_text_to_bool(done) ? 0 : watch->failures + 1;
-	watch->retry_at = TimestampTzPlusMilliseconds(
-		GetCurrentTimestamp(),
-		watch->failures == 0
-			? 1
-			: rc_retry_delay(watch->failures - 1, roll ? MAX_ROLLOVER_RETRY_MS : rc_max_retry_interval));
-	return watch->retry_at;
+	if (problem != NULL && !is_retry)
+		ereport(WARNING, errmsg("repcoord could not get a new range for the sequence with OID %u: %s", seq, problem));
+	return done;
 }
 
-/* Returns when to call again, or DT_NOEND if no sequence needs watching. */
-TimestampTz
-rc_ids_refill(RcRefillRunner run)
+static void
+put_off(Backoff *backoff, int limit_ms)
+{
+	backoff->retry_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), rc_retry_delay(backoff->failures++, limit_ms));
+}
+
+/* For a sequence that has a spare.  Returns when it should be looked at again. */
+static TimestampTz
+roll_over_if_due(Watch *watch)
+{
+	watch->fetch = (Backoff){0};
+	if (!rc_range_should_roll(&watch->use))
+		return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), rc_range_poll_ms(&watch->use));
+	if (watch->rollover.retry_at > GetCurrentTimestamp())
+		return watch->rollover.retry_at;
+
+	if (attempt(psprintf("SELECT repcoord.roll_over(%u::oid, '" INT64_FORMAT "')", watch->seq, watch->high), watch->seq,
+				watch->rollover.failures > 0))
+	{
+		watch->rollover = (Backoff){0};
+		return GetCurrentTimestamp();
+	}
+	put_off(&watch->rollover, MAX_ROLLOVER_RETRY_MS);
+	return watch->rollover.retry_at;
+}
+
+/* Returns whether any of them has got its spare. */
+static bool
+fetch_spares(const Fetches *fetches)
+{
+	bool any = false;
+
+	for (int i = 0; i < fetches->count; i++)
+		any |= attempt(psprintf("SELECT true FROM repcoord.fetch_spare(%u::oid)", fetches->seq[i]), fetches->seq[i],
+					   fetches->is_retry[i]);
+	return any;
+}
+
+/* The process of the errand that asks the hub for spare ranges. */
+void
+rc_fetch_main(Datum arg)
+{
+	Fetches fetches;
+
+	memcpy(&fetches, MyBgworkerEntry->bgw_extra, sizeof(fetches));
+	rc_coordinator_session_init(DatumGetObjectId(arg));
+	(void) fetch_spares(&fetches);
+}
+
+/*
+ * For the sequences that have no spare.  Returns when to look again.  Each attempt counts as
+ * failed until a look finds the spare.
+ */
+static TimestampTz
+fetch_if_due(List *lacking, RcErrand *errand)
 {
 	TimestampTz next = DT_NOEND;
-	List *seen;
+	Fetches fetches = {0};
+	bool asks_hub = false;
+	ListCell *cell;
+
+	foreach(cell, lacking)
+	{
+		Watch *watch = lfirst(cell);
+
+		if (watch->fetch.retry_at <= GetCurrentTimestamp() && fetches.count < MAX_FETCHES)
+		{
+			asks_hub |= watch->asks_hub;
+			fetches.seq[fetches.count] = watch->seq;
+			fetches.is_retry[fetches.count++] = watch->fetch.failures > 0;
+			put_off(&watch->fetch, rc_max_retry_interval);
+		}
+		next = Min(next, watch->fetch.retry_at);
+	}
+	if (asks_hub && rc_errand_start(errand, &fetches, sizeof(fetches)))
+		return DT_NOEND;
+	return fetch_spares(&fetches) ? GetCurrentTimestamp() : next;
+}
+
+/* Roll over and fetch what is due.  Returns when to call again, or DT_NOEND if only our latch calls for that. */
+TimestampTz
+rc_ids_refill(void)
+{
+	static RcErrand errand = {"fetch"};
+	bool fetching = rc_errand_is_running(&errand); /* asked first, so that we see what it has fetched */
+	TimestampTz next = DT_NOEND;
+	TimestampTz due;
+	List *lacking = NIL;
 	ListCell *cell;
 
 	if (watches == NULL)
 		watches = hash_create("repcoord sequences", 16,
 							  &(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Watch)},
 							  HASH_ELEM | HASH_BLOBS);
-	seen = look_at_sequences(GetCurrentTimestamp());
 
-	/* Rollovers go first, since a fetch may have to wait for the hub. */
-	for (int fetching = 0; fetching <= 1; fetching++)
+	foreach(cell, look_at_sequences(GetCurrentTimestamp()))
 	{
-		foreach(cell, seen)
+		Watch *watch = lfirst(cell);
+
+		if (watch->use.spare == 0)
 		{
-			Watch *watch = lfirst(cell);
-
-			if ((watch->use.spare == 0) == fetching)
-			{
-				TimestampTz due = act(watch, run);
-
-				next = Min(next, due);
-			}
+			lacking = lappend(lacking, watch);
+			continue;
 		}
+		due = roll_over_if_due(watch);
+		next = Min(next, due);
 	}
-	return next;
+	due = fetching ? DT_NOEND : fetch_if_due(lacking, &errand);
+	return Min(next, due);
 }

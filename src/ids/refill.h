@@ -10,9 +10,6 @@
 
 #include "datatype/timestamp.h"
 
-/* Runs a step in a transaction of its own. Returns its value, or NULL and the problem. */
-typedef char *(*RcRefillRunner)(const char *sql, char **problem);
-
-extern TimestampTz rc_ids_refill(RcRefillRunner run);
+extern TimestampTz rc_ids_refill(void);
 
 #endif /* RC_IDS_REFILL_H */

@@ -6,7 +6,7 @@
  * It keeps an apply worker running for each enabled subscription, stops the others,
  * and cleans up after those that have ended. It reads our tables only when a commit
  * has changed them. Whatever takes long, or depends on a peer being up, is left to
- * the apply worker of that peer.
+ * the apply worker of that peer, or is an errand: see base/errand.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,21 +18,23 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/errand.h"
 #include "base/names.h"
 #include "base/process.h"
 #include "base/query.h"
 #include "base/registry.h"
 #include "base/retry.h"
-#include "base/session.h"
 #include "base/settings.h"
 #include "catalog/access.h"
 #include "catalog/installed.h"
 #include "catalog/origin.h"
 #include "catalog/subscription.h"
 #include "conflict/counters.h"
-#include "main/upkeep.h"
+#include "ids/refill.h"
+#include "mirror/supervisor.h"
 #include "node/standing.h"
 #include "ops/cleanup.h"
+#include "ops/purge.h"
 #include "ops/takeover.h"
 
 /* How often to look for a stopping worker that will not signal us. */
@@ -42,6 +44,8 @@
 typedef struct Declared
 {
 	MemoryContext context;
+	uint64 changes; /* the database's count of them, before the reading */
+	bool stale;		/* it must be read again, although that count may stand */
 	bool installed;
 	bool mismatched;  /* it is of another release, whose tables we leave alone */
 	bool active;	  /* the database is a node, and may work as one */
@@ -63,7 +67,7 @@ PGDLLEXPORT void rc_coordinator_main(Datum arg);
 static void
 wake_by(TimestampTz time)
 {
-	wake_at = wake_at == 0 ? time : Min(wake_at, time);
+	wake_at = Min(wake_at, time);
 }
 
 static void
@@ -75,7 +79,7 @@ wake_after(int delay_ms)
 static Declared
 read_declared(void)
 {
-	Declared declared = {0};
+	Declared declared = {.changes = pg_atomic_read_u64(&database->changes)};
 	MemoryContext caller;
 	List *live = NIL;
 	ListCell *cell;
@@ -216,24 +220,50 @@ start_wanted_workers(const Declared *declared)
 	LWLockRelease(rc_registry_lock);
 }
 
-/* Returns true if that changed our tables. */
+/* Returns true if none is due or running. */
 static bool
-run_due_cleanups(const Declared *declared)
+tend_cleanups(Declared *declared)
 {
+	static RcErrand errand = {"cleanup"};
+	static TimestampTz started_at;
+	static bool has_run;
+	TimestampTz due = DT_NOEND;
 	ListCell *cell;
+
+	if (rc_errand_is_running(&errand))
+		return false;
+
+	/* What it has done raises no count of changes. */
+	if (has_run)
+	{
+		has_run = false;
+		declared->stale = true;
+		return false;
+	}
 
 	foreach(cell, declared->cleanups)
 	{
-		const RcCleanup *cleanup = lfirst(cell);
+		if (((RcCleanup *) lfirst(cell))->due)
+			due = Min(due, ((RcCleanup *) lfirst(cell))->retry_at);
+	}
+	if (due > GetCurrentTimestamp())
+	{
+		wake_by(due);
+		return true;
+	}
 
-		if (!cleanup->due)
-			continue;
-		if (cleanup->retry_at <= GetCurrentTimestamp())
-		{
-			rc_cleanup_run(cleanup, true);
-			return true;
-		}
-		wake_by(cleanup->retry_at);
+	/* This paces a process that dies before it can say when to try again. */
+	if (!TimestampDifferenceExceeds(started_at, GetCurrentTimestamp(), RC_FIRST_RETRY_MS))
+	{
+		wake_after(RC_FIRST_RETRY_MS);
+		return false;
+	}
+	started_at = GetCurrentTimestamp();
+	has_run = true;
+	if (!rc_errand_start(&errand, NULL, 0))
+	{
+		rc_cleanups_run_due();
+		wake_after(0);
 	}
 	return false;
 }
@@ -264,16 +294,18 @@ clean_after_extension(const Declared *before, const Declared *now)
 	rc_cleanup_subscriber_slots();
 }
 
-/* Report that all changes up to "seen" are acted on, and leave if nothing remains. */
+/* Report that all the changes that we have read are acted on, and leave if nothing remains. */
 static void
-settle(const Declared *declared, uint64 seen)
+settle(const Declared *declared)
 {
+	uint64 seen = declared->changes;
 	bool leave;
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	if (database->settled != seen)
 		rc_launcher_wake();
 	database->settled = seen;
+	database->failure[0] = '\0';
 	leave = !declared->active && !declared->unconfirmed && !has_due_cleanups(declared) &&
 			pg_atomic_read_u64(&database->changes) == seen;
 	if (leave)
@@ -313,68 +345,90 @@ attach(Oid dboid)
 	on_shmem_exit(detach, (Datum) 0);
 }
 
+static void
+tend_node(const Declared *declared)
+{
+	start_wanted_workers(declared);
+	wake_by(rc_ids_refill());
+#ifdef RC_WITH_MIRROR
+	wake_by(rc_mirrors_run(DT_NOEND));
+#endif
+	wake_by(rc_purge_run());
+}
+
+/* Do what is due, and say in wake_at when more will be. */
+static void
+take_turn(Declared *declared)
+{
+	if (declared->stale || declared->changes != pg_atomic_read_u64(&database->changes))
+	{
+		Declared before = *declared;
+
+		*declared = read_declared();
+		if (before.installed && !declared->installed)
+			clean_after_extension(&before, declared);
+		if (before.context != NULL)
+			MemoryContextDelete(before.context);
+	}
+
+	if (!declared->mismatched)
+	{
+		bool quiet = stop_unwanted_workers(declared);
+
+		if (declared->unconfirmed)
+			wake_by(rc_takeover_try());
+		if (declared->active)
+			tend_node(declared);
+		if (!quiet)
+			return;
+
+		rc_cleanup_origins(declared->stray_origins);
+		declared->stray_origins = NIL;
+		if (!tend_cleanups(declared))
+			return;
+	}
+	settle(declared);
+}
+
+static void
+run(void)
+{
+	MemoryContext scratch = AllocSetContextCreate(TopMemoryContext, "repcoord coordinator", ALLOCSET_SMALL_SIZES);
+	Declared declared = {.stale = true};
+
+	handles = MemoryContextAllocZero(TopMemoryContext, sizeof(BackgroundWorkerHandle *) * rc_registry->nstreams);
+	for (;;)
+	{
+		MemoryContextSwitchTo(scratch);
+		rc_process_reload();
+		wake_at = DT_NOEND;
+		take_turn(&declared);
+		MemoryContextReset(scratch);
+
+		if (!declared.stale && declared.changes == pg_atomic_read_u64(&database->changes))
+			rc_process_sleep(wake_at != DT_NOEND ? TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake_at) : -1);
+	}
+}
+
+/* The coordinator's process.  On an error it leaves the cause in the registry, and the launcher starts another. */
 void
 rc_coordinator_main(Datum arg)
 {
-	MemoryContext scratch;
-	Declared declared = {0};
-	uint64 seen = 0;
-	bool stale = true;
-
 	attach(DatumGetObjectId(arg));
-	rc_session_init_worker(DatumGetObjectId(arg));
+	rc_coordinator_session_init(DatumGetObjectId(arg));
 
-	/* Inserts wait for a rollover's commit. Nothing we write is used without a later flush. */
-	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	handles = MemoryContextAllocZero(TopMemoryContext,
-									 sizeof(BackgroundWorkerHandle *) * rc_registry->nstreams);
-	scratch = AllocSetContextCreate(TopMemoryContext, "repcoord coordinator", ALLOCSET_SMALL_SIZES);
-
-	for (;;)
+	PG_TRY();
 	{
-		bool quiet;
-
-		MemoryContextSwitchTo(scratch);
-		rc_process_reload();
-		wake_at = 0;
-
-		if (stale || seen != pg_atomic_read_u64(&database->changes))
-		{
-			Declared before = declared;
-
-			seen = pg_atomic_read_u64(&database->changes);
-			declared = read_declared();
-			if (before.installed && !declared.installed)
-				clean_after_extension(&before, &declared);
-			if (before.context != NULL)
-				MemoryContextDelete(before.context);
-		}
-
-		if (declared.mismatched)
-		{
-			settle(&declared, seen);
-			continue;
-		}
-
-		quiet = stop_unwanted_workers(&declared);
-		if (declared.unconfirmed)
-			wake_by(rc_takeover_try());
-		if (declared.active)
-			start_wanted_workers(&declared);
-		if (declared.active)
-			wake_by(rc_upkeep_run());
-		if (quiet)
-		{
-			rc_cleanup_origins(declared.stray_origins);
-			declared.stray_origins = NIL;
-		}
-		stale = quiet && run_due_cleanups(&declared);
-		if (quiet && !stale)
-			settle(&declared, seen);
-
-		MemoryContextReset(scratch);
-		if (!stale && seen == pg_atomic_read_u64(&database->changes))
-			rc_process_sleep(
-				wake_at != 0 ? TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wake_at) : -1);
+		run();
 	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(TopMemoryContext);
+		LWLockReleaseAll();
+		LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+		rc_reason_set(database->failure, rc_error_summary(CopyErrorData()));
+		LWLockRelease(rc_registry_lock);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 }

@@ -93,6 +93,7 @@ BEGIN
 	DELETE FROM repcoord.rule;
 	PERFORM repcoord.replace_policies(relid, '{}') FROM repcoord.conflict_policy GROUP BY relid;
 	DELETE FROM repcoord.row_version;
+	DELETE FROM repcoord.purge_state;
 	DELETE FROM repcoord.replication_set;
 	DELETE FROM repcoord.published_schema;
 	DELETE FROM repcoord.fleet_step;

@@ -1,6 +1,6 @@
 -- Purging old conflicts, entries of the DDL log and row versions.
 
--- One step towards purging row versions.  The coordinator passes the state on.
+-- Go on with the purge of row versions.  Returns the state for the next call.
 --
 -- A version is needed while an older change can still arrive.  None can, once every
 -- subscriber has had all that we wrote, and we have since had all that our sources wrote.
@@ -34,10 +34,23 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.purge(state jsonb) RETURNS jsonb LANGUAGE sql SET lock_timeout = '2s' AS $$
+CREATE FUNCTION repcoord.purge() RETURNS void LANGUAGE sql SET lock_timeout = '2s' AS $$
 	DELETE FROM repcoord.conflict
 	WHERE detected_at < now() - current_setting('repcoord.conflict_retention')::interval AND resolution <> 'parked';
 	DELETE FROM repcoord.ddl_entry
 	WHERE logged_at < now() - current_setting('repcoord.conflict_retention')::interval AND state <> 'failed';
-	SELECT repcoord.purge_versions(state);
+	WITH old AS (DELETE FROM repcoord.purge_state RETURNING state)
+	INSERT INTO repcoord.purge_state SELECT next FROM repcoord.purge_versions((TABLE old)) next WHERE next IS NOT NULL;
+$$;
+
+-- Is a purge worth a process?
+CREATE FUNCTION repcoord.may_purge() RETURNS boolean LANGUAGE sql SET lock_timeout = '50ms' AS $$
+	SELECT EXISTS (SELECT FROM repcoord.row_version)
+		OR (SELECT min(detected_at) FROM repcoord.conflict) < oldest OR (SELECT min(logged_at) FROM repcoord.ddl_entry) < oldest
+	FROM (SELECT now() - current_setting('repcoord.conflict_retention')::interval) kept (oldest)
+$$;
+
+-- A position that the purge waits for may belong to the history that the source has left.
+CREATE FUNCTION repcoord.on_source_replaced_in_ops(subscription uuid) RETURNS void LANGUAGE sql AS $$
+	DELETE FROM repcoord.purge_state
 $$;

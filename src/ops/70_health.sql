@@ -41,6 +41,10 @@ CREATE FUNCTION repcoord.check_standing() RETURNS SETOF repcoord.problem LANGUAG
 		'Restart the server if repcoord was installed since its start, and run ALTER EXTENSION repcoord UPDATE.'
 	FROM repcoord.local_node l, pg_available_extensions e
 	WHERE standing = 'sound' AND e.name = 'repcoord' AND installed_version <> default_version
+	UNION ALL
+	SELECT 'error', 'coordinator_failing', name, 'the coordinator keeps failing: ' || failure,
+		'Mend the cause. Until then no stream or mirror starts, and no ID range is refilled.'
+	FROM repcoord.local_node, repcoord.coordinator_failure() failure WHERE failure IS NOT NULL
 $$;
 
 CREATE FUNCTION repcoord.check_wal_retention() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$

@@ -13,21 +13,26 @@
 #include "replication/origin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
+#include "base/errand.h"
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
 #include "base/retry.h"
 #include "base/settings.h"
 #include "catalog/installed.h"
 #include "ops/cleanup.h"
 #include "subscribe/replication.h"
 
-/* The coordinator does nothing else meanwhile, so it gives a peer little time. */
+/* The other cleanups wait meanwhile, and so does wait_for_sync(), so a peer gets little time. */
 #define CONNECT_TIMEOUT_MS 3000
 #define COMMAND_TIMEOUT_MS 10000
 
 /* A peer that has failed a few times may be gone for good. */
 #define MAX_RETRY_INTERVAL_MS (5 * 60 * 1000)
+
+PGDLLEXPORT void rc_cleanup_main(Datum arg);
 
 /* Both the cleanups that are due and those that live subscriptions would need. */
 List *
@@ -152,7 +157,45 @@ rc_cleanup_run(const RcCleanup *cleanup, bool recorded)
 	return problem == NULL;
 }
 
-/* Without our rules they would send nothing, while their subscribers looked healthy. */
+/* The coordinator frees an ended subscription's entry once its worker has exited. */
+static bool
+may_have_worker(const RcCleanup *cleanup)
+{
+	pg_uuid_t id = rc_text_to_uuid(cleanup->id);
+	RcStreamStatus status;
+
+	return rc_stream_read(&id, &status);
+}
+
+/* Try each recorded cleanup whose time has come. */
+void
+rc_cleanups_run_due(void)
+{
+	List *cleanups;
+	ListCell *cell;
+
+	rc_transaction_begin();
+	cleanups = rc_catalog_lock() ? rc_cleanups_load() : NIL;
+	rc_transaction_commit();
+
+	foreach(cell, cleanups)
+	{
+		const RcCleanup *cleanup = lfirst(cell);
+
+		if (cleanup->due && cleanup->retry_at <= GetCurrentTimestamp() && !may_have_worker(cleanup))
+			rc_cleanup_run(cleanup, true);
+	}
+}
+
+/* The errand's process. */
+void
+rc_cleanup_main(Datum arg)
+{
+	rc_coordinator_session_init(DatumGetObjectId(arg));
+	rc_cleanups_run_due();
+}
+
+/* Drop the slots of this database's subscribers and mirrors.  Without our rules they would send nothing, while their subscribers looked healthy. */
 void
 rc_cleanup_subscriber_slots(void)
 {

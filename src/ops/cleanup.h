@@ -28,6 +28,7 @@ typedef struct RcCleanup
 
 extern List *rc_cleanups_load(void);
 extern bool rc_cleanup_run(const RcCleanup *cleanup, bool recorded);
+extern void rc_cleanups_run_due(void);
 extern void rc_cleanup_subscriber_slots(void);
 extern void rc_cleanup_origins(List *origins);
 

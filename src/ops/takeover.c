@@ -12,41 +12,19 @@
 
 #include "utils/timestamp.h"
 
-#include "base/process.h"
-#include "base/query.h"
 #include "base/retry.h"
 #include "base/settings.h"
 #include "catalog/installed.h"
 #include "ops/takeover.h"
-
-/* Returns NULL, or why not. */
-static char *
-attempt(void)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	char *volatile problem = NULL;
-
-	PG_TRY();
-	{
-		rc_transaction_begin();
-		if (rc_catalog_lock())
-			problem = rc_query_value("SELECT repcoord.take_over_if_reached()");
-		rc_transaction_commit();
-	}
-	PG_CATCH();
-	{
-		problem = rc_error_summary(rc_error_catch(caller));
-	}
-	PG_END_TRY();
-	return problem;
-}
 
 /* Returns when to call again. */
 TimestampTz
 rc_takeover_try(void)
 {
 	static int failures;
-	char *problem = attempt();
+	char *error = NULL;
+	char *obstacle = rc_catalog_try("SELECT repcoord.take_over_if_reached()", &error);
+	const char *problem = error != NULL ? error : obstacle;
 
 	if (problem == NULL)
 		ereport(LOG, errmsg("repcoord has taken up this node's work on a promoted or restored server"));

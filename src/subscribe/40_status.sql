@@ -53,6 +53,7 @@ CREATE VIEW repcoord.local_streams AS
 	FROM repcoord.subscription_detail s
 	CROSS JOIN repcoord.local_node l
 	CROSS JOIN repcoord.stream_status(s.id) w
+	CROSS JOIN repcoord.coordinator_failure() failure
 	CROSS JOIN LATERAL (
 		SELECT count(*) AS count,
 			min(pg_catalog.format('copying table %s failed: ', t.source_name) || t.error) AS error
@@ -63,13 +64,14 @@ CREATE VIEW repcoord.local_streams AS
 			(0, l.standing = 'upgrading', 'paused', (repcoord.hindrance()).problem),
 			(1, NOT l.is_active, 'stopped', (SELECT problem || '. ' || fix FROM repcoord.hindrance())),
 			(2, NOT s.enabled, 'paused', NULL),
-			(3, w.resumes <> s.resumes AND (w.state = 'stopped' OR s.may_rejoin), 'starting', NULL),
-			(4, w.state = 'stopped', w.state, w.reason),
-			(5, w.state = 'retrying' AND w.reason IS NOT NULL, w.state, w.reason),
-			(6, pending.error IS NOT NULL, 'retrying', pending.error),
-			(7, s.worker_outdated, 'starting', 'setting up the worker'),
-			(8, w.state = 'streaming' AND pending.count > 0, 'copying', NULL),
-			(9, true, w.state, w.reason)) cases (rank, applies, state, reason)
+			(3, w.state = 'starting' AND failure IS NOT NULL, 'retrying', 'the coordinator keeps failing: ' || failure),
+			(4, w.resumes <> s.resumes AND (w.state = 'stopped' OR s.may_rejoin), 'starting', NULL),
+			(5, w.state = 'stopped', w.state, w.reason),
+			(6, w.state = 'retrying' AND w.reason IS NOT NULL, w.state, w.reason),
+			(7, pending.error IS NOT NULL, 'retrying', pending.error),
+			(8, s.worker_outdated, 'starting', 'setting up the worker'),
+			(9, w.state = 'streaming' AND pending.count > 0, 'copying', NULL),
+			(10, true, w.state, w.reason)) cases (rank, applies, state, reason)
 		WHERE applies ORDER BY rank LIMIT 1) verdict;
 
 CREATE FUNCTION repcoord.describe_stream(stream jsonb) RETURNS text LANGUAGE sql AS $$

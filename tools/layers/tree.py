@@ -10,7 +10,7 @@ SQL_TOKEN = re.compile(r"--[^\n]*|((?:'[^']*'(?:\s*\n\s*(?='))?)+)")
 
 # A name that ends in a placeholder is put together at run time, and one in a path is a file's.
 SQL_NAME = re.compile(r"(?<![\w/])repcoord\.(\w+)\b(?!%)")
-SQL_DEFINITION = re.compile(r"^CREATE (?:FUNCTION|PROCEDURE|VIEW|TABLE|TYPE) repcoord\.(\w+)", re.M)
+SQL_DEFINITION = re.compile(r"^CREATE (?:FUNCTION|PROCEDURE|VIEW|(?:UNLOGGED )?TABLE|TYPE) repcoord\.(\w+)", re.M)
 TABLE_ARGUMENT = re.compile(r'\brc_(?:access|catalog)_\w+\("(\w+?)(?:_id_seq)?"')
 STATEMENT = re.compile(r"\b(SELECT|PERFORM|FUNCTION|FROM|INTO|JOIN) |^UPDATE |^\{?repcoord\.\w+(,|\(\w)")
 

@@ -1,15 +1,15 @@
 /*-------------------------------------------------------------------------
  *
- * upkeep.h
- *	  The coordinator's work by the clock.
+ * purge.h
+ *	  The coordinator's purge of old conflicts and row versions.
  *
  *-------------------------------------------------------------------------
  */
-#ifndef RC_MAIN_UPKEEP_H
-#define RC_MAIN_UPKEEP_H
+#ifndef RC_OPS_PURGE_H
+#define RC_OPS_PURGE_H
 
 #include "datatype/timestamp.h"
 
-extern TimestampTz rc_upkeep_run(void);
+extern TimestampTz rc_purge_run(void);
 
-#endif /* RC_MAIN_UPKEEP_H */
+#endif /* RC_OPS_PURGE_H */

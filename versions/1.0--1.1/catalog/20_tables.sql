@@ -1,0 +1,1 @@
+CREATE UNLOGGED TABLE repcoord.purge_state (state jsonb NOT NULL);
