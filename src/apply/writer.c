@@ -16,11 +16,10 @@
  * Its RcWriteMode changes only while no target is open.  In a stream, an error ends the worker,
  * and the next one takes the slower mode up to the commit that failed (see applier.c):
  *
- * 	       unique violation           any error that a row is to blame for
- * 	FAST -------------------> CAREFUL ------------------------------------> SUBXACT
- * 	 | ^                         |                                           ^ |
- * 	 | +-------------------------+------ 3 s without a collision ------------|-+
- * 	 +--------------- another error that a row is to blame for --------------+
+ * 	FAST    --> CAREFUL   a unique violation
+ * 	FAST    --> SUBXACT   any other error that a row is to blame for
+ * 	CAREFUL --> SUBXACT   any error that a row is to blame for
+ * 	either  --> FAST      past that commit, once 3 s have gone by with no collision
  *
  * A copy is FAST at its first try, and CAREFUL after that.
  *
