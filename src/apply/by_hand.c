@@ -13,7 +13,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"

@@ -13,7 +13,6 @@
 
 #include "access/xact.h"
 #include "executor/nodeModifyTable.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/snapmgr.h"
 

@@ -12,8 +12,6 @@
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
-#include "miscadmin.h"
 #include "storage/ipc.h"
 #include "utils/builtins.h"
 
