@@ -18,6 +18,7 @@ PG_FUNCTION_INFO_V1(repcoord_state_changed);
 PG_FUNCTION_INFO_V1(repcoord_is_settled);
 PG_FUNCTION_INFO_V1(repcoord_coordinator_failure);
 
+/* Was the library loaded at the server's start? */
 Datum
 repcoord_is_preloaded(PG_FUNCTION_ARGS)
 {
@@ -32,6 +33,7 @@ repcoord_state_changed(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
+/* Has this database's coordinator acted on every committed change? */
 Datum
 repcoord_is_settled(PG_FUNCTION_ARGS)
 {

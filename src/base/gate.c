@@ -47,6 +47,7 @@ body_of(FmgrInfo *gate)
 	return gate->fn_extra;
 }
 
+/* Run the call's body as a superuser, with the caller as the principal. */
 Datum
 repcoord_gate(PG_FUNCTION_ARGS)
 {
@@ -85,19 +86,21 @@ repcoord_gate(PG_FUNCTION_ARGS)
 	return result;
 }
 
+/* The role on whose behalf we work. */
 Datum
 repcoord_principal(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_OID(rc_principal());
 }
 
+/* The role that has called a security definer, or 0 if that cannot be told. */
 Datum
 repcoord_session_caller(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_OID(rc_session_caller());
 }
 
-/* Arguments: a role, which if null is out of reach for all but superusers, and who wants to be it. */
+/* Can the second role act as the first? A null first is out of reach for all but superusers. */
 Datum
 repcoord_can_act_as(PG_FUNCTION_ARGS)
 {
@@ -106,12 +109,14 @@ repcoord_can_act_as(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(PG_ARGISNULL(0) ? superuser_arg(PG_GETARG_OID(1)) : rc_can_set_role(PG_GETARG_OID(1), PG_GETARG_OID(0)));
 }
 
+/* Is the role a superuser? False if there is no such role. */
 Datum
 repcoord_is_superuser(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_BOOL(superuser_arg(PG_GETARG_OID(0)));
 }
 
+/* Why nothing may run on behalf of this owner, or null. */
 Datum
 repcoord_owner_problem(PG_FUNCTION_ARGS)
 {

@@ -13,6 +13,7 @@
 
 #include "base/names.h"
 
+/* Is "name" among the C strings of the list? */
 bool
 rc_name_listed(List *names, const char *name)
 {
@@ -26,6 +27,7 @@ rc_name_listed(List *names, const char *name)
 	return false;
 }
 
+/* The elements of a text array, as C strings. A null one is an error. */
 List *
 rc_text_array_to_list(Datum array)
 {

@@ -20,14 +20,17 @@
 
 static Oid principal;
 
-/* Code that runs as a lesser role, such as a trigger, acts for nobody else. */
+/*
+ * The role on whose behalf we work. Code that runs as a lesser role, such as a trigger, acts for
+ * nobody else.
+ */
 Oid
 rc_principal(void)
 {
 	return OidIsValid(principal) && superuser() ? principal : GetUserId();
 }
 
-/* Returns what to set it back to. */
+/* Work on behalf of "role" from now on. Returns what to set it back to. */
 Oid
 rc_principal_set(Oid role)
 {
@@ -44,6 +47,7 @@ rc_principal_is_lesser(void)
 	return OidIsValid(principal) && superuser() && !superuser_arg(principal);
 }
 
+/* Raise an error unless the principal could SET ROLE to "role". */
 void
 rc_principal_require_role(Oid role)
 {
@@ -65,6 +69,7 @@ rc_session_caller(void)
 	return InSecurityRestrictedOperation() ? InvalidOid : GetOuterUserId();
 }
 
+/* Is the role a superuser, or a member of repcoord_admin? */
 bool
 rc_role_is_admin(Oid role)
 {

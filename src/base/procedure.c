@@ -51,6 +51,7 @@ step_query(FunctionCallInfo fcinfo, const char *name)
 	return sql.data;
 }
 
+/* The body of each procedure that waits: poll until it is done. */
 Datum
 repcoord_run_steps(PG_FUNCTION_ARGS)
 {

@@ -22,7 +22,10 @@
 /* Before a shorter sleep, statistics that were reported a moment ago can wait for the next one. */
 #define LONG_SLEEP_MS 1000
 
-/* "role" gives the worker its type, and its entry point rc_<role>_main. */
+/*
+ * Fill in what all our workers have in common. "role" gives the worker its type, and its entry
+ * point rc_<role>_main.
+ */
 void
 rc_process_describe(BackgroundWorker *worker, const char *role)
 {
@@ -36,7 +39,10 @@ rc_process_describe(BackgroundWorker *worker, const char *role)
 	strlcpy(worker->bgw_name, worker->bgw_type, BGW_MAXLEN);
 }
 
-/* Returns NULL if no worker slot is free. Our latch is set when the worker exits. */
+/*
+ * Start a worker in a database, with "extra" as its bgw_extra. Returns NULL if no worker slot is
+ * free. Our latch is set when the worker exits.
+ */
 BackgroundWorkerHandle *
 rc_process_start(const char *role, const char *object, Oid dboid, const void *extra,
 				 size_t extra_size)
@@ -58,7 +64,7 @@ rc_process_start(const char *role, const char *object, Oid dboid, const void *ex
 	return started ? handle : NULL;
 }
 
-/* Frees the handle of a worker that has exited. */
+/* Is the worker starting or running? Once it has exited, this frees the handle and sets it to NULL. */
 bool
 rc_process_running(BackgroundWorkerHandle **handle)
 {

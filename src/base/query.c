@@ -117,7 +117,7 @@ rc_query_first(List *rows)
 	return rows == NIL ? NULL : ((char **) linitial(rows))[0];
 }
 
-/* These two leave the memory context alone, so that results outlive them. */
+/* Start a transaction, and leave the memory context alone, so that results outlive it. */
 void
 rc_transaction_begin(void)
 {
@@ -128,6 +128,7 @@ rc_transaction_begin(void)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Commit it, and likewise leave the memory context alone. */
 void
 rc_transaction_commit(void)
 {
@@ -137,12 +138,14 @@ rc_transaction_commit(void)
 	MemoryContextSwitchTo(caller);
 }
 
+/* A boolean from its text. NULL is false. */
 bool
 rc_text_to_bool(const char *text)
 {
 	return text != NULL && text[0] == 't';
 }
 
+/* An OID from its text. NULL is InvalidOid. */
 Oid
 rc_text_to_oid(const char *text)
 {
@@ -151,6 +154,7 @@ rc_text_to_oid(const char *text)
 	return DatumGetObjectId(DirectFunctionCall1(oidin, CStringGetDatum(text)));
 }
 
+/* A WAL position from its text. NULL is the invalid one. */
 XLogRecPtr
 rc_text_to_lsn(const char *text)
 {
@@ -159,6 +163,7 @@ rc_text_to_lsn(const char *text)
 	return DatumGetLSN(DirectFunctionCall1(pg_lsn_in, CStringGetDatum(text)));
 }
 
+/* A timestamptz from its text. NULL is 0. */
 TimestampTz
 rc_text_to_timestamp(const char *text)
 {
@@ -169,24 +174,28 @@ rc_text_to_timestamp(const char *text)
 												   Int32GetDatum(-1)));
 }
 
+/* A UUID from its text, which must not be NULL. */
 pg_uuid_t
 rc_text_to_uuid(const char *text)
 {
 	return *DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(text)));
 }
 
+/* An OID as a query's parameter. */
 char *
 rc_oid_to_text(Oid oid)
 {
 	return psprintf("%u", oid);
 }
 
+/* A WAL position as a query's parameter. */
 char *
 rc_lsn_to_text(XLogRecPtr lsn)
 {
 	return psprintf("%X/%X", LSN_FORMAT_ARGS(lsn));
 }
 
+/* A UUID as a query's parameter. */
 char *
 rc_uuid_to_text(const pg_uuid_t *uuid)
 {

@@ -35,6 +35,7 @@ database_count(void)
 	return max_worker_processes + 64;
 }
 
+/* The shared memory that the registry needs. */
 Size
 rc_registry_size(void)
 {
@@ -42,6 +43,7 @@ rc_registry_size(void)
 		   sizeof(RcStream) * rc_max_subscriptions;
 }
 
+/* Find that memory, and lay it out if it is new. */
 void
 rc_registry_attach(LWLock *lock)
 {
@@ -65,12 +67,14 @@ rc_registry_attach(LWLock *lock)
 		pg_atomic_init_u64(&rc_registry->databases[i].changes, 0);
 }
 
+/* Do we have shared memory? Only a preloaded library does. */
 bool
 rc_shmem_ready(void)
 {
 	return rc_registry != NULL;
 }
 
+/* Raise an error, with the remedy, unless we have shared memory. */
 void
 rc_shmem_require(void)
 {
@@ -81,6 +85,7 @@ rc_shmem_require(void)
 				errhint("Add repcoord to shared_preload_libraries and restart the server."));
 }
 
+/* A database's entry, or NULL. With "create", a free one is taken if it has none. */
 RcDatabase *
 rc_database_find(Oid dboid, bool create)
 {
@@ -106,7 +111,10 @@ rc_database_find(Oid dboid, bool create)
 	return unused;
 }
 
-/* Look among the current database's streams. */
+/*
+ * The entry of one of the current database's streams, or NULL. With "create", a free one is taken
+ * if it has none.
+ */
 RcStream *
 rc_stream_find(const pg_uuid_t *id, bool create)
 {
@@ -130,6 +138,7 @@ rc_stream_find(const pg_uuid_t *id, bool create)
 	return unused;
 }
 
+/* Tell a stream's loaders to exit. Returns whether it has any. */
 bool
 rc_stream_terminate_loaders(const RcStreamStatus *status)
 {
@@ -155,6 +164,7 @@ rc_stream_terminate(const RcStream *stream)
 	return rc_stream_terminate_loaders(&stream->status) || stream->pid != 0 || stream->status.copier_pid != 0;
 }
 
+/* Set the launcher's latch, if it runs. */
 void
 rc_launcher_wake(void)
 {
@@ -162,6 +172,7 @@ rc_launcher_wake(void)
 		SetLatch(rc_registry->launcher_latch);
 }
 
+/* Count a change of a database's declared state, and wake its workers, or the launcher for it. */
 void
 rc_database_changed(Oid dboid)
 {
@@ -207,7 +218,10 @@ announce_change(XactEvent event, void *arg)
 		change_pending = false;
 }
 
-/* The workers hear of the change before the client hears of the commit. */
+/*
+ * Have this transaction's commit count as such a change. The workers hear of the change before the
+ * client hears of the commit.
+ */
 void
 rc_database_changed_at_commit(void)
 {
@@ -262,6 +276,7 @@ rc_database_hold(Oid dboid)
 	return database != NULL;
 }
 
+/* Undo rc_database_hold(), so that the database's workers come back. */
 void
 rc_database_release(Oid dboid)
 {
@@ -290,7 +305,7 @@ rc_stream_read(const pg_uuid_t *id, RcStreamStatus *status)
 	return stream != NULL;
 }
 
-/* The stream starts anew, perhaps in another history. The lock is held. */
+/* Reset the status of a stream that starts anew, perhaps in another history. The lock is held. */
 void
 rc_stream_forget_positions(RcStreamStatus *status)
 {
@@ -302,6 +317,7 @@ rc_stream_forget_positions(RcStreamStatus *status)
 	*status = fresh;
 }
 
+/* A stream's state as the views give it. */
 const char *
 rc_stream_state_name(RcStreamState state)
 {

@@ -81,6 +81,7 @@ rc_session_init_replica(Oid dboid)
 	SetConfigOption("session_replication_role", "replica", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
+/* Set lock_timeout for the rest of this process's life. */
 void
 rc_session_set_lock_timeout(int timeout_ms)
 {
@@ -99,6 +100,7 @@ rc_session_fix_settings(void)
 	return guc_level;
 }
 
+/* Undo the rc_session_fix_settings() that returned "guc_level". */
 void
 rc_session_restore_settings(int guc_level)
 {
@@ -118,6 +120,7 @@ rc_role_enter(Oid role, RcRoleScope *scope)
 	scope->guc_level = NewGUCNestLevel();
 }
 
+/* Undo rc_role_enter(), and any setting that the role's code has made. */
 void
 rc_role_leave(const RcRoleScope *scope)
 {

@@ -41,6 +41,7 @@ define_int(const char *name, const char *description, int *variable, int min, in
 							context, flags, NULL, NULL, NULL);
 }
 
+/* Define the settings, and reserve their prefix. */
 void
 rc_settings_init(void)
 {

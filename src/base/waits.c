@@ -10,6 +10,7 @@
 #include "base/compat.h"
 #include "base/waits.h"
 
+/* The wait event to report for one of our waits. */
 uint32
 rc_wait_event(RcWait wait)
 {

@@ -35,6 +35,7 @@ equality_of(Oid type)
 	}
 }
 
+/* Start to scan the rows of one of our tables whose first "nkeys" columns equal "keys". */
 RcTableScan
 rc_access_begin(const char *table, Snapshot snapshot, int nkeys, const Datum *keys)
 {
@@ -55,6 +56,7 @@ rc_access_begin(const char *table, Snapshot snapshot, int nkeys, const Datum *ke
 	return scan;
 }
 
+/* Move to the scan's next row. Returns false at the end. */
 bool
 rc_access_next(RcTableScan *scan)
 {
@@ -62,7 +64,7 @@ rc_access_next(RcTableScan *scan)
 	return scan->tuple != NULL;
 }
 
-/* Columns count from zero. "isnull" may be NULL for one that cannot be null. */
+/* A value of the scan's row. Columns count from zero. "isnull" may be NULL for one that cannot be null. */
 Datum
 rc_access_get(const RcTableScan *scan, int column, bool *isnull)
 {
@@ -72,6 +74,7 @@ rc_access_get(const RcTableScan *scan, int column, bool *isnull)
 						isnull != NULL ? isnull : &ignored);
 }
 
+/* End the scan, and give up the table's lock. */
 void
 rc_access_end(RcTableScan *scan)
 {
@@ -79,6 +82,7 @@ rc_access_end(RcTableScan *scan)
 	table_close(scan->table, AccessShareLock);
 }
 
+/* Does one of our tables have a row whose first "nkeys" columns equal "keys"? */
 bool
 rc_access_exists(const char *table, int nkeys, const Datum *keys)
 {
@@ -89,7 +93,10 @@ rc_access_exists(const char *table, int nkeys, const Datum *keys)
 	return found;
 }
 
-/* A row that is not kept is only for the WAL. The caller ends the command. */
+/*
+ * Insert a row of "count" values into one of our tables. A row that is not kept is only for the
+ * WAL. The caller ends the command.
+ */
 void
 rc_access_insert(const char *table, int count, Datum *values, bool *nulls, bool keep)
 {

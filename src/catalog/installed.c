@@ -22,7 +22,10 @@
 /* A release renames this view when its library and its SQL need each other's changes. */
 #define CATALOG_MARK "catalog_version_2"
 
-/* Anyone may make a schema of our name, so it is the extension that counts. */
+/*
+ * Does this database have the extension? Anyone may make a schema of our name, so it is the
+ * extension that counts.
+ */
 bool
 rc_catalog_installed(void)
 {
@@ -36,7 +39,7 @@ rc_catalog_installed(void)
 	return OidIsValid(lock_table) && lock_table == verified;
 }
 
-/* One of our tables or indexes. The caller knows that we are installed. */
+/* The OID of one of our tables or indexes. The caller knows that we are installed. */
 Oid
 rc_catalog_relid(const char *name)
 {
@@ -66,6 +69,7 @@ rc_catalog_matches(void)
 	return OidIsValid(get_relname_relid(CATALOG_MARK, get_namespace_oid("repcoord", true)));
 }
 
+/* Say that the extension waits for its update, or the server for its restart. */
 void
 rc_report_mismatch(int elevel)
 {

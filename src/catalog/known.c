@@ -130,6 +130,7 @@ may_be_known(Oid relid)
 	return hash_search(relations, &relid, HASH_FIND, NULL) != NULL;
 }
 
+/* Returns false if no set has the schema. */
 bool
 rc_schema_may_be_published(Oid schema)
 {
@@ -140,6 +141,7 @@ rc_schema_may_be_published(Oid schema)
 	return schemas != NIL && rc_name_listed(schemas, get_namespace_name(schema));
 }
 
+/* Have every backend forget what our tables mention, once this transaction commits. */
 void
 rc_known_invalidate(void)
 {
@@ -174,6 +176,7 @@ rc_catalog_mentions(const char *table, Oid relid)
 	return found;
 }
 
+/* The trigger on the tables whose rows are remembered here. */
 Datum
 repcoord_known_changed(PG_FUNCTION_ARGS)
 {

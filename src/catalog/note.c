@@ -32,6 +32,7 @@ enum
 	NOTE_NATTS,
 };
 
+/* Put a note into the WAL, at this point of the transaction. */
 void
 rc_note_write(const RcNote *note)
 {
@@ -130,12 +131,14 @@ rc_neutral_xid_add(Oid relid, const pg_uuid_t *subscription)
 	rc_access_insert("neutral_xid", lengthof(values), values, nulls, true);
 }
 
+/* Did that transaction write the table's rows without changing them of its own accord? */
 bool
 rc_xid_is_neutral(Oid relid, TransactionId xid)
 {
 	return rc_access_exists("neutral_xid", 2, (Datum[]){ObjectIdGetDatum(relid), Int64GetDatum(xid)});
 }
 
+/* Was that transaction a copy of the table, for this subscription? */
 bool
 rc_xid_is_copy(Oid relid, TransactionId xid, const pg_uuid_t *subscription)
 {

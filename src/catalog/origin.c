@@ -29,7 +29,7 @@ PG_FUNCTION_INFO_V1(repcoord_origin_name);
 #define NODE_UUID	  1
 #define NODE_IS_LOCAL 4
 
-/* All zeros if this database is not a node. */
+/* This node's UUID, or all zeros if this database is not a node. */
 pg_uuid_t
 rc_local_node_uuid(void)
 {
@@ -45,12 +45,14 @@ rc_local_node_uuid(void)
 	return uuid;
 }
 
+/* The name of the origin of one of this database's subscriptions. */
 char *
 rc_origin_name(const pg_uuid_t *subscription)
 {
 	return psprintf(ORIGIN_PREFIX "%u_%s", MyDatabaseId, rc_uuid_to_text(subscription));
 }
 
+/* Is this the name of a repcoord subscription's origin? */
 bool
 rc_origin_is_ours(const char *name)
 {
@@ -79,6 +81,7 @@ rc_origins_of_database(Oid dboid)
 	return names;
 }
 
+/* The name of a subscription's origin. */
 Datum
 repcoord_origin_name(PG_FUNCTION_ARGS)
 {

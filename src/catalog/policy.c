@@ -23,6 +23,7 @@ enum
 	POLICY_RESOLVER,
 };
 
+/* A kind of conflict as the tables and views give it. */
 const char *
 rc_conflict_kind_name(RcConflictKind kind)
 {
@@ -40,6 +41,7 @@ rc_conflict_kind_name(RcConflictKind kind)
 	return names[kind];
 }
 
+/* The kind of conflict of that name. An unknown one is an error. */
 RcConflictKind
 rc_conflict_kind_from_name(const char *name)
 {
@@ -51,6 +53,7 @@ rc_conflict_kind_from_name(const char *name)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown kind of conflict \"%s\"", name));
 }
 
+/* The policy of that name. An unknown one is an error. */
 RcPolicy
 rc_policy_from_name(const char *name)
 {
@@ -89,6 +92,7 @@ add_policy(RcPolicies *policies, const RcTableScan *scan)
 		policies->versioned = true;
 }
 
+/* Read the policies and counter columns that are set on this very table. */
 RcPolicies *
 rc_policies_load(Oid relid)
 {

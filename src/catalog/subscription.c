@@ -58,7 +58,7 @@ rc_subscriptions_load(void)
 	return subscriptions;
 }
 
-/* NULL if the subscription, or the extension, is gone. */
+/* Read a subscription, and keep the extension from being dropped. NULL if either is gone. */
 RcSubscription *
 rc_subscription_load(const pg_uuid_t *id)
 {
@@ -69,7 +69,10 @@ rc_subscription_load(const pg_uuid_t *id)
 	return rows != NIL ? read_subscription(linitial(rows)) : NULL;
 }
 
-/* Roles change without a word to us, so this precedes whatever is done on the owner's behalf. */
+/*
+ * Stop the stream if its owner is no administrator now. Roles change without a word to us, so this
+ * precedes whatever is done on the owner's behalf.
+ */
 void
 rc_subscription_check_owner(const RcSubscription *subscription)
 {

@@ -99,7 +99,10 @@ widens(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
 	}
 }
 
-/* A user-defined type has no name on the wire, so its input function decides. */
+/*
+ * Can a column of "type" hold every value that arrives as "wire_type"? A user-defined type has no
+ * name on the wire, so its input function decides.
+ */
 bool
 rc_type_fits(Oid wire_type, int32 wire_typmod, Oid type, int32 typmod)
 {
@@ -140,6 +143,7 @@ repcoord_wire_type(PG_FUNCTION_ARGS)
 	PG_RETURN_ARRAYTYPE_P(construct_array(pair, 2, INT4OID, sizeof(int32), true, TYPALIGN_INT));
 }
 
+/* Can the second type hold every value of the first? Null if it does not exist. */
 Datum
 repcoord_type_fits(PG_FUNCTION_ARGS)
 {

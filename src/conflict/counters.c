@@ -39,6 +39,7 @@ capacity(void)
 	return rc_max_conflict_counters + (long) rc_max_subscriptions * RC_CONFLICT_KINDS;
 }
 
+/* The shared memory that the counters need. */
 Size
 rc_counters_size(void)
 {
@@ -104,6 +105,7 @@ load_counters(void)
 	(void) unlink(SAVED_COUNTERS);
 }
 
+/* Find that memory. The postmaster fills it from the last shutdown's file. */
 void
 rc_counters_attach(LWLock *lock)
 {
@@ -119,6 +121,7 @@ rc_counters_attach(LWLock *lock)
 	}
 }
 
+/* Count conflicts of a subscription of this database, on one table and of one kind. */
 void
 rc_counters_add(const pg_uuid_t *subscription, Oid relid, RcConflictKind kind, int64 count)
 {

@@ -37,6 +37,7 @@ PG_FUNCTION_INFO_V1(repcoord_decide);
 PG_FUNCTION_INFO_V1(repcoord_conflict_counters);
 PG_FUNCTION_INFO_V1(repcoord_reset_conflict_stats);
 
+/* Keep apply workers from writing row versions until this transaction ends. */
 Datum
 repcoord_lock_versions(PG_FUNCTION_ARGS)
 {
@@ -94,7 +95,10 @@ repcoord_note_delete(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* Arguments: policy, kind, the remote and the local time and author, in a stream?, whole? */
+/*
+ * What a policy does with a conflict. Arguments: policy, kind, the remote and the local time and
+ * author, whether the change is in a stream, and whether its row is whole.
+ */
 Datum
 repcoord_decide(PG_FUNCTION_ARGS)
 {
@@ -107,6 +111,7 @@ repcoord_decide(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(rc_action_name(action)));
 }
 
+/* This database's counters, as rows. */
 Datum
 repcoord_conflict_counters(PG_FUNCTION_ARGS)
 {
@@ -132,6 +137,7 @@ repcoord_conflict_counters(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* Remove this database's counters. */
 Datum
 repcoord_reset_conflict_stats(PG_FUNCTION_ARGS)
 {

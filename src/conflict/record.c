@@ -67,7 +67,7 @@ add_time(Fields *fields, TimestampTz time)
 	add(fields, TimestampTzGetDatum(time), time != 0);
 }
 
-/* Returns the conflict's id. */
+/* Put a conflict on record. Returns its id. */
 int64
 rc_conflict_insert(const RcSubscription *subscription, const RcSubscribedTable *table,
 				   const RcConflictRecord *record)
@@ -97,8 +97,9 @@ rc_conflict_insert(const RcSubscription *subscription, const RcSubscribedTable *
 }
 
 /*
- * An apply worker shares this lock for each local transaction. Whoever writes a
- * subscription's rows by hand takes it alone, and so falls between two of them.
+ * Lock a subscription's parked changes, until the transaction ends. An apply worker shares this
+ * lock for each local transaction. Whoever writes a subscription's rows by hand takes it alone,
+ * and so falls between two of them.
  */
 void
 rc_parked_lock(const pg_uuid_t *subscription, bool exclusive)
@@ -107,6 +108,7 @@ rc_parked_lock(const pg_uuid_t *subscription, bool exclusive)
 					   exclusive ? ExclusiveLock : RowShareLock);
 }
 
+/* How many changes the subscription has parked. */
 int64
 rc_parked_count(const RcSubscription *subscription)
 {
@@ -114,6 +116,7 @@ rc_parked_count(const RcSubscription *subscription)
 										subscription->id_text));
 }
 
+/* Does the subscription have a parked change of this table? */
 bool
 rc_parked_any(const RcSubscription *subscription, const RcSubscribedTable *table)
 {
@@ -122,6 +125,7 @@ rc_parked_any(const RcSubscription *subscription, const RcSubscribedTable *table
 									  ObjectIdGetDatum(table->source_id)});
 }
 
+/* Record that parked change "id" touches a key. */
 void
 rc_parked_add_key(const RcSubscription *subscription, const RcSubscribedTable *table,
 				  const pg_uuid_t *key, int64 id, RcConflictKind kind)
@@ -187,7 +191,7 @@ rc_parked_change(int64 id)
 	return stored;
 }
 
-/* The source has truncated the table, and with it the rows of these changes. */
+/* Settle all of a table's parked changes, as the source has truncated it. */
 void
 rc_parked_supersede(const RcSubscription *subscription, const RcSubscribedTable *table)
 {

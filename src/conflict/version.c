@@ -49,8 +49,9 @@ enum
 };
 
 /*
- * Apply workers take turns, to the commit. A delete that finds no row has nothing
- * else to lock against an insert that another of them has under way.
+ * Take the lock under which row versions are written. Apply workers take turns, to the commit. A
+ * delete that finds no row has nothing else to lock against an insert that another of them has
+ * under way.
  */
 void
 rc_versions_lock(void)
@@ -58,6 +59,7 @@ rc_versions_lock(void)
 	LockDatabaseObject(RelationRelationId, rc_catalog_relid("row_version"), 0, ExclusiveLock);
 }
 
+/* Prepare to read and write the versions of a table's rows. It must have a key. */
 RcVersions *
 rc_versions_open(Relation rel)
 {
@@ -79,6 +81,7 @@ rc_versions_open(Relation rel)
 	return versions;
 }
 
+/* A 128-bit hash of the bytes. It is stored, so it must never change. */
 pg_uuid_t
 rc_digest(const StringInfoData *bytes)
 {
@@ -116,7 +119,7 @@ append_value(StringInfo bytes, TupleTableSlot *row, Form_pg_attribute column)
 	appendBinaryStringInfo(bytes, data, length);
 }
 
-/* The row may have the layout of the table or of one of its partitions. */
+/* The digest of a row's key. The row may have the layout of the table or of one of its partitions. */
 pg_uuid_t
 rc_versions_key(const RcVersions *versions, TupleTableSlot *row)
 {
@@ -136,6 +139,7 @@ rc_versions_key(const RcVersions *versions, TupleTableSlot *row)
 	return rc_digest(&bytes);
 }
 
+/* The transaction that wrote a stored row. */
 TransactionId
 rc_row_xmin(TupleTableSlot *row)
 {
@@ -181,7 +185,7 @@ version_of_entry(const RcVersions *versions, const RcTableScan *scan)
 					   *DatumGetUUIDP(rc_access_get(scan, VERSION_AUTHOR, NULL))};
 }
 
-/* "row" is a stored row. */
+/* When and where a stored row was written, as far as "snapshot" can tell. */
 RcVersion
 rc_version_of_row(const RcVersions *versions, TupleTableSlot *row, Snapshot snapshot)
 {
@@ -270,6 +274,7 @@ rc_version_store(const RcVersions *versions, const pg_uuid_t *key, const RcVersi
 	add_entry(versions, key, version, deleted);
 }
 
+/* Record that this transaction deletes a key, of its own accord. */
 void
 rc_version_note_local_delete(const RcVersions *versions, const pg_uuid_t *key)
 {

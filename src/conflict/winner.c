@@ -9,7 +9,7 @@
 
 #include "conflict/winner.h"
 
-/* A total order, so that every node picks the same winner. */
+/* Compare two versions, as strcmp() does. The order is total, so that every node picks the same winner. */
 int
 rc_version_compare(const RcVersion *a, const RcVersion *b)
 {
@@ -19,8 +19,9 @@ rc_version_compare(const RcVersion *a, const RcVersion *b)
 }
 
 /*
- * A stream delivers an author's changes in the order in which they were made,
- * whatever that author's clock said. A copy may hold an outdated row.
+ * Is an arriving change later than what is here? A stream delivers an author's changes in the
+ * order in which they were made, whatever that author's clock said. A copy may hold an outdated
+ * row.
  */
 RcOrder
 rc_version_order(const RcVersion *remote, const RcVersion *local, bool in_stream)
@@ -77,7 +78,7 @@ action_of_policy(RcPolicy policy, RcConflictKind kind, RcOrder order)
 	return default_action(kind);
 }
 
-/* "whole" says that the change carries every value of its row. */
+/* What a policy does with a conflict. "whole" says that the change carries every value of its row. */
 RcAction
 rc_decide(RcPolicy policy, RcConflictKind kind, RcOrder order, bool whole)
 {
@@ -91,7 +92,7 @@ rc_decide(RcPolicy policy, RcConflictKind kind, RcOrder order, bool whole)
 	return action;
 }
 
-/* As the conflicts view has it. */
+/* An action's name, as the conflicts view has it. */
 const char *
 rc_action_name(RcAction action)
 {

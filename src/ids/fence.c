@@ -40,7 +40,7 @@ put_on_record(Oid seq, int64 value, bool is_fenced)
 	table_close(rel, RowExclusiveLock);
 }
 
-/* The node has issued no id of the sequence above "value". */
+/* Put on record that the node has issued no id of the sequence above "value". */
 void
 rc_fence_note_position(Oid seq, int64 value)
 {
@@ -105,7 +105,10 @@ raise_fence(void)
 	rc_role_leave(&scope);
 }
 
-/* Where the fence cannot be raised, nextval() cannot run either. */
+/*
+ * Raise the fence if the node is in doubt, and return whether it is. Where the fence cannot be
+ * raised, nextval() cannot run either.
+ */
 bool
 rc_id_fence_check(void)
 {
@@ -116,7 +119,7 @@ rc_id_fence_check(void)
 	return true;
 }
 
-/* An error context callback. */
+/* An error context callback, which tells a failed nextval() about the fence. */
 void
 rc_fence_explain(void *arg)
 {

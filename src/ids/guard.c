@@ -37,6 +37,7 @@ PG_FUNCTION_INFO_V1(repcoord_alter_sequence);
 
 static bool altering;
 
+/* Is the statement at hand our own ALTER SEQUENCE? */
 bool
 rc_ids_is_altering(void)
 {
@@ -107,7 +108,10 @@ check_persistence(const AlterTableStmt *statement)
 	}
 }
 
-/* ALTER TABLE passes an identity column's options on as an ALTER SEQUENCE. */
+/*
+ * Refuse a statement that would let a managed sequence issue an id again. ALTER TABLE passes an
+ * identity column's options on as an ALTER SEQUENCE.
+ */
 void
 rc_ids_check_statement(const Node *statement)
 {
@@ -117,7 +121,7 @@ rc_ids_check_statement(const Node *statement)
 		check_persistence((const AlterTableStmt *) statement);
 }
 
-/* For each table of a TRUNCATE ... RESTART IDENTITY. */
+/* Refuse TRUNCATE ... RESTART IDENTITY if the table owns a managed sequence. */
 void
 rc_ids_check_truncate(Oid relid)
 {
@@ -160,6 +164,7 @@ check_setval(Oid seq, int64 value, bool is_called)
 	return true;
 }
 
+/* Do as setval() does, unless that would set a managed sequence back. */
 Datum
 repcoord_checked_setval(PG_FUNCTION_ARGS)
 {

@@ -20,7 +20,10 @@
 
 PG_FUNCTION_INFO_V1(repcoord_next_value);
 
-/* Returns false if the sequence has issued nothing since it was last restarted. */
+/*
+ * Read the value that a sequence has last issued. Returns false if the sequence has issued nothing
+ * since it was last restarted.
+ */
 bool
 rc_sequence_last_value(Oid seq, int64 *value)
 {
@@ -38,8 +41,9 @@ rc_sequence_last_value(Oid seq, int64 *value)
 }
 
 /*
- * A plain SELECT can have its file truncated under it by a rollover. nextval()'s lock
- * prevents that, and is given up at once so that it blocks no rollover later.
+ * The value that nextval() would give next, were there no bounds. A plain SELECT can have its file
+ * truncated under it by a rollover. nextval()'s lock prevents that, and is given up at once so
+ * that it blocks no rollover later.
  */
 Datum
 repcoord_next_value(PG_FUNCTION_ARGS)

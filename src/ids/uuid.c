@@ -19,7 +19,7 @@
 
 PG_FUNCTION_INFO_V1(repcoord_uuidv7);
 
-/* RFC 9562. The time part rises with each call, even if the clock does not. */
+/* A UUID of version 7, as in RFC 9562. The time part rises with each call, even if the clock does not. */
 Datum
 repcoord_uuidv7(PG_FUNCTION_ARGS)
 {

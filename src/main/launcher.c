@@ -38,6 +38,7 @@ typedef struct Coordinator
 
 static Coordinator *coordinators;
 
+/* Have the postmaster start the launcher, and start it again if it fails. */
 void
 rc_launcher_init(void)
 {
@@ -182,6 +183,7 @@ set_latch_pointer(int code, Datum latch)
 	LWLockRelease(rc_registry_lock);
 }
 
+/* The launcher's process. */
 void
 rc_launcher_main(Datum arg)
 {

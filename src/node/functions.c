@@ -30,12 +30,14 @@ PG_FUNCTION_INFO_V1(repcoord_timelines);
 PG_FUNCTION_INFO_V1(repcoord_refuse_while_upgrading);
 PG_FUNCTION_INFO_V1(repcoord_protocol_version);
 
+/* The name of this node's standing. */
 Datum
 repcoord_standing(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(rc_standing_name(rc_standing())));
 }
 
+/* Raise an error unless the extension and the library match. */
 Datum
 repcoord_require_library(PG_FUNCTION_ARGS)
 {
@@ -44,7 +46,7 @@ repcoord_require_library(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* This and the next are null on a standby. */
+/* The id of this server's seal. Null on a standby. */
 Datum
 repcoord_seal(PG_FUNCTION_ARGS)
 {
@@ -57,6 +59,7 @@ repcoord_seal(PG_FUNCTION_ARGS)
 	PG_RETURN_UUID_P(id);
 }
 
+/* Where in the WAL that seal began. Null on a standby. */
 Datum
 repcoord_sealed_at(PG_FUNCTION_ARGS)
 {

@@ -19,12 +19,14 @@ PG_FUNCTION_INFO_V1(repcoord_survey);
 PG_FUNCTION_INFO_V1(repcoord_remote_value);
 PG_FUNCTION_INFO_V1(repcoord_try_replication);
 
+/* Must a connection through this DSN do without the server's own credentials? */
 bool
 rc_dsn_is_confined(const char *dsn)
 {
 	return rc_text_to_bool(rc_query_value("SELECT repcoord.is_confined($1)", dsn));
 }
 
+/* Find out, side by side, which hosts of these DSNs are silent. See rc_remote_survey(). */
 Datum
 repcoord_survey(PG_FUNCTION_ARGS)
 {

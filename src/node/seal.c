@@ -111,7 +111,7 @@ make_seal(RcSeal *seal)
 	durable_rename(SEAL_NEW, SEAL_FILE, ERROR);
 }
 
-/* Not during recovery. */
+/* This server's seal, which is made first if it has none that holds. Not during recovery. */
 RcSeal
 rc_seal(void)
 {

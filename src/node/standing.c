@@ -103,7 +103,7 @@ load(void)
 	return found == RC_STANDING_SOUND && !rc_catalog_matches() ? RC_STANDING_MISMATCHED : found;
 }
 
-/* Call in a transaction. */
+/* Whether this database may work as its node. Call in a transaction. */
 RcStanding
 rc_standing(void)
 {
@@ -131,13 +131,17 @@ rc_standing(void)
 	return standing;
 }
 
-/* A commit wakes our workers a moment before it sends its invalidations. */
+/*
+ * Have the next rc_standing() read the tables. A commit wakes our workers a moment before it sends
+ * its invalidations.
+ */
 void
 rc_standing_forget(void)
 {
 	invalidations++;
 }
 
+/* A standing as SQL has it. */
 const char *
 rc_standing_name(RcStanding which)
 {
@@ -155,7 +159,10 @@ rc_standing_name(RcStanding which)
 	return names[which];
 }
 
-/* Rows that committed here before this time were written by a restore. */
+/*
+ * When this node was taken up from a dump, or 0. Rows that committed here before then were written
+ * by the restore.
+ */
 TimestampTz
 rc_restored_at(void)
 {
@@ -163,7 +170,10 @@ rc_restored_at(void)
 	return restored_at;
 }
 
-/* Our own workers are stopped before the slots are drained. An error would have them park rows. */
+/*
+ * Refuse a write while the node is prepared for pg_upgrade. Our own workers are stopped before the
+ * slots are drained. An error would have them park rows.
+ */
 void
 rc_require_not_upgrading(void)
 {

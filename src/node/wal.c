@@ -23,7 +23,10 @@ PG_FUNCTION_INFO_V1(repcoord_require_peer);
 PG_FUNCTION_INFO_V1(repcoord_wal_end);
 PG_FUNCTION_INFO_V1(repcoord_mark_position);
 
-/* The functions that subscribers call are for administrators, and those who could read the WAL anyway. */
+/*
+ * Raise an error unless the caller may replicate. The functions that subscribers call are for
+ * administrators, and those who could read the WAL anyway.
+ */
 void
 rc_require_peer(void)
 {
@@ -40,12 +43,14 @@ rc_require_peer(void)
 				errhint("Connect as a role that has the REPLICATION attribute."));
 }
 
+/* How far the WAL is flushed or, on a standby, replayed. */
 XLogRecPtr
 rc_wal_end(void)
 {
 	return RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetFlushRecPtr(NULL);
 }
 
+/* Raise an error unless the caller may replicate. */
 Datum
 repcoord_require_peer(PG_FUNCTION_ARGS)
 {
@@ -53,6 +58,7 @@ repcoord_require_peer(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* How far the WAL is flushed or, on a standby, replayed. */
 Datum
 repcoord_wal_end(PG_FUNCTION_ARGS)
 {

@@ -128,7 +128,10 @@ attempt(void (*step)(const RcCleanup *), const RcCleanup *cleanup)
 	return problem;
 }
 
-/* Returns whether it is done. A recorded cleanup that fails is tried again later. */
+/*
+ * Remove a cleanup's slots, and take its node out of the fleet. Returns whether it is done. A
+ * recorded cleanup that fails is tried again later.
+ */
 bool
 rc_cleanup_run(const RcCleanup *cleanup, bool recorded)
 {
@@ -216,6 +219,7 @@ rc_cleanup_subscriber_slots(void)
 	}
 }
 
+/* Drop the origins of these names, if they still exist. */
 void
 rc_cleanup_origins(List *origins)
 {

@@ -97,7 +97,10 @@ refuse_drop_of_subscriber(Oid dboid, const char *name)
 				errhint("Call repcoord.drop_node() in that database first."));
 }
 
-/* Returns a database for the caller to release afterwards, or InvalidOid. */
+/*
+ * Send our workers away from a database if the statement needs it free. Returns a database for the
+ * caller to release afterwards, or InvalidOid.
+ */
 Oid
 rc_database_statement_begin(const Node *statement)
 {

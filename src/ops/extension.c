@@ -20,7 +20,7 @@
 #include "catalog/known.h"
 #include "ops/extension.h"
 
-/* Does it name the extension, or its schema? */
+/* Does the statement drop the extension, or its schema? */
 bool
 rc_statement_drops_extension(const Node *statement)
 {
@@ -38,7 +38,10 @@ rc_statement_drops_extension(const Node *statement)
 	return false;
 }
 
-/* The coordinator cleans up after the commit, from what it remembers. */
+/*
+ * Warn of the slots that the drop concerns. The coordinator cleans up after the commit, from what
+ * it remembers.
+ */
 void
 rc_extension_before_drop(void)
 {
@@ -46,6 +49,7 @@ rc_extension_before_drop(void)
 	rc_database_changed_at_commit();
 }
 
+/* Is it an ALTER EXTENSION repcoord UPDATE that will be allowed? */
 bool
 rc_statement_updates_extension(const Node *statement)
 {
@@ -54,7 +58,10 @@ rc_statement_updates_extension(const Node *statement)
 		   superuser() && rc_catalog_installed();
 }
 
-/* Our workers take this lock too, so none comes back before the commit. Returns whether we match. */
+/*
+ * Lock the extension for its update. Our workers take this lock too, so none comes back before the
+ * commit. Returns whether we match.
+ */
 bool
 rc_extension_before_update(void)
 {
@@ -62,7 +69,10 @@ rc_extension_before_update(void)
 	return rc_catalog_matches();
 }
 
-/* An update may pass through versions that do not match, but must not stop a node that works. */
+/*
+ * Refuse an update that leaves the library behind, and otherwise have all read the tables anew. An
+ * update may pass through versions that do not match, but must not stop a node that works.
+ */
 void
 rc_extension_after_update(bool matched)
 {

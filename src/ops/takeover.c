@@ -17,7 +17,7 @@
 #include "catalog/installed.h"
 #include "ops/takeover.h"
 
-/* Returns when to call again. */
+/* Take up the node's work if its DSN now leads here. Returns when to try again. */
 TimestampTz
 rc_takeover_try(void)
 {

@@ -91,7 +91,7 @@ forget_cache(void *ended)
 		cache = NULL;
 }
 
-/* The cache lasts as long as the current memory context. */
+/* Make the plugin's cache of tables. It lasts as long as the current memory context. */
 void
 rc_cache_start(const RcOutputOptions *options)
 {
@@ -166,7 +166,7 @@ fill_entry(RcCachedTable *entry, Relation rel)
 	entry->valid = true;
 }
 
-/* The entry lasts until the next call. */
+/* What the rules let out of a table, as of the change being decoded. The entry lasts until the next call. */
 RcCachedTable *
 rc_cache_table(Relation rel)
 {
@@ -189,6 +189,7 @@ rc_cache_table(Relation rel)
 	return entry;
 }
 
+/* Is that origin a repcoord subscription's? The last answer is kept. */
 bool
 rc_cache_origin_is_ours(RepOriginId origin)
 {

@@ -240,6 +240,7 @@ rc_filter_parse(Relation rel, const char *text)
 	return rc_filter_parse_renamed(rel, text, NULL, NULL);
 }
 
+/* As rc_filter_parse(), for a filter that still has the old name of a renamed column. */
 Expr *
 rc_filter_parse_renamed(Relation rel, const char *text, const char *old_name, const char *new_name)
 {

@@ -45,6 +45,7 @@ PG_FUNCTION_INFO_V1(repcoord_rename_in_filter);
 /* repcoord.rule, if this transaction has written to it. */
 static Oid written_rules;
 
+/* Check a filter that a user gives, and return the text to store. */
 Datum
 repcoord_normalize_filter(PG_FUNCTION_ARGS)
 {
@@ -61,6 +62,7 @@ repcoord_normalize_filter(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(stored));
 }
 
+/* Check a table's rules, and give it and its partitions the replica identity that they need. */
 Datum
 repcoord_ensure_identity(PG_FUNCTION_ARGS)
 {
@@ -85,7 +87,10 @@ repcoord_identity_serves(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(serves);
 }
 
-/* With null for the sets, all of the table's columns. */
+/*
+ * The columns that a table's rules in these sets publish: all, if the sets are null. Null if there
+ * is no such table.
+ */
 Datum
 repcoord_published_columns(PG_FUNCTION_ARGS)
 {
@@ -105,6 +110,7 @@ repcoord_published_columns(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(makeArrayResult(names, CurrentMemoryContext));
 }
 
+/* Does the table have a unique index that could be its replica identity? */
 Datum
 repcoord_has_key(PG_FUNCTION_ARGS)
 {
@@ -197,7 +203,10 @@ repcoord_rule_changed(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* Arguments: a table, a filter, and the old and new name of a column that has been renamed. */
+/*
+ * A filter's text once a column is renamed. Arguments: the table, the filter, and the old and the
+ * new name.
+ */
 Datum
 repcoord_rename_in_filter(PG_FUNCTION_ARGS)
 {

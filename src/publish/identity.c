@@ -36,7 +36,10 @@ typedef struct Needs
 
 static bool changing;
 
-/* Our own ALTER TABLE is not to be judged halfway through a table's partitions. */
+/*
+ * Are we raising a replica identity right now? Our own ALTER TABLE is not to be judged halfway
+ * through a table's partitions.
+ */
 bool
 rc_identity_is_changing(void)
 {

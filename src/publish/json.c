@@ -189,6 +189,7 @@ json_truncate(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tab
 	}
 }
 
+/* Make the format that writes a line of JSON for each change. */
 RcFormat *
 rc_json_format(LogicalDecodingContext *ctx, const RcOutputOptions *options)
 {

@@ -352,6 +352,7 @@ native_stream_abort(RcFormat *format, TransactionId xid, TransactionId subxid)
 		rc_frame_flush(&native->writer);
 }
 
+/* Make the format that writes the protocol's frames. */
 RcFormat *
 rc_native_format(LogicalDecodingContext *ctx, const RcOutputOptions *options)
 {

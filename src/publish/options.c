@@ -169,6 +169,7 @@ parse_option(DefElem *option, RcOutputOptions *options)
 				errhint("The usual options are \"sets\", \"format\" and \"origin\"."));
 }
 
+/* Read the plugin's options from a list of DefElem, and refuse any that are wrong. */
 void
 rc_output_options_parse(List *given, RcOutputOptions *options)
 {
@@ -214,7 +215,10 @@ rc_output_options_parse(List *given, RcOutputOptions *options)
 				errhint("Name the replication sets to read, as in sets=a,b."));
 }
 
-/* A mistyped set would otherwise consume the slot and deliver nothing. */
+/*
+ * Raise an error unless each of the sets exists. A mistyped set would otherwise consume the slot
+ * and deliver nothing.
+ */
 void
 rc_output_options_check_sets(const RcOutputOptions *options)
 {

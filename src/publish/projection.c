@@ -136,7 +136,7 @@ compare_keys(const ListCell *a, const ListCell *b)
 	return bms_compare(left->columns, right->columns);
 }
 
-/* The primary key first, then the narrowest. */
+/* A table's RcUniqueKeys: the primary key first, then the narrowest. */
 List *
 rc_unique_keys(Relation rel)
 {
@@ -324,7 +324,7 @@ find_needs(RcProjection *projection, Relation rel)
 					 large);
 }
 
-/* With no recipient, route_by holds no row back. */
+/* Work out what the rules let out of a table. With no recipient, route_by holds no row back. */
 RcProjection *
 rc_projection_build(Relation rel, List *rules, const RcRecipient *recipient)
 {

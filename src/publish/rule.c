@@ -57,12 +57,14 @@ rc_table_is_covered(Oid relid)
 	return false;
 }
 
+/* Is there a replication set of that name? */
 bool
 rc_set_exists(const char *set_name)
 {
 	return rc_access_exists("replication_set", 1, (Datum[]){CStringGetTextDatum(set_name)});
 }
 
+/* The set of a row of repcoord.rule. */
 char *
 rc_rule_set_name(HeapTuple tuple, TupleDesc desc)
 {

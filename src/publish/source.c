@@ -53,7 +53,10 @@ describe_columns(RcSource *source, Relation rel)
 	}
 }
 
-/* All of it is allocated in the current memory context, and holds no pin. */
+/*
+ * Prepare to send a table's rows through its rules. All of it is allocated in the current memory
+ * context, and holds no pin.
+ */
 RcSource *
 rc_source_build(Relation rel, List *rules, const RcRecipient *recipient)
 {
@@ -98,7 +101,10 @@ store_row(TupleTableSlot *slot, Relation rel, HeapTuple tuple)
 	return ExecStoreVirtualTuple(slot);
 }
 
-/* In a decoded row, a pointer to disk is a value that the WAL does not have. */
+/*
+ * Is this a large value that an update has left alone? In a decoded row, a pointer to disk is a
+ * value that the WAL does not have.
+ */
 bool
 rc_source_is_unchanged(const TupleTableSlot *row, int attnum)
 {
@@ -125,6 +131,7 @@ complete_row(const RcSourceChange *change, const Bitmapset *columns)
 	return complete;
 }
 
+/* Judge a row by one of the source's filters, of which a NULL one passes all. */
 RcVerdict
 rc_source_test(RcSource *source, ExprState *filter, TupleTableSlot *row, char **reason)
 {
@@ -218,7 +225,7 @@ rc_source_decide(RcSource *source, Relation rel, RcOperation operation, HeapTupl
 	return verdict == RC_ROW_PASSES;
 }
 
-/* A delete that found no row on this node. Returns false if it is not sent. */
+/* Decide what becomes of a delete that found no row on this node. Returns false if it is not sent. */
 bool
 rc_source_relay_delete(RcSource *source, Relation rel, HeapTuple deleted, RcSourceChange *change)
 {

@@ -75,6 +75,7 @@ static const RcSetting connection_settings[] = {
 	{NULL, NULL},
 };
 
+/* Close a connection, if it is open. */
 void
 rc_remote_close(RcConnection *connection)
 {
@@ -415,6 +416,7 @@ rc_remote_survey(List *peers, int timeout_ms)
 	advance_attempts(attempts, DT_NOEND);
 }
 
+/* Connect to a peer, and give the session our settings. */
 RcConnection *
 rc_remote_connect(const RcConnectOptions *options)
 {
@@ -488,7 +490,10 @@ send_query(const RcConnection *connection, const char *sql)
 		report_lost(connection);
 }
 
-/* A timeout of zero means none. After an error the connection is of no use. */
+/*
+ * Run statements on a peer, and return the last rows. A timeout of zero means none. After an error
+ * the connection is of no use.
+ */
 List *
 rc_remote_query(RcConnection *connection, const char *sql, int timeout_ms)
 {
@@ -548,6 +553,7 @@ rc_remote_receive(RcConnection *connection, const char **data)
 	return length;
 }
 
+/* Send one message of a copy. */
 void
 rc_remote_send(RcConnection *connection, const char *data, int length)
 {

@@ -17,7 +17,10 @@
 PG_FUNCTION_INFO_V1(repcoord_check_dsn);
 PG_FUNCTION_INFO_V1(repcoord_host_count);
 
-/* Should the calling statement fail, the log must not quote its password. */
+/*
+ * Refuse a DSN that is malformed, or that the caller may not use. Should the calling statement
+ * fail, the log must not quote its password.
+ */
 Datum
 repcoord_check_dsn(PG_FUNCTION_ARGS)
 {
@@ -31,6 +34,7 @@ repcoord_check_dsn(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* How many hosts a DSN names. */
 Datum
 repcoord_host_count(PG_FUNCTION_ARGS)
 {

@@ -62,6 +62,7 @@ struct RcCapture
 	StringInfoData moved;
 };
 
+/* Start the notes on one outermost statement. */
 RcCapture *
 rc_capture_create(void)
 {
@@ -184,7 +185,7 @@ note_command(RcCapture *capture, const AlterTableStmt *statement, const AlterTab
 	add_object(capture, RelationRelationId, relid);
 }
 
-/* Call before the statement runs. */
+/* Note what only a statement's text can tell. Call before it runs. */
 void
 rc_capture_statement(RcCapture *capture, const Node *statement, bool is_subcommand)
 {
@@ -283,6 +284,7 @@ note_default(RcCapture *capture, Oid relid, int attnum)
 		escape_json(next_element(&capture->redefined), name);
 }
 
+/* Note an object that the statement creates, alters or drops. */
 void
 rc_capture_access(RcCapture *capture, ObjectAccessType access, Oid classid, Oid objectid, int subid,
 				  void *arg)
@@ -347,7 +349,10 @@ trace_relation(RcCapture *capture, const ObjectAddress *object)
 	}
 }
 
-/* Call after the statement, as its user, whose search path its names depend on. */
+/*
+ * Trace the noted objects to the tables that they belong to. Call after the statement, as its
+ * user, whose search path its names depend on.
+ */
 void
 rc_capture_resolve(RcCapture *capture)
 {
@@ -444,7 +449,10 @@ announce_restructured(List *relids)
 	}
 }
 
-/* Call before the rules are checked against the new catalogs. */
+/*
+ * Carry renamed columns and schemas into our tables. Call before the rules are checked against the
+ * new catalogs.
+ */
 void
 rc_capture_follow_names(RcCapture *capture, List *altered, List *dropped)
 {
@@ -479,6 +487,7 @@ join_schema_sets(Oid relid, Oid detached_from)
 					  rc_process_is_ours() ? "true" : "false", rc_oid_to_text(detached_from));
 }
 
+/* Let new tables join their schema's sets, and write a step for each replicated table that has changed. */
 void
 rc_capture_emit(RcCapture *capture, List *altered, List *rewritten)
 {
@@ -502,7 +511,10 @@ rc_capture_emit(RcCapture *capture, List *altered, List *rewritten)
 					  psprintf("{%s}", oid_list(covered)), facts);
 }
 
-/* Call last: subscribers can drop these only once no table of theirs uses them. */
+/*
+ * Write a step for the dropped types, sequences and schemas. Call last: subscribers can drop these
+ * only once no table of theirs uses them.
+ */
 void
 rc_capture_emit_drops(RcCapture *capture)
 {

@@ -119,7 +119,10 @@ describe(Relation rel, Form_pg_attribute column, const ColumnDef *definition)
 	return json.data;
 }
 
-/* A JSON object, or NULL if the statement is about to fail. Call before it runs. */
+/*
+ * Describe an ALTER COLUMN ... TYPE as a JSON object, or return NULL if it is about to fail. Call
+ * before it runs.
+ */
 char *
 rc_conversion_describe(Oid relid, const AlterTableCmd *command)
 {

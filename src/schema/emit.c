@@ -17,6 +17,7 @@
 
 PG_FUNCTION_INFO_V1(repcoord_write_step);
 
+/* Write a step for the subscribers of a set, at this point of the transaction. */
 Datum
 repcoord_write_step(PG_FUNCTION_ARGS)
 {

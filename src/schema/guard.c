@@ -63,6 +63,7 @@ explains_creation(const ExplainStmt *statement)
 	return IsA(query, Query) && query->utilityStmt != NULL && IsA(query->utilityStmt, CreateTableAsStmt);
 }
 
+/* Can this kind of statement concern a rule? */
 bool
 rc_guard_wants(const Node *statement)
 {
@@ -90,7 +91,10 @@ rc_guard_wants(const Node *statement)
 	}
 }
 
-/* Returns true if the caller has to call rc_guard_end(). */
+/*
+ * Start taking notes, unless an outer statement does. Returns true if the caller has to call
+ * rc_guard_end().
+ */
 bool
 rc_guard_begin(void)
 {
@@ -109,6 +113,7 @@ rc_guard_begin(void)
 	return true;
 }
 
+/* Stop taking notes, and free them. */
 void
 rc_guard_end(void)
 {
@@ -179,7 +184,7 @@ note_alter_table(const AlterTableStmt *statement)
 	}
 }
 
-/* Not every change is announced to the object access hook. */
+/* Note what a statement is about to do. Not every change is announced to the object access hook. */
 void
 rc_guard_note_statement(const Node *statement, bool is_subcommand)
 {
@@ -250,6 +255,7 @@ note_new_relation(Oid created)
 	RelationClose(rel);
 }
 
+/* Note what the object access hook announces. */
 void
 rc_guard_note_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
 {
@@ -388,7 +394,10 @@ touches_replicated(const Notes *taken)
 	return covered_among(touched) != NIL || known_among(taken->dropped) != NIL;
 }
 
-/* Whoever ran the statement has no rights on our tables, and needs none. */
+/*
+ * Check the rules against what the statement has done, and tell subscribers of it. Whoever ran the
+ * statement has no rights on our tables, and needs none.
+ */
 void
 rc_guard_check(void)
 {

@@ -30,7 +30,10 @@ run_as_one(const char *sql, const char *subscription, const char *first, const c
 	return value;
 }
 
-/* "lsn" is invalid for a step that did not come in the stream. Returns whether to refresh. */
+/*
+ * Take one of a source's steps, and log it. "lsn" is invalid for a step that did not come in the
+ * stream. Returns whether to refresh.
+ */
 bool
 rc_replay_step(const RcSubscription *subscription, const char *step, XLogRecPtr lsn)
 {
@@ -45,6 +48,10 @@ rc_replay_step(const RcSubscription *subscription, const char *step, XLogRecPtr 
 	return refresh;
 }
 
+/*
+ * Take one part of bringing a table to the definition at its copy's snapshot: "layout", "types" or
+ * "details".
+ */
 void
 rc_replay_for_copy(const RcSubscription *subscription, const char *definitions, const char *part)
 {

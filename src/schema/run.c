@@ -19,7 +19,10 @@ PG_FUNCTION_INFO_V1(repcoord_run_ddl);
 PG_FUNCTION_INFO_V1(repcoord_query_as);
 PG_FUNCTION_INFO_V1(repcoord_in_step);
 
-/* The text holds parts from a peer, which must not add statements of its own. */
+/*
+ * Run one DDL statement as a role, and add it to the running step's. The text holds parts from a
+ * peer, which must not add statements of its own.
+ */
 Datum
 repcoord_run_ddl(PG_FUNCTION_ARGS)
 {
@@ -37,6 +40,7 @@ repcoord_run_ddl(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Run a query as a role, and return its first value. */
 Datum
 repcoord_query_as(PG_FUNCTION_ARGS)
 {
@@ -47,6 +51,7 @@ repcoord_query_as(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(value));
 }
 
+/* Is this process taking a DDL step? */
 Datum
 repcoord_in_step(PG_FUNCTION_ARGS)
 {

@@ -30,7 +30,10 @@ static bool wary;
 /* A lesser principal, while it stands in for an object's owner. */
 static Oid stand_in;
 
-/* Returns the statement's first value. With no role, it runs as the principal. */
+/*
+ * Run a statement as "role", and see that it calls no function of a lesser one. Returns the
+ * statement's first value. With no role, it runs as the principal.
+ */
 char *
 rc_trust_run(const char *sql, Oid role)
 {
@@ -88,7 +91,10 @@ must_be_wary(void)
 	return rc_principal_is_lesser() && !InSecurityRestrictedOperation();
 }
 
-/* The executor is about to prepare a call. */
+/*
+ * Refuse a call that the executor is preparing, if it would run a user's code with more than that
+ * user's rights.
+ */
 void
 rc_trust_check_call(Oid function)
 {
