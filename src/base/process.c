@@ -52,6 +52,7 @@ rc_process_start(const char *role, const char *object, Oid dboid, const void *ex
 	BackgroundWorkerHandle *handle;
 	bool started;
 
+	Assert(extra_size <= BGW_EXTRALEN);
 	rc_process_describe(&worker, role);
 	snprintf(worker.bgw_name, BGW_MAXLEN, "repcoord %s for %s", role, object);
 	worker.bgw_main_arg = ObjectIdGetDatum(dboid);

@@ -44,6 +44,7 @@ run(const char **arguments, int count, List **names)
 	List *rows;
 	int status;
 
+	Assert(IsTransactionState());
 	SPI_connect();
 	types = palloc(sizeof(Oid) * count);
 	values = palloc(sizeof(Datum) * count);

@@ -28,6 +28,9 @@ LWLock *rc_registry_lock;
 
 static bool change_pending;
 
+#define holds_lock(to_write) \
+	((to_write) ? LWLockHeldByMeInMode(rc_registry_lock, LW_EXCLUSIVE) : LWLockHeldByMe(rc_registry_lock))
+
 /* Every coordinator is a worker; the rest is room for held databases. */
 static int
 database_count(void)
@@ -91,6 +94,7 @@ rc_database_find(Oid dboid, bool create)
 {
 	RcDatabase *unused = NULL;
 
+	Assert(OidIsValid(dboid) && holds_lock(create));
 	for (int i = 0; i < rc_registry->ndatabases; i++)
 	{
 		RcDatabase *database = &rc_registry->databases[i];
@@ -120,6 +124,7 @@ rc_stream_find(const pg_uuid_t *id, bool create)
 {
 	RcStream *unused = NULL;
 
+	Assert(holds_lock(create));
 	for (int i = 0; i < rc_registry->nstreams; i++)
 	{
 		RcStream *stream = &rc_registry->streams[i];
@@ -144,6 +149,7 @@ rc_stream_terminate_loaders(const RcStreamStatus *status)
 {
 	bool any = false;
 
+	Assert(holds_lock(false));
 	for (size_t i = 0; i < lengthof(status->copies); i++)
 	{
 		if (status->copies[i].pid != 0)
@@ -284,6 +290,7 @@ rc_database_release(Oid dboid)
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	database = rc_database_find(dboid, false);
+	Assert(database == NULL || database->holds > 0);
 	if (database != NULL)
 		database->holds--;
 	rc_launcher_wake();
@@ -311,6 +318,7 @@ rc_stream_forget_positions(RcStreamStatus *status)
 {
 	RcStreamStatus fresh = {.resumes = status->resumes, .copier_pid = status->copier_pid};
 
+	Assert(holds_lock(true));
 	if (status->copier_pid != 0)
 		kill(status->copier_pid, SIGTERM);
 	memcpy(fresh.copies, status->copies, sizeof(fresh.copies));

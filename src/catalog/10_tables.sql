@@ -171,13 +171,13 @@ CREATE TABLE repcoord.fleet_history (
 	PRIMARY KEY (relid, subscription)
 );
 
--- ids/refill.c reads the first three columns by position.
+-- ids/refill.c reads the first columns by position.
 CREATE TABLE repcoord.managed_sequence (
 	seq regclass PRIMARY KEY,
 	method text NOT NULL CHECK (method IN ('range', 'stripe')),
 	spare_ids bigint NOT NULL DEFAULT 0,	-- in this node's spare range
 	hub_seq oid NOT NULL,
-	step bigint NOT NULL,		-- the increment that it had before
+	step bigint NOT NULL,		-- the increment that it had before; dumps name this column
 	max_nodes int,
 	entered_at timestamptz,		-- when this node took up its current range
 	wanted numeric,				-- the size of range that its rate of use suggests

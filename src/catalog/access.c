@@ -31,6 +31,7 @@ equality_of(Oid type)
 		case INT8OID:
 			return F_INT8EQ;
 		default:
+			Assert(type == OIDOID || type == REGCLASSOID);
 			return F_OIDEQ;
 	}
 }
@@ -43,6 +44,7 @@ rc_access_begin(const char *table, Snapshot snapshot, int nkeys, const Datum *ke
 	ScanKeyData scan_keys[RC_MAX_SCAN_KEYS];
 	char index[NAMEDATALEN];
 
+	Assert(nkeys <= RC_MAX_SCAN_KEYS);
 	for (int i = 0; i < nkeys; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(scan.table), i);
@@ -68,10 +70,24 @@ rc_access_next(RcTableScan *scan)
 Datum
 rc_access_get(const RcTableScan *scan, int column, bool *isnull)
 {
-	bool ignored;
+	bool is_null;
+	Datum value;
 
-	return heap_getattr(scan->tuple, column + 1, RelationGetDescr(scan->table),
-						isnull != NULL ? isnull : &ignored);
+	Assert(scan->tuple != NULL && column >= 0 && column < RelationGetNumberOfAttributes(scan->table));
+	value = heap_getattr(scan->tuple, column + 1, RelationGetDescr(scan->table), &is_null);
+	Assert(isnull != NULL || !is_null);
+	if (isnull != NULL)
+		*isnull = is_null;
+	return value;
+}
+
+/* The relation that the scan's row is about, in a table whose first column names one. */
+Oid
+rc_access_relid(const RcTableScan *scan)
+{
+	if (TupleDescAttr(RelationGetDescr(scan->table), 0)->atttypid != REGCLASSOID)
+		elog(ERROR, "table \"%s\" does not match the repcoord library", RelationGetRelationName(scan->table));
+	return DatumGetObjectId(rc_access_get(scan, 0, NULL));
 }
 
 /* End the scan, and give up the table's lock. */

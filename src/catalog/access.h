@@ -27,6 +27,7 @@ extern RcTableScan rc_access_begin(const char *table, Snapshot snapshot, int nke
 								   const Datum *keys);
 extern bool rc_access_next(RcTableScan *scan);
 extern Datum rc_access_get(const RcTableScan *scan, int column, bool *isnull);
+extern Oid rc_access_relid(const RcTableScan *scan);
 extern void rc_access_end(RcTableScan *scan);
 
 extern bool rc_access_exists(const char *table, int nkeys, const Datum *keys);

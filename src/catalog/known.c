@@ -35,6 +35,12 @@ const char *const rc_relation_tables[] = {
 	"rule", "fleet_table", "fleet_history", "conflict_policy", "managed_sequence",
 	"created_table", "followed_table", NULL};
 
+/* The first columns of repcoord.published_schema. */
+enum
+{
+	PUBLISHED_SCHEMA,
+};
+
 /* About as many rows can be read in the time of one index scan. */
 #define ROWS_PER_QUESTION 16
 
@@ -69,7 +75,7 @@ load_relations(void)
 	for (const char *const *table = rc_relation_tables; *table != NULL; table++)
 	{
 		for (scan = rc_access_begin(*table, NULL, 0, NULL); rc_access_next(&scan);)
-			hash_search(relations, &(Oid){DatumGetObjectId(rc_access_get(&scan, 0, NULL))}, HASH_ENTER, NULL);
+			hash_search(relations, &(Oid){rc_access_relid(&scan)}, HASH_ENTER, NULL);
 		rc_access_end(&scan);
 	}
 	relation_count = hash_get_num_entries(relations);
@@ -83,7 +89,7 @@ load_schemas(void)
 
 	schemas = NIL;
 	for (scan = rc_access_begin("published_schema", NULL, 0, NULL); rc_access_next(&scan);)
-		schemas = lappend(schemas, TextDatumGetCString(rc_access_get(&scan, 0, NULL)));
+		schemas = lappend(schemas, TextDatumGetCString(rc_access_get(&scan, PUBLISHED_SCHEMA, NULL)));
 	rc_access_end(&scan);
 }
 

@@ -21,6 +21,7 @@
 #include "catalog/access.h"
 #include "catalog/note.h"
 
+/* The columns of repcoord.wal_note. */
 enum
 {
 	NOTE_RELID,
@@ -32,14 +33,30 @@ enum
 	NOTE_NATTS,
 };
 
+/* The columns of repcoord.neutral_xid. */
+enum
+{
+	NEUTRAL_RELID,
+	NEUTRAL_XID,
+	NEUTRAL_SUBSCRIPTION,
+	NEUTRAL_NATTS,
+};
+
 /* Put a note into the WAL, at this point of the transaction. */
 void
 rc_note_write(const RcNote *note)
 {
-	Datum values[NOTE_NATTS] = {ObjectIdGetDatum(note->relid)};
-	bool nulls[NOTE_NATTS] = {false, note->deleted == NULL, note->provenance == NULL, note->provenance == NULL};
+	Datum values[NOTE_NATTS] = {[NOTE_RELID] = ObjectIdGetDatum(note->relid)};
+	bool nulls[NOTE_NATTS] = {
+		[NOTE_DELETED] = note->deleted == NULL,
+		[NOTE_AUTHOR] = note->provenance == NULL,
+		[NOTE_SOURCE] = note->provenance == NULL,
+		[NOTE_SET_NAME] = note->step == NULL,
+		[NOTE_STEP] = note->step == NULL,
+	};
 
-	nulls[NOTE_SET_NAME] = nulls[NOTE_STEP] = note->step == NULL;
+	/* A note says one thing at most. */
+	Assert((note->deleted != NULL) + (note->provenance != NULL) + (note->step != NULL) <= 1);
 	if (note->step != NULL)
 	{
 		values[NOTE_SET_NAME] = CStringGetTextDatum(note->set_name);
@@ -125,10 +142,14 @@ rc_note_read(HeapTuple tuple, TupleDesc desc)
 void
 rc_neutral_xid_add(Oid relid, const pg_uuid_t *subscription)
 {
-	Datum values[] = {ObjectIdGetDatum(relid), Int64GetDatum(GetCurrentTransactionId()), PointerGetDatum(subscription)};
-	bool nulls[lengthof(values)] = {false, false, subscription == NULL};
+	Datum values[NEUTRAL_NATTS] = {
+		[NEUTRAL_RELID] = ObjectIdGetDatum(relid),
+		[NEUTRAL_XID] = Int64GetDatum(GetCurrentTransactionId()),
+		[NEUTRAL_SUBSCRIPTION] = PointerGetDatum(subscription),
+	};
+	bool nulls[NEUTRAL_NATTS] = {[NEUTRAL_SUBSCRIPTION] = subscription == NULL};
 
-	rc_access_insert("neutral_xid", lengthof(values), values, nulls, true);
+	rc_access_insert("neutral_xid", NEUTRAL_NATTS, values, nulls, true);
 }
 
 /* Did that transaction write the table's rows without changing them of its own accord? */

@@ -25,9 +25,15 @@ PG_FUNCTION_INFO_V1(repcoord_origin_name);
 
 #define ORIGIN_PREFIX "repcoord_"
 
-/* Columns of repcoord.node. */
-#define NODE_UUID	  1
-#define NODE_IS_LOCAL 4
+/* The first columns of repcoord.node. */
+enum
+{
+	NODE_NAME,
+	NODE_UUID,
+	NODE_NODE_ID,
+	NODE_ROLE,
+	NODE_IS_LOCAL,
+};
 
 /* This node's UUID, or all zeros if this database is not a node. */
 pg_uuid_t

@@ -127,6 +127,7 @@ rc_counters_add(const pg_uuid_t *subscription, Oid relid, RcConflictKind kind, i
 {
 	RcCounter added = {{*subscription, MyDatabaseId, relid, kind}, count, GetCurrentTimestamp()};
 
+	Assert(kind < RC_CONFLICT_KINDS && count > 0);
 	LWLockAcquire(counters_lock, LW_EXCLUSIVE);
 	add_counter(added, rc_max_conflict_counters);
 	LWLockRelease(counters_lock);

@@ -21,8 +21,28 @@
 #include "catalog/installed.h"
 #include "conflict/record.h"
 
-#define CONFLICT_NATTS	17
-#define CONFLICT_CHANGE (CONFLICT_NATTS - 1)
+/* The columns of repcoord.conflict. */
+enum
+{
+	CONFLICT_ID,
+	CONFLICT_DETECTED_AT,
+	CONFLICT_SUBSCRIPTION,
+	CONFLICT_SUBSCRIPTION_NAME,
+	CONFLICT_SOURCE_ID,
+	CONFLICT_SOURCE_NAME,
+	CONFLICT_TARGET,
+	CONFLICT_KIND,
+	CONFLICT_RESOLUTION,
+	CONFLICT_KEY,
+	CONFLICT_LOCAL_ROW,
+	CONFLICT_REMOTE_ROW,
+	CONFLICT_LOCAL_COMMITTED_AT,
+	CONFLICT_REMOTE_COMMITTED_AT,
+	CONFLICT_AUTHOR,
+	CONFLICT_ERROR,
+	CONFLICT_CHANGE,
+	CONFLICT_NATTS,
+};
 
 /* The columns of repcoord.parked_key. */
 enum
@@ -35,64 +55,44 @@ enum
 	PARKED_NATTS,
 };
 
-typedef struct Fields
-{
-	Datum values[CONFLICT_NATTS];
-	bool nulls[CONFLICT_NATTS];
-	int count;
-} Fields;
-
-static void
-add(Fields *fields, Datum value, bool present)
-{
-	fields->values[fields->count] = value;
-	fields->nulls[fields->count++] = !present;
-}
-
-static void
-add_pointer(Fields *fields, const void *pointer)
-{
-	add(fields, PointerGetDatum(pointer), pointer != NULL);
-}
-
-static void
-add_text(Fields *fields, const char *string)
-{
-	add_pointer(fields, string != NULL ? cstring_to_text(string) : NULL);
-}
-
-static void
-add_time(Fields *fields, TimestampTz time)
-{
-	add(fields, TimestampTzGetDatum(time), time != 0);
-}
-
-/* Put a conflict on record. Returns its id. */
+/* Put a conflict on record.  Returns its id. */
 int64
 rc_conflict_insert(const RcSubscription *subscription, const RcSubscribedTable *table,
 				   const RcConflictRecord *record)
 {
 	int64 id = nextval_internal(rc_catalog_relid("conflict_id_seq"), false);
-	Fields fields = {0};
+	Datum values[CONFLICT_NATTS] = {
+		[CONFLICT_ID] = Int64GetDatum(id),
+		[CONFLICT_DETECTED_AT] = TimestampTzGetDatum(GetCurrentTimestamp()),
+		[CONFLICT_SUBSCRIPTION] = PointerGetDatum(&subscription->id),
+		[CONFLICT_SUBSCRIPTION_NAME] = CStringGetTextDatum(subscription->name),
+		[CONFLICT_SOURCE_ID] = ObjectIdGetDatum(table->source_id),
+		[CONFLICT_SOURCE_NAME] = CStringGetTextDatum(table->source_name),
+		[CONFLICT_TARGET] = ObjectIdGetDatum(table->target),
+		[CONFLICT_KIND] = CStringGetTextDatum(rc_conflict_kind_name(record->kind)),
+		[CONFLICT_RESOLUTION] = CStringGetTextDatum(record->resolution),
+		[CONFLICT_KEY] = PointerGetDatum(record->key),
+		[CONFLICT_LOCAL_ROW] = PointerGetDatum(record->local_row),
+		[CONFLICT_REMOTE_ROW] = PointerGetDatum(record->remote_row),
+		[CONFLICT_LOCAL_COMMITTED_AT] = TimestampTzGetDatum(record->local_time),
+		[CONFLICT_REMOTE_COMMITTED_AT] = TimestampTzGetDatum(record->remote_version.time),
+		[CONFLICT_AUTHOR] = PointerGetDatum(&record->remote_version.author),
+		[CONFLICT_ERROR] = record->error != NULL ? CStringGetTextDatum(record->error) : (Datum) 0,
+		[CONFLICT_CHANGE] = PointerGetDatum(record->change),
+	};
+	bool nulls[CONFLICT_NATTS] = {
+		[CONFLICT_KEY] = record->key == NULL,
+		[CONFLICT_LOCAL_ROW] = record->local_row == NULL,
+		[CONFLICT_REMOTE_ROW] = record->remote_row == NULL,
+		[CONFLICT_LOCAL_COMMITTED_AT] = record->local_time == 0,
+		[CONFLICT_REMOTE_COMMITTED_AT] = record->remote_version.time == 0,
+		[CONFLICT_ERROR] = record->error == NULL,
+		[CONFLICT_CHANGE] = record->change == NULL,
+	};
 
-	add(&fields, Int64GetDatum(id), true);
-	add_time(&fields, GetCurrentTimestamp());
-	add_pointer(&fields, &subscription->id);
-	add_text(&fields, subscription->name);
-	add(&fields, ObjectIdGetDatum(table->source_id), true);
-	add_text(&fields, table->source_name);
-	add(&fields, ObjectIdGetDatum(table->target), true);
-	add_text(&fields, rc_conflict_kind_name(record->kind));
-	add_text(&fields, record->resolution);
-	add_pointer(&fields, record->key);
-	add_pointer(&fields, record->local_row);
-	add_pointer(&fields, record->remote_row);
-	add_time(&fields, record->local_time);
-	add_time(&fields, record->remote_version.time);
-	add_pointer(&fields, &record->remote_version.author);
-	add_text(&fields, record->error);
-	add_pointer(&fields, record->change);
-	rc_access_insert("conflict", fields.count, fields.values, fields.nulls, true);
+	/* A change that is parked can be applied later only from what is stored here. */
+	Assert(record->change != NULL || strcmp(record->resolution, rc_action_name(RC_ACTION_PARK)) != 0);
+	rc_access_insert("conflict", CONFLICT_NATTS, values, nulls, true);
 	return id;
 }
 
@@ -131,8 +131,12 @@ rc_parked_add_key(const RcSubscription *subscription, const RcSubscribedTable *t
 				  const pg_uuid_t *key, int64 id, RcConflictKind kind)
 {
 	Datum values[PARKED_NATTS] = {
-		PointerGetDatum(&subscription->id), ObjectIdGetDatum(table->source_id), PointerGetDatum(key),
-		Int64GetDatum(id), CStringGetTextDatum(rc_conflict_kind_name(kind))};
+		[PARKED_SUBSCRIPTION] = PointerGetDatum(&subscription->id),
+		[PARKED_SOURCE_ID] = ObjectIdGetDatum(table->source_id),
+		[PARKED_KEY] = PointerGetDatum(key),
+		[PARKED_CONFLICT] = Int64GetDatum(id),
+		[PARKED_KIND] = CStringGetTextDatum(rc_conflict_kind_name(kind)),
+	};
 	bool nulls[PARKED_NATTS] = {false};
 
 	rc_access_insert("parked_key", PARKED_NATTS, values, nulls, true);

@@ -107,7 +107,7 @@ BEGIN
 END
 $$;
 
--- The step before, which must commit by itself.
+-- This precedes update_worker(), and must commit by itself.
 CREATE FUNCTION repcoord.check_worker_shares(subscription uuid) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.replace_lost_shares(w, repcoord.remote_value(c.dsn, format('node "%s"', w.name),
 		'SELECT repcoord.held_ranges()')::jsonb)

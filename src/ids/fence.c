@@ -28,12 +28,20 @@
 #include "ids/sequence.h"
 #include "node/standing.h"
 
+/* The columns of repcoord.fenced_sequence. */
+enum
+{
+	FENCED_SEQ,
+	FENCED_LAST_VALUE,
+	FENCED_NATTS,
+};
+
 static void
 put_on_record(Oid seq, int64 value, bool is_fenced)
 {
 	Relation rel = table_open(rc_catalog_relid("fenced_sequence"), RowExclusiveLock);
-	Datum values[] = {ObjectIdGetDatum(seq), Int64GetDatum(value)};
-	bool nulls[] = {false, is_fenced};
+	Datum values[FENCED_NATTS] = {[FENCED_SEQ] = ObjectIdGetDatum(seq), [FENCED_LAST_VALUE] = Int64GetDatum(value)};
+	bool nulls[FENCED_NATTS] = {[FENCED_LAST_VALUE] = is_fenced};
 
 	heap_insert(rel, heap_form_tuple(RelationGetDescr(rel), values, nulls), GetCurrentCommandId(true),
 				HEAP_INSERT_FROZEN, NULL);
@@ -56,8 +64,8 @@ list_fenced(void)
 	scan.scan = systable_beginscan(scan.table, InvalidOid, false, NULL, 0, NULL);
 	while (rc_access_next(&scan))
 	{
-		if (heap_attisnull(scan.tuple, 2, NULL))
-			fenced = lappend_oid(fenced, DatumGetObjectId(rc_access_get(&scan, 0, NULL)));
+		if (heap_attisnull(scan.tuple, FENCED_LAST_VALUE + 1, NULL))
+			fenced = lappend_oid(fenced, DatumGetObjectId(rc_access_get(&scan, FENCED_SEQ, NULL)));
 	}
 	rc_access_end(&scan);
 	return fenced;
@@ -96,7 +104,7 @@ raise_fence(void)
 	ListCell *cell;
 
 	while (rc_access_next(&scan))
-		sequences = lappend_oid(sequences, DatumGetObjectId(rc_access_get(&scan, 0, NULL)));
+		sequences = lappend_oid(sequences, rc_access_relid(&scan));
 	rc_access_end(&scan);
 
 	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
@@ -110,7 +118,7 @@ raise_fence(void)
  * raised, nextval() cannot run either.
  */
 bool
-rc_id_fence_check(void)
+rc_fence_check(void)
 {
 	if (likely(!rc_standing_is_doubtful(rc_standing())))
 		return false;

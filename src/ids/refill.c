@@ -84,11 +84,11 @@ static HTAB *watches;
 PGDLLEXPORT void rc_fetch_main(Datum arg);
 
 static double
-ids_between(int64 from, int64 to, int64 step)
+ids_between(int64 from, int64 to, int64 increment)
 {
-	uint64 whole_steps = ((uint64) to - (uint64) from) / (uint64) step;
+	uint64 whole = ((uint64) to - (uint64) from) / (uint64) increment;
 
-	return (double) whole_steps;
+	return (double) whole;
 }
 
 static double

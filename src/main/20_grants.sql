@@ -21,6 +21,6 @@ GRANT EXECUTE ON FUNCTION repcoord.health, repcoord.metrics, repcoord.topology, 
 
 -- For administrators, beside the gates.  The views show only what belongs to a role that they can act as.
 GRANT SELECT ON repcoord.conflicts, repcoord.conflict_policies, repcoord.ddl_log TO repcoord_admin;
-GRANT EXECUTE ON ROUTINE repcoord.wait_for_sync, repcoord.wait_for_sync_step, repcoord.cut_over,
+GRANT EXECUTE ON ROUTINE repcoord.wait_for_sync, repcoord.wait_for_sync_poll, repcoord.cut_over,
 	repcoord.reset_conflict_stats, repcoord.report_stream, repcoord.report_problems,
 	repcoord.qualified, repcoord.principal, repcoord.can_act_as TO repcoord_admin;

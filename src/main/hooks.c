@@ -111,7 +111,7 @@ run_executor(RC_EXECUTOR_RUN_PARAMETERS)
 	ErrorContextCallback *outer = error_context_stack;
 	ErrorContextCallback callback = {outer, rc_fence_explain, NULL};
 
-	if (rc_id_fence_check())
+	if (rc_fence_check())
 		error_context_stack = &callback;
 	(next_run_hook ? next_run_hook : standard_ExecutorRun)(RC_EXECUTOR_RUN_ARGUMENTS);
 	error_context_stack = outer;
@@ -217,7 +217,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	ErrorContextCallback *outer = error_context_stack;
 	ErrorContextCallback callback = {outer, rc_fence_explain, NULL};
 
-	if (may_draw_ids(statement) && rc_id_fence_check())
+	if (may_draw_ids(statement) && rc_fence_check())
 		error_context_stack = &callback;
 	if (rc_statement_drops_extension(statement))
 		rc_extension_before_drop();

@@ -7,7 +7,7 @@ CREATE FUNCTION repcoord.mirror_has_reached(mirror uuid, mark pg_lsn, apply bool
 $$;
 
 -- One poll of flush_mirror(), which mirror/flush.c runs until it returns null.
-CREATE FUNCTION repcoord.flush_poll_body(state jsonb, name text, apply boolean, timeout interval) RETURNS jsonb
+CREATE FUNCTION repcoord.flush_mirror_poll_body(state jsonb, name text, apply boolean, timeout interval) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -40,7 +40,7 @@ BEGIN
 	RETURN state;
 END
 $$;
-SELECT repcoord.make_gate('flush_poll');
+SELECT repcoord.make_gate('flush_mirror_poll');
 
 -- What keeps prepare_upgrade() from dropping the slots, or null.  A later copy would not make
 -- up for a missed change: the change log needs it, and under a rule without deletes, so may the target.

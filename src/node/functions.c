@@ -22,6 +22,15 @@
 #include "node/standing.h"
 #include "wire/message.h"
 
+/* The columns of repcoord.timelines(). */
+enum
+{
+	TIMELINE_ID,
+	TIMELINE_BEGAN,
+	TIMELINE_ENDED,
+	TIMELINE_NATTS,
+};
+
 PG_FUNCTION_INFO_V1(repcoord_standing);
 PG_FUNCTION_INFO_V1(repcoord_require_library);
 PG_FUNCTION_INFO_V1(repcoord_seal);
@@ -86,8 +95,12 @@ repcoord_timelines(PG_FUNCTION_ARGS)
 	foreach(cell, readTimeLineHistory(current))
 	{
 		const TimeLineHistoryEntry *entry = lfirst(cell);
-		Datum values[] = {Int64GetDatum(entry->tli), LSNGetDatum(entry->begin), LSNGetDatum(entry->end)};
-		bool nulls[] = {false, false, entry->tli == current};
+		Datum values[TIMELINE_NATTS] = {
+			[TIMELINE_ID] = Int64GetDatum(entry->tli),
+			[TIMELINE_BEGAN] = LSNGetDatum(entry->begin),
+			[TIMELINE_ENDED] = LSNGetDatum(entry->end),
+		};
+		bool nulls[TIMELINE_NATTS] = {[TIMELINE_ENDED] = entry->tli == current};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -117,6 +117,7 @@ rc_seal(void)
 {
 	RcSeal seal;
 
+	Assert(!RecoveryInProgress());
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	if (!state->known && !read_seal(&state->seal))
 		make_seal(&state->seal);

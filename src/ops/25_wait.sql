@@ -1,6 +1,6 @@
--- The steps of wait_for_sync(), and of the other procedures that wait.  See base/procedure.c.
+-- wait_for_sync(), and what the other procedures that wait share with it.  See node/procedure.c.
 --
--- The state goes from step to step as JSON:
+-- The state goes from poll to poll as JSON:
 --   marks   for each subscription, its source's position, taken once it streams
 --   mark    on a hub, its own position once it has all of its workers' rows
 --   done    the workers that have reached that mark
@@ -106,7 +106,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.wait_for_sync_step(state jsonb, timeout interval) RETURNS jsonb SECURITY DEFINER LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.wait_for_sync_poll(state jsonb, timeout interval) RETURNS jsonb SECURITY DEFINER LANGUAGE plpgsql AS $$
 DECLARE
 	delay text;
 	leftover record;

@@ -292,7 +292,7 @@ LANGUAGE sql AS $$
 		format('SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = %L', a.core_slot))::pg_lsn)
 $$;
 
--- Returns what the next step has to wait for, or an empty string.
+-- Returns what the next stage has to wait for, or an empty string.
 CREATE FUNCTION repcoord.take_core_position(s repcoord.subscription, a repcoord.adoption, core_name name)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -347,7 +347,7 @@ END
 $$;
 
 -- The apply worker runs this before it connects, each time in a new transaction.  Returns null
--- if no hand-over is under way, or else what the next step has to wait for, if anything.
+-- if no hand-over is under way, or else what the next stage has to wait for, if anything.
 CREATE FUNCTION repcoord.advance_adoption(id uuid) RETURNS text LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -360,7 +360,7 @@ BEGIN
 		RETURN NULL;
 	END IF;
 
-	-- No step may follow an unsubscribe(), nor act on the source before the last is durable.
+	-- No stage may follow an unsubscribe(), nor act on the source before the last is durable.
 	-- The configuration lock would deadlock two nodes that adopt each other's streams.
 	PERFORM set_config('synchronous_commit', 'on', true);
 	SELECT * INTO s FROM repcoord.subscription x WHERE x.id = id FOR KEY SHARE;

@@ -1,4 +1,4 @@
--- The steps of prepare_upgrade() and finish_upgrade().
+-- prepare_upgrade() and finish_upgrade().
 --
 -- pg_upgrade drops origins, and most slots.  So the node is brought to a point at which it
 -- needs neither:
@@ -65,7 +65,7 @@ EXCEPTION WHEN object_in_use THEN
 END
 $$;
 
-CREATE FUNCTION repcoord.prepare_upgrade_step(state jsonb, timeout interval) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.prepare_upgrade_poll(state jsonb, timeout interval) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
 	delay text;
 BEGIN
@@ -121,7 +121,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.finish_upgrade_step(state jsonb) RETURNS jsonb
+CREATE FUNCTION repcoord.finish_upgrade_poll(state jsonb) RETURNS jsonb
 LANGUAGE plpgsql SET repcoord.replicate_ddl = off AS $$
 DECLARE
 	slot text := (SELECT min(slot_name) FROM repcoord.handover WHERE start_lsn IS NULL);

@@ -1,4 +1,4 @@
--- The steps of cut_over().
+-- cut_over(): draining a subscription, and setting the sequences past its source's.
 
 -- The source's half: the last value of each sequence that feeds a published column, or is
 -- in a published table's schema.  A ledger knows of ids that other nodes hold, too.
@@ -61,7 +61,7 @@ CREATE FUNCTION repcoord.advance_sequences(s repcoord.subscription) RETURNS void
 $$;
 
 -- The stream is drained twice.  Whatever the second pass brings shows that the source is still written.
-CREATE FUNCTION repcoord.cut_over_step_body(state jsonb, subscription text, timeout interval) RETURNS jsonb
+CREATE FUNCTION repcoord.cut_over_poll_body(state jsonb, subscription text, timeout interval) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -95,7 +95,7 @@ BEGIN
 	RETURN NULL;
 END
 $$;
-SELECT repcoord.make_gate('cut_over_step');
+SELECT repcoord.make_gate('cut_over_poll');
 
 CREATE PROCEDURE repcoord.cut_over(subscription text, timeout interval = '10 min')
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_run_steps';

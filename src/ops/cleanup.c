@@ -111,14 +111,14 @@ clean_remotely(const RcCleanup *cleanup)
 
 /* Returns NULL, or what went wrong. */
 static char *
-attempt(void (*step)(const RcCleanup *), const RcCleanup *cleanup)
+attempt(void (*part)(const RcCleanup *), const RcCleanup *cleanup)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	char *volatile problem = NULL;
 
 	PG_TRY();
 	{
-		step(cleanup);
+		part(cleanup);
 	}
 	PG_CATCH();
 	{

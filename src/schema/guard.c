@@ -117,6 +117,7 @@ rc_guard_begin(void)
 void
 rc_guard_end(void)
 {
+	Assert(notes != NULL);
 	MemoryContextDelete(notes->context);
 	notes = NULL;
 }

@@ -1,0 +1,1 @@
+GRANT EXECUTE ON FUNCTION repcoord.wait_for_sync_poll TO repcoord_admin;
