@@ -18,15 +18,23 @@ def check_directions(tree: Tree) -> Iterator[str]:
 
     for source in tree.sources:
         layer = tree.layer_of(source.path)
-        bare = Source(source.path, re.sub(r"#ifdef RC_WITH_MIRROR.*?#endif", "", source.text, flags=re.S))
+        bare = Source(
+            source.path, re.sub(r"#ifdef RC_WITH_MIRROR.*?#endif", "", source.text, flags=re.S)
+        )
 
         for name, used in tree.uses(source):
             rise = ranks[tree.layer_of(used.path)] - ranks[layer]
-            is_later = source.is_sql and used.is_sql and Path(used.path).name > Path(source.path).name
+            is_later = (
+                source.is_sql and used.is_sql and Path(used.path).name > Path(source.path).name
+            )
             if rise > 0 or (rise == 0 and is_later):
                 yield f"{source.path}: {name} points up, to {used.path}"
         for name, used in tree.uses(bare):
-            if tree.layer_of(used.path) in tree.optional and layer not in tree.optional and name != used.path:
+            if (
+                tree.layer_of(used.path) in tree.optional
+                and layer not in tree.optional
+                and name != used.path
+            ):
                 yield f"{source.path}: {name} is missing from a build without the mirror"
 
 
@@ -52,7 +60,9 @@ def check_names(tree: Tree) -> Iterator[str]:
     known = {*tree.homes, *re.findall(r'(?:define_int|DefineCustom\w+)\("(repcoord\.\w+)"', texts)}
 
     for source in tree.sources:
-        sentences = "\n".join(message for message in source.messages if source.is_sql or " " in message)
+        sentences = "\n".join(
+            message for message in source.messages if source.is_sql or " " in message
+        )
         mentioned = {f"repcoord.{name}" for name in SQL_NAME.findall(sentences)}
         for name in sorted({*source.references(), *mentioned} - known):
             yield f"{source.path}: {name} is not defined"
@@ -63,7 +73,11 @@ def check_names(tree: Tree) -> Iterator[str]:
 
 def check_events(tree: Tree) -> Iterator[str]:
     """Each event has a handler in another feature, and each handler an event.  See base/70_events.sql."""
-    raised = {event: source for source in tree.sources for event in re.findall(r"raise_event\('(\w+)'", source.text)}
+    raised = {
+        event: source
+        for source in tree.sources
+        for event in re.findall(r"raise_event\('(\w+)'", source.text)
+    }
     handled = set()
 
     for name, source in tree.homes.items():
@@ -80,7 +94,9 @@ def check_owners(tree: Tree) -> Iterator[str]:
     for owner in tree.sources:
         for table in re.findall(r"Only this file writes (repcoord\.\w+)", owner.text):
             for source in tree.sources:
-                if source is not owner and re.search(rf"(INSERT INTO|UPDATE|DELETE FROM)\s+{table}\b", source.sql):
+                if source is not owner and re.search(
+                    rf"(INSERT INTO|UPDATE|DELETE FROM)\s+{table}\b", source.sql
+                ):
                     yield f"{source.path}: it writes {table}, which belongs to {owner.path}"
 
 
@@ -101,12 +117,16 @@ def list_items(text: str) -> list[str]:
 
 def columns_of(source: Source, name: str) -> list[str]:
     """The columns of a table, or those that a function returns."""
-    found = re.search(rf"^CREATE (TABLE|FUNCTION) {name}\b(.*?)(;|\bLANGUAGE\b)", source.code, re.M | re.S)
+    found = re.search(
+        rf"^CREATE (TABLE|FUNCTION) {name}\b(.*?)(;|\bLANGUAGE\b)", source.code, re.M | re.S
+    )
 
     if found is None:
         return []
     if found[1] == "FUNCTION" and "RETURNS TABLE" not in found[2]:
-        return [item.split()[1] for item in list_items(found[2]) if item.startswith(("OUT ", "INOUT "))]
+        return [
+            item.split()[1] for item in list_items(found[2]) if item.startswith(("OUT ", "INOUT "))
+        ]
     names = [item.split()[0] for item in list_items(found[2].split("RETURNS TABLE")[-1])]
     return [name for name in names if not name.isupper()]
 
@@ -132,7 +152,15 @@ def check_comments(tree: Tree) -> Iterator[str]:
                 yield f"{source.path}: {name}() has no comment"
 
 
-CHECKS = (check_directions, check_circles, check_names, check_events, check_owners, check_columns, check_comments)
+CHECKS = (
+    check_directions,
+    check_circles,
+    check_names,
+    check_events,
+    check_owners,
+    check_columns,
+    check_comments,
+)
 
 
 def faults_of(src: Path) -> list[str]:

@@ -10,9 +10,13 @@ SQL_TOKEN = re.compile(r"--[^\n]*|((?:'[^']*'(?:\s*\n\s*(?='))?)+)")
 
 # A name that ends in a placeholder is put together at run time, and one in a path is a file's.
 SQL_NAME = re.compile(r"(?<![\w/])repcoord\.(\w+)\b(?!%)")
-SQL_DEFINITION = re.compile(r"^CREATE (?:FUNCTION|PROCEDURE|VIEW|(?:UNLOGGED )?TABLE|TYPE) repcoord\.(\w+)", re.M)
+SQL_DEFINITION = re.compile(
+    r"^CREATE (?:FUNCTION|PROCEDURE|VIEW|(?:UNLOGGED )?TABLE|TYPE) repcoord\.(\w+)", re.M
+)
 TABLE_ARGUMENT = re.compile(r'\brc_(?:access|catalog)_\w+\("(\w+?)(?:_id_seq)?"')
-STATEMENT = re.compile(r"\b(SELECT|PERFORM|FUNCTION|FROM|INTO|JOIN) |^UPDATE |^\{?repcoord\.\w+(,|\(\w)")
+STATEMENT = re.compile(
+    r"\b(SELECT|PERFORM|FUNCTION|FROM|INTO|JOIN) |^UPDATE |^\{?repcoord\.\w+(,|\(\w)"
+)
 
 
 @dataclass
@@ -51,13 +55,18 @@ class Source:
     def definitions(self) -> Iterator[str]:
         if self.is_sql:
             yield from (f"repcoord.{name}" for name in SQL_DEFINITION.findall(self.text))
-            yield from (f"repcoord.{name}" for name in re.findall(r"make_gate\('(\w+)'\)", self.text))
+            yield from (
+                f"repcoord.{name}" for name in re.findall(r"make_gate\('(\w+)'\)", self.text)
+            )
         else:
             yield from re.findall(r"^(?!static)\S.*\n((?:rc|repcoord)_\w+)\(", self.code, re.M)
 
     def references(self) -> Iterator[str]:
         """The SQL objects and SQL-callable functions that it needs."""
-        yield from (f"repcoord.{name}" for name in SQL_NAME.findall(self.sql) + TABLE_ARGUMENT.findall(self.text))
+        yield from (
+            f"repcoord.{name}"
+            for name in SQL_NAME.findall(self.sql) + TABLE_ARGUMENT.findall(self.text)
+        )
         yield from re.findall(r"'MODULE_PATHNAME', '(\w+)'", self.text)
 
 
@@ -75,18 +84,21 @@ class Tree:
         ]
         self.homes = {name: source for source in self.sources for name in source.definitions()}
 
-
         # The file formats run in the server and in a fuzzer, each of which defines these for them.
         hosts = [source.code for source in self.sources if source.path == "mirror/iceberg/host.h"]
         self.hosted = set(re.findall(r"\brc_\w+", "".join(hosts)))
 
     def layer_of(self, path: str) -> str:
-        return max((layer for layer in self.layers if path.startswith(layer + "/")), key=len, default="")
+        return max(
+            (layer for layer in self.layers if path.startswith(layer + "/")), key=len, default=""
+        )
 
     def uses(self, source: Source) -> Iterator[tuple[str, Source]]:
         """Each file that it depends on, with a name that makes it so."""
         by_path = {other.path: other for other in self.sources}
-        calls = re.findall(r"\brc_\w+", "" if source.is_sql else re.sub(r"\bextern [^;]*;", "", source.code))
+        calls = re.findall(
+            r"\brc_\w+", "" if source.is_sql else re.sub(r"\bextern [^;]*;", "", source.code)
+        )
         names = [*source.references(), *(name for name in calls if name not in self.hosted)]
 
         for header in re.findall(r'^#include "(.*)"', source.text, re.M):
