@@ -267,7 +267,8 @@ add_frame(void *kind, const char *frame, int length)
 static void
 add_messages(RcFrameWriter *writer, int kind)
 {
-	add_seed(AS_MESSAGES, writer->messages.data, writer->messages.len);
+	if (kind == AS_FRAME)
+		add_seed(AS_MESSAGES, writer->messages.data, writer->messages.len);
 	writer->sink_arg = &kind;
 	rc_frame_flush(writer);
 }
@@ -290,10 +291,13 @@ add_value_seeds(RcFrameWriter *writer, Oid type, char *text)
 		rc_value_encode(&columns[1], NULL, OidInputFunctionCall(input, text, ioparam, -1), &row[1]);
 	for (size_t i = 0; i < lengthof(changes); i++)
 	{
-		rc_write_hello(writer, RC_PROTOCOL_VERSION, i == 1 ? PG_LATIN1 : PG_UTF8);
-		rc_write_table(&writer->messages, &table);
-		rc_write_change(writer, &table, &changes[i]);
-		add_messages(writer, i == 0 ? AS_FRAME : AS_STORED_CHANGE);
+		for (int stored = 0; stored <= 1; stored++)
+		{
+			rc_write_hello(writer, stored ? RC_STORED_CHANGE_VERSION : RC_PROTOCOL_VERSION, i == 1 ? PG_LATIN1 : PG_UTF8);
+			rc_write_table(&writer->messages, &table);
+			rc_write_change(writer, &table, &changes[i]);
+			add_messages(writer, stored ? AS_STORED_CHANGE : AS_FRAME);
+		}
 	}
 }
 

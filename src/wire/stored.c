@@ -14,9 +14,6 @@
 
 #include "wire/stored.h"
 
-/* Stored changes outlast a protocol's version.  They have the layout of this one, as do all since. */
-#define STORED_VERSION 1
-
 static void
 append_frame(void *out, const char *frame, int length)
 {
@@ -37,11 +34,11 @@ rc_stored_change_pack(const RcStoredChange *stored)
 	rc_frame_writer_init(&writer, true, append_frame, &out);
 
 	/* The names in a description that has been read are in our own encoding. */
-	rc_write_hello(&writer, STORED_VERSION, GetDatabaseEncoding());
+	rc_write_hello(&writer, RC_STORED_CHANGE_VERSION, GetDatabaseEncoding());
 	if (stored->table != NULL)
 	{
 		rc_write_table(&writer.messages, stored->table);
-		rc_write_hello(&writer, STORED_VERSION, stored->encoding);
+		rc_write_hello(&writer, RC_STORED_CHANGE_VERSION, stored->encoding);
 		rc_write_change(&writer, stored->table, &stored->change);
 	}
 	rc_frame_flush(&writer);
@@ -60,7 +57,7 @@ read_message(RcReader *in, RcStoredChange *stored, RcChunks *chunks)
 		rc_wire_damaged("A parked change is followed by more.");
 
 	if (type == RC_MSG_HELLO)
-		stored->encoding = rc_read_hello(in, STORED_VERSION);
+		stored->encoding = rc_read_hello(in, RC_STORED_CHANGE_VERSION);
 	else if (type == RC_MSG_TABLE)
 		stored->table = rc_read_table(in, stored->encoding);
 	else if (type == RC_MSG_CHUNK)

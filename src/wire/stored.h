@@ -10,6 +10,9 @@
 
 #include "wire/message.h"
 
+/* Stored changes outlast a protocol's version.  They have the layout of this one, as do all since. */
+#define RC_STORED_CHANGE_VERSION 1
+
 typedef struct RcStoredChange
 {
 	int encoding;
