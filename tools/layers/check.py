@@ -72,7 +72,7 @@ def check_names(tree: Tree) -> Iterator[str]:
 
 
 def check_events(tree: Tree) -> Iterator[str]:
-    """Each event has a handler in another feature, and each handler an event.  See base/70_events.sql."""
+    """Each event has a handler, and each handler an event.  See base/70_events.sql."""
     raised = {
         event: source
         for source in tree.sources
@@ -132,7 +132,7 @@ def columns_of(source: Source, name: str) -> list[str]:
 
 
 def check_columns(tree: Tree) -> Iterator[str]:
-    """An enum of column positions has the columns' names in order, and all of them if it ends in NATTS."""
+    """An enum of positions has the columns' names in order: all of them, if it ends in NATTS."""
     enum = re.compile(r"columns of (repcoord\.\w+)[^/]*\*/\nenum\n\{(.*?)\};", re.S)
 
     for source in tree.sources:
@@ -147,7 +147,7 @@ def check_columns(tree: Tree) -> Iterator[str]:
 def check_comments(tree: Tree) -> Iterator[str]:
     """A comment precedes each function that C exports."""
     for source in tree.sources:
-        for name in [] if source.is_sql else source.definitions():
+        for name in source.functions():
             if not re.search(rf"\*/\n.*\n{name}\(", source.text):
                 yield f"{source.path}: {name}() has no comment"
 

@@ -13,12 +13,15 @@ def function(name: str, body: str = "") -> str:
 
 SOUND = {
     "layers": "# From the bottom\nlow\nlake mirror\nhigh\n",
-    "low/10_tables.sql": "-- Only this file writes repcoord.t\nCREATE TABLE repcoord.t (a int, b numeric(1, 0), UNIQUE (a));",
-    "low/20_calls.sql": "CREATE FUNCTION repcoord.f(x int, OUT y int) LANGUAGE sql AS $$ TABLE repcoord.t $$;",
+    "low/10_tables.sql": "-- Only this file writes repcoord.t\n"
+    "CREATE TABLE repcoord.t (a int, b numeric(1, 0), UNIQUE (a));",
+    "low/20_calls.sql": "CREATE FUNCTION repcoord.f(x int, OUT y int) LANGUAGE sql "
+    "AS $$ TABLE repcoord.t $$;",
     "low/one.c": function("rc_one", 'errhint("Call repcoord.g() first."); /* repcoord.g() */'),
-    "low/two.c": function("rc_two", "rc_one();"),
+    "low/two.c": "int rc_count = 0;\n\n" + function("rc_two", "rc_one();"),
     "lake/lake.c": function("rc_lake"),
-    "high/10_calls.sql": "CREATE FUNCTION repcoord.g() RETURNS int LANGUAGE sql AS $$ SELECT repcoord.f(1) $$;",
+    "high/10_calls.sql": "CREATE FUNCTION repcoord.g() RETURNS int LANGUAGE sql "
+    "AS $$ SELECT repcoord.f(1) $$;",
     "high/top.h": "extern void rc_top(void);",
     "high/top.c": function("rc_top", "rc_two();\n#ifdef RC_WITH_MIRROR\nrc_lake();\n#endif")
     + "/* The columns of repcoord.t. */\nenum\n{\n\tT_A,\n\tT_B,\n\tT_NATTS,\n};",
@@ -35,6 +38,7 @@ FAULTS = [
     ("low/10_tables.sql", "SELECT repcoord.f(1);", "repcoord.f points up"),
     ("high/top.c", function("rc_more", "rc_lake();"), "missing from a build without the mirror"),
     ("low/one.c", function("rc_more", "rc_two();"), "a circle of files"),
+    ("low/one.c", function("rc_more", "rc_count++;"), "a circle of files"),
     ("stray/one.c", "", "not in src/layers"),
     ("high/top.c", 'run("SELECT repcoord.h()");', "repcoord.h is not defined"),
     ("high/top.c", 'rc_access_begin("u");', "repcoord.u is not defined"),

@@ -8,6 +8,9 @@ from pathlib import Path
 C_TOKEN = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|((?:"(?:\\.|[^"\\])*"\s*)+)""", re.S)
 SQL_TOKEN = re.compile(r"--[^\n]*|((?:'[^']*'(?:\s*\n\s*(?='))?)+)")
 
+C_FUNCTION = re.compile(r"^(?!static)\w.*\n((?:rc|repcoord)_\w+)\(", re.M)
+C_VARIABLE = re.compile(r"^(?!static|extern|typedef)\w[\w *]*[ *(](rc_\w+)(?:[\[);]| =)", re.M)
+
 # A name that ends in a placeholder is put together at run time, and one in a path is a file's.
 SQL_NAME = re.compile(r"(?<![\w/])repcoord\.(\w+)\b(?!%)")
 SQL_DEFINITION = re.compile(
@@ -59,7 +62,12 @@ class Source:
                 f"repcoord.{name}" for name in re.findall(r"make_gate\('(\w+)'\)", self.text)
             )
         else:
-            yield from re.findall(r"^(?!static)\S.*\n((?:rc|repcoord)_\w+)\(", self.code, re.M)
+            yield from self.functions()
+            yield from C_VARIABLE.findall(self.code)
+
+    def functions(self) -> list[str]:
+        """The functions that it exports."""
+        return [] if self.is_sql else C_FUNCTION.findall(self.code)
 
     def references(self) -> Iterator[str]:
         """The SQL objects and SQL-callable functions that it needs."""
