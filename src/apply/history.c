@@ -56,7 +56,7 @@ rc_history_translate(RcTarget *target)
 
 	rc_writer_drop_role(target->writer);
 	history = rc_query_rows("SELECT * FROM repcoord.column_history($1::oid, $2::bigint)", rc_oid_to_text(relid),
-							psprintf(INT64_FORMAT, sent->serial));
+							rc_int_to_text(sent->serial));
 
 	table = palloc(sizeof(RcTable));
 	*table = *sent;

@@ -24,7 +24,8 @@ copy_rows(const SPITupleTable *table)
 
 	for (uint64 i = 0; table != NULL && i < table->numvals; i++)
 	{
-		char **row = palloc(sizeof(char *) * table->tupdesc->natts);
+		/* A row with no column reads as a null. */
+		char **row = palloc0(sizeof(char *) * Max(table->tupdesc->natts, 1));
 
 		for (int column = 0; column < table->tupdesc->natts; column++)
 			row[column] = SPI_getvalue(table->vals[i], table->tupdesc, column + 1);
@@ -187,6 +188,13 @@ char *
 rc_oid_to_text(Oid oid)
 {
 	return psprintf("%u", oid);
+}
+
+/* Print a number, as a parameter for a query. */
+char *
+rc_int_to_text(int64 value)
+{
+	return rc_int_to_text(value);
 }
 
 /* A WAL position as a query's parameter. */

@@ -49,6 +49,7 @@ extern XLogRecPtr rc_text_to_lsn(const char *text);
 extern TimestampTz rc_text_to_timestamp(const char *text);
 extern pg_uuid_t rc_text_to_uuid(const char *text);
 extern char *rc_oid_to_text(Oid oid);
+extern char *rc_int_to_text(int64 value);
 extern char *rc_lsn_to_text(XLogRecPtr lsn);
 extern char *rc_uuid_to_text(const pg_uuid_t *uuid);
 

@@ -71,7 +71,7 @@ rc_settings_init(void)
 	define_int("repcoord.max_lag", "Sets the lag above which repcoord.health() reports a stream.",
 			   &max_lag, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
 	define_int("repcoord.purge_interval",
-			   "Sets the time between steps of purging old conflicts and row versions.",
+			   "Sets the time between purges of old conflicts and row versions.",
 			   &rc_purge_interval, 10, INT_MAX / 2, PGC_SIGHUP, GUC_UNIT_MS);
 	define_int("repcoord.max_parallel_apply_workers",
 			   "Sets the most large transactions that a subscription applies before they commit.",

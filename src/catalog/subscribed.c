@@ -84,7 +84,7 @@ rc_table_set_ready(const RcSubscription *subscription, const RcSubscribedTable *
 
 	Assert(!rc_table_is_copied(table) && sync_lsn != InvalidXLogRecPtr);
 	if (rc_query_value(sql, subscription->id_text, rc_oid_to_text(table->source_id), table->signature,
-					   rc_oid_to_text(table->target), rc_lsn_to_text(sync_lsn), psprintf(INT64_FORMAT, rows),
+					   rc_oid_to_text(table->target), rc_lsn_to_text(sync_lsn), rc_int_to_text(rows),
 					   behind ? "true" : "false") == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -113,7 +113,7 @@ rc_table_set_failed(const RcSubscription *subscription, const RcSubscribedTable 
 {
 	rc_query_rows("SELECT repcoord.fail_copy($1::uuid, $2::oid, $3, $4::interval, $5::bigint)", subscription->id_text,
 				  rc_oid_to_text(table->source_id), error, psprintf("%d ms", delay_ms),
-				  psprintf(INT64_FORMAT, table->conflicts_counted));
+				  rc_int_to_text(table->conflicts_counted));
 }
 
 /* Have a table read again, as the stream has had to leave out a change. */

@@ -154,7 +154,7 @@ check_setval(Oid seq, int64 value, bool is_called)
 		"SELECT ahead >= 0 AND ahead % seqincrement = 0 FROM pg_sequence, "
 		"LATERAL (SELECT $2::numeric + $3::int * seqincrement - repcoord.next_value(seqrelid)) a (ahead) "
 		"WHERE seqrelid = $1::oid",
-		rc_oid_to_text(seq), psprintf(INT64_FORMAT, value), is_called ? "1" : "0"));
+		rc_oid_to_text(seq), rc_int_to_text(value), is_called ? "1" : "0"));
 	rc_role_leave(&scope);
 
 	if (!skips_ahead)

@@ -28,13 +28,6 @@ static const char *const state_names[] = {
 	[RC_MIRROR_TABLE_EXPORTED] = "exported",
 };
 
-/* Print a number, as a parameter for a query. */
-char *
-rc_int_to_text(int64 value)
-{
-	return psprintf(INT64_FORMAT, value);
-}
-
 /*
  * Begin a transaction and lock the extension, unless a transaction is open. Returns
  * whether it began one. A worker is in a transaction only while it needs our tables; a

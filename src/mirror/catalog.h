@@ -10,7 +10,6 @@
 
 #include "mirror/table.h"
 
-extern char *rc_int_to_text(int64 value);
 extern bool rc_mirror_enter_catalog(void);
 extern void rc_mirror_leave_catalog(bool entered);
 

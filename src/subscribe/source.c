@@ -245,7 +245,7 @@ rc_round_connect(RcRound *round)
 	rc_transaction_begin();
 	rc_query_rows("SELECT repcoord.accept_source($1::uuid, $2::jsonb, $3::pg_lsn, $4::bigint)", subscription->id_text,
 				  round->source, is_new ? rc_lsn_to_text(round->position) : NULL,
-				  psprintf(INT64_FORMAT, subscription->resumes));
+				  rc_int_to_text(subscription->resumes));
 	rc_transaction_commit();
 	round->status->sender_pid = pid != NULL ? pg_strtoint32(pid) : 0;
 }

@@ -63,7 +63,7 @@ $target->refuses(sprintf($write, "'$_'"), [qr/is not a table/], "and $_ is none"
 
 for (
 	[ q{1, '{sets,main}'}, qr/does not exist/, 'an OID of nothing' ],
-	[ q{'v'::regclass, '{sets,main}'}, qr/none of the sets/, 'a view' ],
+	[ q{'v'::regclass, '{sets,main}'}, qr/is not a table/, 'a view' ],
 	[ q{'t_pkey'::regclass, '{sets,main}'}, qr/t_pkey/, 'an index' ],
 	[ q{'t'::regclass, '{sets,NULL}'}, qr/null/i, 'a null option' ],
 	[ q{'t'::regclass, '{sets,main,range}'}, qr/has no value/, 'half an option' ],

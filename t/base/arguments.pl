@@ -27,7 +27,7 @@ $hub->sql(
 		('{oid,regclass}'::text[], '{t,split,seen,pair,t_pkey,t_id_seq,pg_class,0,10,23,1007,4294967295}'::regclass[]::oid[]::text[]),
 		('{integer}', '{1,-2147483648,-1,0,2,3,4,1601,2147483647}'),
 		('{bigint}', '{1,-9223372036854775808,0,9223372036854775807}'),
-		('{text}', '{"SELECT 1",s,"","(","id > 0",park,insert_exists}'),
+		('{text}', '{"SELECT 1",SELECT,s,"","(","id > 0",park,insert_exists}'),
 		('{text[]}', ARRAY['{s}', '{}', '{NULL}', '{{sets},{s}}', '{sets,s,range}']),
 		('{boolean}', '{t,f}'),
 		('{uuid}', '{00000000-0000-0000-0000-000000000000}'),

@@ -12,9 +12,9 @@ use Carp;
 use File::Basename qw(basename);
 use File::Copy qw(cp);
 use JSON::PP qw(decode_json);
-use PostgreSQL::Test::Utils qw(run_command slurp_file);
+use PostgreSQL::Test::Utils qw(run_command slurp_file system_or_bail);
 use RepcoordLedger;
-use RepcoordTest qw(start_server new_node data_file);
+use RepcoordTest qw(start_server new_database new_node data_file);
 use Test::More;
 
 my $folder = $ENV{REPCOORD_RELEASES}
@@ -450,6 +450,28 @@ sub check_mirror
 	return;
 }
 
+my $dumped = q{SELECT id, remote_row FROM repcoord.conflicts WHERE resolution = 'parked' ORDER BY id;
+	SELECT * FROM repcoord.conflict_policies ORDER BY 1, 2, 3;
+	SELECT node, low, high FROM repcoord.id_ranges ORDER BY low};
+
+sub dump_hub
+{
+	$before{dump_file} = PostgreSQL::Test::Utils::tempdir() . '/hub.dump';
+	system_or_bail('pg_dump', '-Fc', '-f', $before{dump_file}, '-d', $hub->dsn);
+	$before{dumped} = $hub->rows($dumped);
+	return;
+}
+
+# A dump names no version of the extension, so it is restored into the new one.
+sub check_dump
+{
+	my $copy = new_database($hub->server, 'restored');
+
+	system_or_bail('pg_restore', '--exit-on-error', '-d', $copy->dsn, $before{dump_file});
+	$copy->returns($dumped, $before{dumped}, "the release's dump restores, with its parked changes, policies and ledger");
+	return;
+}
+
 sub update_from
 {
 	my ($release, $order) = @_;
@@ -464,6 +486,7 @@ sub update_from
 	cross_writes();
 	$before{$_} = records($_) for keys %records;
 	is_deeply([ grep { !@{ $before{$_}{hub} } } keys %records ], [], 'the release has left records of each kind');
+	dump_hub();
 
 	update_fleet($order eq 'first' ? ($hub, $w1, $w2) : ($w2, $w1, $hub));
 	$_->sync for $hub, $reports;
@@ -489,6 +512,8 @@ sub update_from
 	$_->same_rows($hub, 'SELECT id, pack FROM products', $_->name . ' follows a migration after the update') for $w1, $w2, $reports;
 	$w2->returns('SELECT scale FROM readings', 'volt', 'of a collected table too');
 	$_->eventually_returns('SELECT * FROM repcoord.health()', '', 'health() is empty on ' . $_->name) for nodes();
+
+	check_dump();
 
 	$_->server->stop for $hub, $w1, $w2;
 	return;
