@@ -194,7 +194,7 @@ rc_oid_to_text(Oid oid)
 char *
 rc_int_to_text(int64 value)
 {
-	return rc_int_to_text(value);
+	return psprintf(INT64_FORMAT, value);
 }
 
 /* A WAL position as a query's parameter. */
