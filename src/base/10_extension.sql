@@ -22,5 +22,5 @@ EXCEPTION WHEN duplicate_object OR unique_violation THEN
 END
 $$;
 
--- The library looks for this name: see node/standing.c.
+-- The library looks for this name: see catalog/installed.c.
 CREATE VIEW repcoord.catalog_version_2 AS SELECT;

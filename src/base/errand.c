@@ -6,7 +6,7 @@
  * An application's nextval() fails if the coordinator is late to roll a range over.  So
  * whatever asks a peer, or takes as long as a table is large, is an errand.  Its process
  * ends with the work, or with the coordinator.  Where no worker slot is free, the
- * coordinator does the work itself, since late is better than never.
+ * coordinator does what cannot wait itself.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,6 +14,8 @@
 
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
@@ -59,6 +61,32 @@ bool
 rc_errand_is_running(RcErrand *errand)
 {
 	return rc_process_running(&errand->handle);
+}
+
+static void
+wake(pid_t pid)
+{
+	PGPROC *proc = BackendPidGetProc(pid);
+
+	if (proc != NULL)
+		SetLatch(&proc->procLatch);
+}
+
+/* Tell a running errand that there is more to do. */
+void
+rc_errand_wake(RcErrand *errand)
+{
+	pid_t pid;
+
+	if (GetBackgroundWorkerPid(errand->handle, &pid) == BGWH_STARTED)
+		wake(pid);
+}
+
+/* In an errand's process: tell the coordinator that some of the work is done. */
+void
+rc_errand_wake_coordinator(void)
+{
+	wake(MyBgworkerEntry->bgw_notify_pid);
 }
 
 /* Connect a coordinator, or the process of one of its errands, to its database. */

@@ -18,6 +18,8 @@ typedef struct RcErrand
 
 extern bool rc_errand_start(RcErrand *errand, const void *extra, size_t extra_size);
 extern bool rc_errand_is_running(RcErrand *errand);
+extern void rc_errand_wake(RcErrand *errand);
+extern void rc_errand_wake_coordinator(void);
 extern void rc_coordinator_session_init(Oid dboid);
 
 #endif /* RC_BASE_ERRAND_H */

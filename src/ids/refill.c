@@ -10,11 +10,13 @@
  */
 #include "postgres.h"
 
+#include "base/process.h"
 #include "catalog/pg_sequence.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -51,6 +53,9 @@ enum
 
 #define MAX_FETCHES 24
 
+/* A new process is slow to get its first range, so the errand stays this long after its last. */
+#define FETCH_LINGER_MS 2000
+
 typedef struct Backoff
 {
 	int failures;
@@ -80,6 +85,7 @@ typedef struct Watch
 } Watch;
 
 static HTAB *watches;
+static bool has_ranges;
 
 PGDLLEXPORT void rc_fetch_main(Datum arg);
 
@@ -216,15 +222,40 @@ fetch_spares(const Fetches *fetches)
 	return any;
 }
 
+/* Wait a while for a sequence to lack a spare, and get it one.  A failure is for the coordinator to pace. */
+static bool
+fetch_next_spare(void)
+{
+	const char *sql = "SELECT true FROM (SELECT seq FROM repcoord.managed_sequence WHERE method = 'range' AND spare_ids = 0 LIMIT 1) m, "
+					  "repcoord.fetch_spare(seq)";
+	TimestampTz end = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), FETCH_LINGER_MS);
+	char *problem = NULL;
+
+	while (rc_catalog_try(sql, &problem) == NULL)
+	{
+		if (problem != NULL || GetCurrentTimestamp() >= end)
+			return false;
+		rc_process_sleep(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), end));
+	}
+	return true;
+}
+
 /* The process of the errand that asks the hub for spare ranges. */
 void
 rc_fetch_main(Datum arg)
 {
+	MemoryContext scratch = AllocSetContextCreate(TopMemoryContext, "repcoord fetch", ALLOCSET_SMALL_SIZES);
 	Fetches fetches;
 
 	memcpy(&fetches, MyBgworkerEntry->bgw_extra, sizeof(fetches));
 	rc_coordinator_session_init(DatumGetObjectId(arg));
-	(void) fetch_spares(&fetches);
+	MemoryContextSwitchTo(scratch);
+	for (bool fetched = fetch_spares(&fetches); fetched; fetched = fetch_next_spare())
+	{
+		rc_errand_wake_coordinator();
+		rc_process_reload();
+		MemoryContextReset(scratch);
+	}
 }
 
 /*
@@ -266,6 +297,7 @@ rc_ids_refill(void)
 	TimestampTz next = DT_NOEND;
 	TimestampTz due;
 	List *lacking = NIL;
+	List *seen;
 	ListCell *cell;
 
 	if (watches == NULL)
@@ -273,7 +305,9 @@ rc_ids_refill(void)
 							  &(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Watch)},
 							  HASH_ELEM | HASH_BLOBS);
 
-	foreach(cell, look_at_sequences(GetCurrentTimestamp()))
+	seen = look_at_sequences(GetCurrentTimestamp());
+	has_ranges = seen != NIL;
+	foreach(cell, seen)
 	{
 		Watch *watch = lfirst(cell);
 
@@ -285,6 +319,15 @@ rc_ids_refill(void)
 		due = roll_over_if_due(watch);
 		next = Min(next, due);
 	}
+	if (fetching && lacking != NIL)
+		rc_errand_wake(&errand);
 	due = fetching ? DT_NOEND : fetch_if_due(lacking, &errand);
 	return Min(next, due);
+}
+
+/* Did the last call of rc_ids_refill() find a sequence that depends on the next being on time? */
+bool
+rc_ids_need_refills(void)
+{
+	return has_ranges;
 }

@@ -11,5 +11,6 @@
 #include "datatype/timestamp.h"
 
 extern TimestampTz rc_ids_refill(void);
+extern bool rc_ids_need_refills(void);
 
 #endif /* RC_IDS_REFILL_H */

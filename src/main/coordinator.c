@@ -62,6 +62,9 @@ static BackgroundWorkerHandle **handles;
 
 static TimestampTz wake_at;
 
+/* A stream is waiting for a worker slot, and so has first claim on the next one. */
+static bool stream_lacks_slot;
+
 PGDLLEXPORT void rc_coordinator_main(Datum arg);
 
 static void
@@ -185,6 +188,7 @@ start_worker(const RcSubscription *subscription, RcStream *stream)
 		return;
 	if (status->retry_at > now)
 	{
+		stream_lacks_slot |= strcmp(status->reason, RC_NO_WORKER_SLOT) == 0;
 		wake_by(status->retry_at);
 		return;
 	}
@@ -196,6 +200,7 @@ start_worker(const RcSubscription *subscription, RcStream *stream)
 	if (*handle == NULL)
 	{
 		status->state = RC_STREAM_RETRYING;
+		stream_lacks_slot = true;
 		rc_reason_set(status->reason, RC_NO_WORKER_SLOT);
 		wake_by(status->retry_at);
 	}
@@ -260,9 +265,9 @@ tend_cleanups(Declared *declared)
 	}
 	started_at = GetCurrentTimestamp();
 	has_run = true;
-	if (!rc_errand_start(&errand, NULL, 0))
+	if (stream_lacks_slot || !rc_errand_start(&errand, NULL, 0))
 	{
-		rc_cleanups_run_due();
+		rc_cleanups_run_due(!declared->active || !rc_ids_need_refills());
 		wake_after(0);
 	}
 	return false;
@@ -290,7 +295,7 @@ clean_after_extension(const Declared *before, const Declared *now)
 	while (!stop_unwanted_workers(now))
 		rc_process_sleep(EXIT_POLL_MS);
 	foreach(cell, before->cleanups)
-		rc_cleanup_run(lfirst(cell), false);
+		rc_cleanup_run(lfirst(cell));
 	rc_cleanup_subscriber_slots();
 }
 
@@ -402,6 +407,7 @@ run(void)
 		MemoryContextSwitchTo(scratch);
 		rc_process_reload();
 		wake_at = DT_NOEND;
+		stream_lacks_slot = false;
 		take_turn(&declared);
 		MemoryContextReset(scratch);
 

@@ -46,7 +46,8 @@ $$;
 -- Is a purge worth a process?
 CREATE FUNCTION repcoord.may_purge() RETURNS boolean LANGUAGE sql SET lock_timeout = '50ms' AS $$
 	SELECT EXISTS (SELECT FROM repcoord.row_version)
-		OR (SELECT min(detected_at) FROM repcoord.conflict) < oldest OR (SELECT min(logged_at) FROM repcoord.ddl_entry) < oldest
+		OR (SELECT min(detected_at) FROM repcoord.conflict WHERE resolution <> 'parked') < oldest
+		OR (SELECT min(logged_at) FROM repcoord.ddl_entry WHERE state <> 'failed') < oldest
 	FROM (SELECT now() - current_setting('repcoord.conflict_retention')::interval) kept (oldest)
 $$;
 

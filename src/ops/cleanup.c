@@ -128,17 +128,14 @@ attempt(void (*part)(const RcCleanup *), const RcCleanup *cleanup)
 	return problem;
 }
 
-/*
- * Remove a cleanup's slots, and take its node out of the fleet. Returns whether it is done. A
- * recorded cleanup that fails is tried again later.
- */
-bool
-rc_cleanup_run(const RcCleanup *cleanup, bool recorded)
+/* A recorded cleanup that fails is tried again later. */
+static void
+run(const RcCleanup *cleanup, bool recorded, bool may_connect)
 {
 	/* A worker that has left cannot take its slot here again, so it goes first. */
-	char *remote_problem = attempt(clean_remotely, cleanup);
-	char *local_problem = attempt(clean_locally, cleanup);
-	char *problem = remote_problem != NULL ? remote_problem : local_problem;
+	const char *remote_problem = may_connect || cleanup->dsn == NULL ? attempt(clean_remotely, cleanup) : RC_NO_WORKER_SLOT;
+	const char *local_problem = attempt(clean_locally, cleanup);
+	const char *problem = remote_problem != NULL ? remote_problem : local_problem;
 
 	if (problem != NULL && (cleanup->failures == 0 || !recorded))
 		ereport(WARNING,
@@ -157,7 +154,13 @@ rc_cleanup_run(const RcCleanup *cleanup, bool recorded)
 														  : MAX_RETRY_INTERVAL_MS));
 		rc_transaction_commit();
 	}
-	return problem == NULL;
+}
+
+/* Try once to remove the slots of a cleanup that has no record, and to take its node out of the fleet. */
+void
+rc_cleanup_run(const RcCleanup *cleanup)
+{
+	run(cleanup, false, true);
 }
 
 /* The coordinator frees an ended subscription's entry once its worker has exited. */
@@ -170,9 +173,12 @@ may_have_worker(const RcCleanup *cleanup)
 	return rc_stream_read(&id, &status);
 }
 
-/* Try each recorded cleanup whose time has come. */
+/*
+ * Try each recorded cleanup whose time has come.  If the caller cannot wait for a peer, the part
+ * that needs one fails for want of a worker slot.
+ */
 void
-rc_cleanups_run_due(void)
+rc_cleanups_run_due(bool may_connect)
 {
 	List *cleanups;
 	ListCell *cell;
@@ -186,7 +192,7 @@ rc_cleanups_run_due(void)
 		const RcCleanup *cleanup = lfirst(cell);
 
 		if (cleanup->due && cleanup->retry_at <= GetCurrentTimestamp() && !may_have_worker(cleanup))
-			rc_cleanup_run(cleanup, true);
+			run(cleanup, true, may_connect);
 	}
 }
 
@@ -195,7 +201,7 @@ void
 rc_cleanup_main(Datum arg)
 {
 	rc_coordinator_session_init(DatumGetObjectId(arg));
-	rc_cleanups_run_due();
+	rc_cleanups_run_due(true);
 }
 
 /* Drop the slots of this database's subscribers and mirrors.  Without our rules they would send nothing, while their subscribers looked healthy. */
@@ -215,7 +221,7 @@ rc_cleanup_subscriber_slots(void)
 	{
 		RcCleanup cleanup = {.local_slot = ((char **) lfirst(cell))[0]};
 
-		rc_cleanup_run(&cleanup, false);
+		rc_cleanup_run(&cleanup);
 	}
 }
 

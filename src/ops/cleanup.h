@@ -27,8 +27,8 @@ typedef struct RcCleanup
 } RcCleanup;
 
 extern List *rc_cleanups_load(void);
-extern bool rc_cleanup_run(const RcCleanup *cleanup, bool recorded);
-extern void rc_cleanups_run_due(void);
+extern void rc_cleanup_run(const RcCleanup *cleanup);
+extern void rc_cleanups_run_due(bool may_connect);
 extern void rc_cleanup_subscriber_slots(void);
 extern void rc_cleanup_origins(List *origins);
 

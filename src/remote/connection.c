@@ -218,9 +218,12 @@ configure_session(RcConnection *connection, int timeout_ms)
 	appendStringInfoString(&sql, "(NULL, NULL)) AS s(n, v) "
 								 "WHERE pg_catalog.current_setting(n, true) IS NOT NULL; ");
 
-	/* A default role that cannot replicate is meant for the application. */
-	appendStringInfoString(&sql, "SELECT set_config('role', 'none', false) FROM pg_roles "
-								 "WHERE rolname = current_user AND NOT rolsuper AND NOT rolreplication");
+	/* A default role that cannot replicate, or cannot administer as the login can, is meant for the application. */
+	appendStringInfoString(&sql, "SELECT set_config('role', 'none', false) "
+								 "FROM pg_roles r, pg_roles login, to_regrole('repcoord_admin') admin "
+								 "WHERE r.rolname = current_user AND login.rolname = session_user AND NOT r.rolsuper "
+								 "AND (NOT r.rolreplication OR pg_has_role(r.oid, admin, 'USAGE') IS NOT TRUE "
+								 "AND (login.rolsuper OR pg_has_role(login.oid, admin, 'USAGE')))");
 	rc_remote_query(connection, sql.data, timeout_ms);
 }
 

@@ -26,6 +26,8 @@ $worker->sql("$as_self INSERT INTO e DEFAULT VALUES");
 $hub->eventually_returns("$as_self SELECT count(*) FROM e", 1, 'rows are collected all the same');
 $worker->returns("$as_self TABLE plans", 1, 'and distributed');
 $hub->returns("$as_self SELECT * FROM repcoord.health()", '', 'and all is well');
+$hub->sql("$as_self ALTER ROLE app REPLICATION; ALTER TABLE e ADD note text");
+$hub->accepts("$as_self SELECT repcoord.collect('e'); CALL repcoord.wait_for_sync('60 s')", 'also if that role may replicate');
 $hub->sql("$as_self ALTER DATABASE hub RESET role; ALTER DATABASE w1 RESET role");
 
 # The coordinator's own writes.  Nothing else on a worker changes a range from spare to current.

@@ -73,6 +73,7 @@ sub start_fleet
 	}
 	$hub = new_node($server{hub}, 'hub');
 	$hub->sql(data_file('release.sql'));
+	$hub->sql('CREATE ROLE waiter; CREATE TYPE unused AS ENUM ()');
 	($w1, $w2) = map { $hub->new_worker($server{$_}, $_) } qw(w1 w2);
 	$reports = new_node($server{w1}, 'reports')->subscribe($hub, 'reports');
 	$_->sync for $hub, $reports;
@@ -294,6 +295,7 @@ sub update_server
 				AND check_name IN ('node_mismatched', 'update_available') AND fix ~ 'ALTER EXTENSION repcoord UPDATE'},
 			1, "after its restart, health() on $name asks for the update"
 		);
+		like(($hub->attempt('DROP TYPE unused'))[2], qr/^$|ALTER EXTENSION repcoord UPDATE/, 'so does DDL that must wait') if $node == $hub;
 	}
 	$_->sql('ALTER EXTENSION repcoord UPDATE') for @databases;
 	await_writes();
@@ -487,6 +489,7 @@ sub update_from
 	$before{$_} = records($_) for keys %records;
 	is_deeply([ grep { !@{ $before{$_}{hub} } } keys %records ], [], 'the release has left records of each kind');
 	dump_hub();
+	$hub->sql(q{SELECT format('GRANT EXECUTE ON ROUTINE %s TO waiter', oid::regproc) FROM pg_proc WHERE proname ~ '^wait_for_sync' \gexec});
 
 	update_fleet($order eq 'first' ? ($hub, $w1, $w2) : ($w2, $w1, $hub));
 	$_->sync for $hub, $reports;
@@ -513,6 +516,10 @@ sub update_from
 	$w2->returns('SELECT scale FROM readings', 'volt', 'of a collected table too');
 	$_->eventually_returns('SELECT * FROM repcoord.health()', '', 'health() is empty on ' . $_->name) for nodes();
 
+	$hub->returns(
+		q{SELECT bool_and(has_function_privilege('waiter', oid, 'EXECUTE')) FROM pg_proc WHERE proname ~ '^wait_for_sync'},
+		't', "a user's grants have lasted"
+	);
 	check_dump();
 
 	$_->server->stop for $hub, $w1, $w2;

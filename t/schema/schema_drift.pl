@@ -54,7 +54,7 @@ $reader->sync->returns('TABLE notes', '1|kept', 'a row is decoded under the defi
 $hub->sql('CREATE PUBLICATION everything FOR ALL TABLES');
 $hub->returns(
 	q{SELECT relname FROM pg_class c
-	WHERE relnamespace = 'repcoord'::regnamespace AND relkind = 'r' AND relreplident = 'd'
+	WHERE relnamespace = 'repcoord'::regnamespace AND relkind = 'r' AND relpersistence = 'p' AND relreplident = 'd'
 		AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary) ORDER BY 1},
 	'configuration_lock, wal_note',
 	'only tables that no statement changes lack a replica identity'

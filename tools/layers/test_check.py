@@ -30,6 +30,11 @@ SOUND = {
 # A file, what is added to it, and what must be found.
 FAULTS = [
     ("low/one.c", '#include "high/top.h"', "high/top.h points up"),
+    ("low/one.c", "#include <high/top.h>", "high/top.h points up"),
+    ("low/one.c", '#include "../high/top.h"', "high/top.h points up"),
+    ("low/one.c", 'run("call repcoord.g()");', "repcoord.g points up"),
+    ("low/20_calls.sql", "SELECT 'repcoord.g()'::regprocedure;", "repcoord.g points up"),
+    ("low/20_calls.sql", "SELECT to_regproc('repcoord.g');", "repcoord.g points up"),
     ("low/two.c", function("rc_more", "rc_lake();"), "rc_lake points up"),
     ("low/one.c", 'run("SELECT "\n"repcoord.g()");', "repcoord.g points up"),
     ("low/20_calls.sql", "SELECT repcoord.g();", "repcoord.g points up"),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from posixpath import normpath
 
 C_TOKEN = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|((?:"(?:\\.|[^"\\])*"\s*)+)""", re.S)
 SQL_TOKEN = re.compile(r"--[^\n]*|((?:'[^']*'(?:\s*\n\s*(?='))?)+)")
@@ -18,8 +19,12 @@ SQL_DEFINITION = re.compile(
 )
 TABLE_ARGUMENT = re.compile(r'\brc_(?:access|catalog)_\w+\("(\w+?)(?:_id_seq)?"')
 STATEMENT = re.compile(
-    r"\b(SELECT|PERFORM|FUNCTION|FROM|INTO|JOIN) |^UPDATE |^\{?repcoord\.\w+(,|\(\w)"
+    r"\b(SELECT|PERFORM|FUNCTION|FROM|INTO|JOIN) |^\{?repcoord\.\w+(,|\(\w)"
+    r"|^(?i:SELECT|UPDATE|CALL|TABLE|TRUNCATE|LOCK) "
 )
+
+# A name that SQL looks up in the catalog, through a cast or a function.
+LOOKUP = re.compile(r"(?<=to_reg)\w+\('+(repcoord\.\w+)|'(repcoord\.\w+)[^']*'+::reg")
 
 
 @dataclass
@@ -75,6 +80,7 @@ class Source:
             f"repcoord.{name}"
             for name in SQL_NAME.findall(self.sql) + TABLE_ARGUMENT.findall(self.text)
         )
+        yield from (called or cast for called, cast in LOOKUP.findall(self.text))
         yield from re.findall(r"'MODULE_PATHNAME', '(\w+)'", self.text)
 
 
@@ -109,9 +115,10 @@ class Tree:
         )
         names = [*source.references(), *(name for name in calls if name not in self.hosted)]
 
-        for header in re.findall(r'^#include "(.*)"', source.text, re.M):
-            if header in by_path:
-                yield header, by_path[header]
+        for header in re.findall(r'^#include ["<](.*)[">]', source.text, re.M):
+            for path in (header, normpath(f"{source.path}/../{header}")):
+                if path in by_path:
+                    yield path, by_path[path]
         for name in dict.fromkeys(names):
             if name in self.homes:
                 yield name, self.homes[name]

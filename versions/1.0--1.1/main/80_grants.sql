@@ -1,1 +1,0 @@
-GRANT EXECUTE ON FUNCTION repcoord.wait_for_sync_poll TO repcoord_admin;
