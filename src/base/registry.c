@@ -21,7 +21,6 @@
 #include "base/query.h"
 #include "base/registry.h"
 #include "base/settings.h"
-#include "base/registry.h"
 
 RcRegistry *rc_registry;
 LWLock *rc_registry_lock;
