@@ -34,11 +34,11 @@ rc_conflict_find_collision(RcLeaf *leaf, TupleTableSlot *row, ItemPointer self)
 		IndexInfo *info = leaf->info->ri_IndexRelationInfo[i];
 		ItemPointerData tid;
 
-		if (!info->ii_Unique || info->ii_ExclusionOps != NULL || !info->ii_ReadyForInserts ||
-			!index->rd_index->indimmediate)
+		if (!info->ii_Unique || !info->ii_ReadyForInserts || !index->rd_index->indimmediate)
 			continue;
 
-		if (info->ii_UniqueOps == NULL)
+		/* A key WITHOUT OVERLAPS is checked with its exclusion operators. */
+		if (info->ii_UniqueOps == NULL && info->ii_ExclusionOps == NULL)
 		{
 			MemoryContext caller = MemoryContextSwitchTo(leaf->estate->es_query_cxt);
 

@@ -154,6 +154,17 @@ rc_before_delete_triggers(EState *estate, EPQState *epq, ResultRelInfo *info,
 #endif
 }
 
+/* Is the column known to hold no null?  A constraint that is NOT VALID says nothing of old rows. */
+static inline bool
+rc_column_is_not_null(Relation rel, int attnum)
+{
+#if PG_VERSION_NUM >= 180000
+	return TupleDescCompactAttr(RelationGetDescr(rel), attnum - 1)->attnullability == ATTNULLABLE_VALID;
+#else
+	return TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attnotnull;
+#endif
+}
+
 /* Does "slot" collide in "index"? Older majors may answer with "self". */
 static inline bool
 rc_index_collides(ResultRelInfo *info, TupleTableSlot *slot, EState *estate,

@@ -20,6 +20,7 @@ DECLARE
 		WHERE p.relid = tbl AND p.policy = 'counter' AND NOT EXISTS (
 			SELECT FROM pg_attribute a
 			WHERE a.attrelid = tbl AND a.attname = p.subject AND a.attnotnull AND a.attgenerated = ''
+				AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = tbl AND contype = 'n' AND conkey[1] = a.attnum AND NOT convalidated)
 				AND (repcoord.wire_type(a.atttypid, -1))[1]::oid::regtype IN ('int2', 'int4', 'int8', 'numeric')
 				AND a.attname <> ALL (coalesce(repcoord.published_key(tbl, NULL), '{}'))));
 BEGIN

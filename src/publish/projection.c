@@ -116,7 +116,7 @@ read_unique_key(Relation rel, Oid index)
 	{
 		int attnum = form->indkey.values[i];
 
-		usable = attnum > 0 && attribute(rel, attnum)->attnotnull;
+		usable = attnum > 0 && rc_column_is_not_null(rel, attnum);
 		key->columns = bms_add_member(key->columns, attnum);
 	}
 	ReleaseSysCache(tuple);
