@@ -10,7 +10,7 @@ CREATE FUNCTION repcoord.origin_name(subscription uuid) RETURNS text
 -- As apply workers read it.
 CREATE VIEW repcoord.subscription_detail AS
 	SELECT s.id, s.name, s.owner, s.enabled, s.ddl, s.resumes, s.source, n.uuid AS source_uuid,
-		s.history->>'seal' AS source_seal, s.may_rejoin, s.slot_name, s.start_lsn, s.skip_lsn, s.sets,
+		s.history->>'run' AS source_run, s.may_rejoin, s.slot_name, s.start_lsn, s.skip_lsn, s.sets,
 		ARRAY['sets', (SELECT string_agg('"' || replace(x, '"', '""') || '"', ',')
 					   FROM unnest(s.sets) x),
 			  'origin', s.origin, 'node_uuid', l.uuid::text, 'node_name', l.name]

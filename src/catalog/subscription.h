@@ -25,7 +25,7 @@ typedef struct RcSubscription
 
 	char *source;
 	pg_uuid_t source_uuid;
-	char *source_seal; /* of the server whose history our position is in */
+	char *source_run; /* of the server, in which our position was last proven */
 	char *dsn;
 	char *slot_name;
 	XLogRecPtr start_lsn; /* where the slot began; invalid until it exists */

@@ -23,6 +23,7 @@
 #include "ids/setval.h"
 #include "main/hooks.h"
 #include "mirror/registry.h"
+#include "node/runs.h"
 #include "node/seal.h"
 #include "node/standing.h"
 #include "ops/adopt.h"
@@ -65,6 +66,7 @@ request_shmem(void)
 
 	RequestAddinShmemSpace(rc_registry_size());
 	RequestAddinShmemSpace(rc_seal_size());
+	RequestAddinShmemSpace(rc_runs_size());
 	RequestAddinShmemSpace(rc_counters_size());
 #ifdef RC_WITH_MIRROR
 	RequestAddinShmemSpace(rc_mirror_registry_size());
@@ -84,6 +86,7 @@ attach_shmem(void)
 	locks = GetNamedLWLockTranche("repcoord");
 	rc_registry_attach(&locks[0].lock);
 	rc_seal_attach(&locks[0].lock);
+	rc_runs_attach(&locks[0].lock);
 	rc_counters_attach(&locks[1].lock);
 #ifdef RC_WITH_MIRROR
 	rc_mirror_registry_attach();

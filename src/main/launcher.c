@@ -25,6 +25,7 @@
 #include "base/session.h"
 #include "conflict/counters.h"
 #include "main/launcher.h"
+#include "node/runs.h"
 #include "node/seal.h"
 
 #define RESTART_SECONDS 1
@@ -196,8 +197,9 @@ rc_launcher_main(Datum arg)
 	on_shmem_exit(set_latch_pointer, PointerGetDatum(NULL));
 	set_latch_pointer(0, PointerGetDatum(MyLatch));
 
-	/* A restart before the seal is made would date it too late. */
+	/* A restart before these are on disk would date them too late. */
 	(void) rc_seal();
+	rc_runs_record_start();
 	coordinators = MemoryContextAllocZero(TopMemoryContext,
 										  sizeof(Coordinator) * rc_registry->ndatabases);
 	scratch = AllocSetContextCreate(TopMemoryContext, "repcoord launcher", ALLOCSET_SMALL_SIZES);

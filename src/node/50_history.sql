@@ -4,7 +4,7 @@
 -- commits under numbers that its subscribers have passed.  So a subscription records
 -- whose WAL it has been reading, and the source says where its own parted from that:
 --
---   the same seal               it is the same server, unless its WAL has been seen to end too early
+--   the same seal               where the run that was read has ended; at once if there is no such run
 --   another timeline            where that timeline ended
 --   another seal only           where the seal began
 --   another system or edition   at once, unless an upgrade has handed the slot over
@@ -20,6 +20,9 @@ $$;
 CREATE FUNCTION repcoord.timelines() RETURNS TABLE (id bigint, began pg_lsn, ended pg_lsn)
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_timelines';
 
+CREATE FUNCTION repcoord.runs() RETURNS TABLE (id uuid, ended pg_lsn)
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_runs';
+
 CREATE FUNCTION repcoord.protocol_version() RETURNS int
 	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_protocol_version';
 
@@ -30,6 +33,8 @@ CREATE FUNCTION repcoord.describe_source(slot text) RETURNS jsonb SECURITY DEFIN
 	SELECT jsonb_build_object('uuid', uuid, 'edition', edition, 'standing', standing, 'system', repcoord.this_system(),
 		'protocol', repcoord.protocol_version(), 'seal', repcoord.seal(), 'sealed_at', repcoord.sealed_at(), 'wal_end', repcoord.wal_end(),
 		'timelines', (SELECT jsonb_agg(t ORDER BY t.id DESC) FROM repcoord.timelines() t),
+		'run', (SELECT id FROM repcoord.runs() WHERE ended IS NULL),
+		'run_ends', (SELECT jsonb_object_agg(id, ended) FROM repcoord.runs()),
 		'has_slot', EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = slot),
 		'handover', (SELECT to_jsonb(h) FROM repcoord.handover h WHERE slot_name = slot))
 	FROM repcoord.local_node;
@@ -37,7 +42,18 @@ $$;
 
 CREATE FUNCTION repcoord.history_of(source jsonb) RETURNS jsonb IMMUTABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('system', source->'system', 'edition', source->'edition', 'seal', source->'seal',
-		'timeline', (source #> '{timelines,0}') - 'ended')
+		'timeline', (source #> '{timelines,0}') - 'ended', 'run', source->'run')
+$$;
+
+-- How a server that has kept its seal has lost WAL from before "reach", or null.  A snapshot
+-- of a machine's memory goes back within one run.
+CREATE FUNCTION repcoord.rollback_of(known jsonb, source jsonb, reach pg_lsn) RETURNS text IMMUTABLE LANGUAGE sql AS $$
+	SELECT CASE
+		WHEN NOT source->'run_ends' ? run THEN 'has been rolled back to before the start of its server that this node last read from'
+		WHEN ended < reach THEN format('has been rolled back: its WAL ended at %s, before this node''s position %s', ended, reach) END
+	FROM (SELECT known->>'run') known_as (run),
+		LATERAL (SELECT coalesce(source->'run_ends'->>run, source->>'wal_end')::pg_lsn) run_end (ended)
+	WHERE known->'seal' = source->'seal'
 $$;
 
 -- Null if the source's history holds all that is before "reach".

@@ -10,8 +10,8 @@
  * 	base backup, pg_rewind              there is no file, as they leave out pg_replslot
  * 	a copy of the data directory        the file has another inode
  *
- * Only a snapshot of the whole volume keeps it. The server ignores plain files in
- * pg_replslot.
+ * Only a snapshot of the whole volume keeps it, for which see node/runs.c. The server
+ * ignores plain files in pg_replslot.
  *
  *-------------------------------------------------------------------------
  */

@@ -43,6 +43,8 @@ DECLARE
 	handover jsonb := source->'handover';
 	known jsonb := coalesce(s.history, repcoord.history_of(source)
 		|| (SELECT jsonb_build_object('system', system) FROM repcoord.node WHERE name = s.source));
+	reach pg_lsn;
+	lost text;
 BEGIN
 	-- pg_upgrade starts the new cluster's WAL after the old one's.  A stream that has
 	-- started past the old one's end has been reading another copy of the prepared cluster.
@@ -53,17 +55,18 @@ BEGIN
 		UPDATE repcoord.subscription SET start_lsn = position_lsn, history = known WHERE id = s.id;
 	END IF;
 
-	-- A volume's snapshot keeps the seal, and its WAL will soon have grown past our position.
-	IF s.start_lsn IS NOT NULL AND known->'seal' = source->'seal' AND (source->>'wal_end')::pg_lsn < position_lsn THEN
-		known := jsonb_build_object('lost', format('has been rolled back: its WAL ended at %s, before this node''s position %s',
-			source->>'wal_end', position_lsn)) || known;
+	-- A copy's snapshot, and the positions of its tables, can be ahead of the stream.
+	reach := greatest(position_lsn, (SELECT max(sync_lsn) FROM repcoord.subscribed_table t WHERE t.subscription = s.id));
+
+	-- This goes on record, as the source's WAL will soon have grown past our position.
+	lost := repcoord.rollback_of(known, source, reach);
+	IF s.start_lsn IS NOT NULL AND lost IS NOT NULL THEN
+		known := jsonb_build_object('lost', lost) || known;
 		UPDATE repcoord.subscription SET history = known WHERE id = s.id;
 	END IF;
 
-	-- A copy's snapshot, and the positions of its tables, can be ahead of the stream.
 	IF s.start_lsn IS NOT NULL OR known->'edition' <> source->'edition' THEN
-		cause := format('node "%s" ', s.source) || repcoord.parting(known, source, greatest(position_lsn,
-			(SELECT max(sync_lsn) FROM repcoord.subscribed_table t WHERE t.subscription = s.id)));
+		cause := format('node "%s" ', s.source) || repcoord.parting(known, source, reach);
 	END IF;
 END
 $$;
@@ -119,7 +122,7 @@ LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
 	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
-	source_moved boolean := s.history IS DISTINCT FROM repcoord.history_of(source);
+	source_moved boolean := s.history - 'run' IS DISTINCT FROM repcoord.history_of(source) - 'run';
 BEGIN
 	PERFORM repcoord.rebind_source(s, manifest) WHERE s.history->'edition' IS DISTINCT FROM source->'edition';
 	PERFORM pg_replication_origin_create(name) FROM repcoord.origin_name(s.id) name WHERE pg_replication_origin_oid(name) IS NULL;

@@ -7,14 +7,16 @@ use warnings FATAL => 'all';
 use Carp;
 use Cwd qw(getcwd);
 use Exporter 'import';
+use File::Path qw(rmtree);
 use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::RecursiveCopy;
 use PostgreSQL::Test::Utils;
 use RepcoordTest qw(has_setting start_server new_database literal);
 use Test::More;
 
 our @EXPORT_OK = qw(
   keeps_slots new_standby await_standby await_failover_ready base_backup cold_copy
-  restore_dump upgrade upgrade_paths both_hosts set_dsn
+  take_volume_snapshot roll_back_volume restore_dump upgrade upgrade_paths both_hosts set_dsn
 );
 
 sub keeps_slots
@@ -106,6 +108,45 @@ sub cold_copy
 	$original->start;
 	$copy->init_from_backup($original, $name);
 	return $copy;
+}
+
+sub _children_of
+{
+	my ($parent) = @_;
+	return map { m{(\d+)} } grep { (eval { slurp_file($_) } // '') =~ /^PPid:\s+$parent$/m } glob '/proc/[0-9]*/status';
+}
+
+# The files as they are at one moment.  A running server is frozen meanwhile.
+sub take_volume_snapshot
+{
+	my ($server, $name) = @_;
+	my $pid_file = $server->data_dir . '/postmaster.pid';
+	my @frozen = -e $pid_file ? slurp_file($pid_file) =~ /^(\d+)/ : ();
+
+	kill 'STOP', @frozen;
+	push @frozen, map { _children_of($_) } @frozen;
+	kill 'STOP', @frozen;
+	PostgreSQL::Test::RecursiveCopy::copypath($server->data_dir, $server->backup_dir . "/$name",
+		filterfn => sub { $_[0] ne 'postmaster.pid' });
+	kill 'CONT', @frozen;
+	return;
+}
+
+# Only a snapshot keeps the inode of the seal.
+sub roll_back_volume
+{
+	my ($server, $name) = @_;
+	my $data = $server->data_dir;
+	my $seal = 'pg_replslot/repcoord.seal';
+
+	$server->stop;
+	rename $data, "$data.lost" or croak $!;
+	PostgreSQL::Test::RecursiveCopy::copypath($server->backup_dir . "/$name", $data);
+	rename "$data.lost/$seal", "$data/$seal" or croak $!;
+	rmtree("$data.lost");
+	chmod 0700, $data;
+	$server->start;
+	return;
 }
 
 # Takes the dump now, and returns the new database.

@@ -2,10 +2,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Path qw(rmtree);
 use PostgreSQL::Test::Cluster;
-use PostgreSQL::Test::RecursiveCopy;
-use RepcoordServers qw(set_dsn);
+use RepcoordServers qw(roll_back_volume set_dsn take_volume_snapshot);
 use RepcoordTest qw(start_server new_node);
 use Test::More;
 
@@ -21,29 +19,13 @@ my $worker = $hub->new_worker(start_server('w1'), 'w1');
 my $server = $worker->server;
 $hub->sync;
 
-# Only a snapshot keeps the inode of the seal.
-sub roll_back_volume
-{
-	my $data = $server->data_dir;
-	my $seal = 'pg_replslot/repcoord.seal';
-
-	$server->stop;
-	rename $data, "$data.lost" or die $!;
-	PostgreSQL::Test::RecursiveCopy::copypath($server->backup_dir . '/snapshot', $data);
-	rename "$data.lost/$seal", "$data/$seal" or die $!;
-	rmtree("$data.lost");
-	chmod 0700, $data;
-	$server->start;
-	return;
-}
-
 $server->stop;
-$server->backup_fs_cold('snapshot');
+take_volume_snapshot($server, 'snapshot');
 $server->start;
 $worker->sql('SELECT pg_switch_wal(); INSERT INTO events (id) VALUES (-1)');
 $hub->sync;
-roll_back_volume();
-$hub->reports('w1_to_hub', 'stopped', qr/WAL .* before this node's position/, 'WAL that ends too early stops the stream');
+roll_back_volume($server, 'snapshot');
+$hub->reports('w1_to_hub', 'stopped', qr/has been rolled back/, 'a rollback stops the stream');
 $worker->sql('INSERT INTO events (id) VALUES (-2);' . 'SELECT repcoord.mark_position(), pg_switch_wal();' x 3);
 $hub->sql('SELECT repcoord.rejoin()');
 $hub->sync->returns('SELECT id FROM events ORDER BY 1', '-2, -1',

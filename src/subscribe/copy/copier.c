@@ -90,6 +90,20 @@ load_state(RcRound *round)
 	rc_transaction_commit();
 }
 
+/* Only the apply worker checks the source's history, so we must reach the run that it has. */
+static void
+require_proven_run(const RcRound *round)
+{
+	const char *proven = round->subscription->source_run;
+
+	rc_transaction_begin();
+	if (proven != NULL && !rc_text_to_bool(rc_query_value("SELECT $1::jsonb->>'run' = $2", round->source, proven)))
+		ereport(ERROR,
+				errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("node \"%s\" has restarted, or moved to another server", round->subscription->source));
+	rc_transaction_commit();
+}
+
 static void
 run(RcRound *round)
 {
@@ -101,10 +115,7 @@ run(RcRound *round)
 	if (round->copying == NULL)
 		return;
 	rc_round_open_connection(round);
-	if (round->subscription->source_seal != NULL && strstr(round->source, round->subscription->source_seal) == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("node \"%s\" has moved to another server", round->subscription->source));
+	require_proven_run(round);
 	rc_round_take_snapshot(round);
 
 	/* The snapshot may hold commits from after a pause. */

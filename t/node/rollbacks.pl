@@ -1,0 +1,84 @@
+# A source that is rolled back to a snapshot of its volume, and writes past its subscriber's position unseen.
+
+use strict;
+use warnings FATAL => 'all';
+
+use RepcoordServers qw(take_volume_snapshot roll_back_volume);
+use RepcoordTest qw(start_server new_node);
+use Test::More;
+
+my $hub = new_node(start_server('hub'), 'hub');
+
+$hub->sql(q{CREATE TABLE events (id bigint PRIMARY KEY, worker int); SELECT repcoord.collect('events', 'worker', '{insert,update,delete}')});
+my $worker = $hub->new_worker(start_server('w1'), 'w1');
+my $server = $worker->server;
+my $last_id = 0;
+
+$hub->sync;
+
+sub add_event
+{
+	$worker->sql('INSERT INTO events (id) VALUES (' . ++$last_id . ')');
+	return;
+}
+
+sub has_all
+{
+	my ($name) = @_;
+	return $hub->sync->returns('SELECT count(*) FROM events', $last_id, $name);
+}
+
+# The hub does not look until the worker's WAL is longer than it ever was.
+sub roll_back_unseen
+{
+	my ($snapshot) = @_;
+
+	$hub->sql(q{SELECT repcoord.pause('w1_to_hub')});
+	roll_back_volume($server, $snapshot);
+	add_event();
+	$worker->sql('SELECT repcoord.mark_position(), pg_switch_wal();' x 3);
+	$server->restart;
+	$hub->sql(q{SELECT repcoord.resume('w1_to_hub')});
+	return;
+}
+
+# Stops of each kind, seen and unseen, are no rollback.
+for my $mode (qw(fast immediate))
+{
+	add_event();
+	$hub->sync;
+	for (1, 2)
+	{
+		$server->stop($mode);
+		$server->start;
+	}
+	add_event();
+	has_all("the stream goes on after two $mode stops");
+}
+
+# Taken while the server runs
+take_volume_snapshot($server, 'live');
+add_event();
+$hub->sync;
+roll_back_unseen('live');
+$hub->reports('w1_to_hub', 'stopped', qr/rolled back: its WAL ended at/, 'a run that ended too early stops the stream');
+$hub->returns(q{SELECT count(*) > 0 FROM repcoord.health() WHERE severity = 'error' AND problem ~ 'rolled back'}, 't', 'which health() reports');
+$hub->sql('SELECT repcoord.rejoin()');
+has_all('after rejoin() the hub has what the worker has lost, and what it has written since');
+
+# Taken between two runs
+$server->stop;
+take_volume_snapshot($server, 'cold');
+$server->start;
+add_event();
+$hub->sync;
+roll_back_unseen('cold');
+$hub->reports('w1_to_hub', 'stopped', qr/rolled back to before the start/, 'so does a run that the source lacks');
+$hub->sql('SELECT repcoord.rejoin()');
+has_all('with the same remedy');
+
+$server->restart;
+add_event();
+has_all('and a restart after that is only a restart');
+
+done_testing();
