@@ -68,6 +68,7 @@ typedef struct Fetches
 	int count;
 	Oid seq[MAX_FETCHES];
 	bool is_retry[MAX_FETCHES];
+	bool are_all; /* no other sequence lacks one */
 } Fetches;
 
 StaticAssertDecl(sizeof(Fetches) <= BGW_EXTRALEN, "the fetches must fit in bgw_extra");
@@ -210,16 +211,16 @@ roll_over_if_due(Watch *watch)
 	return watch->rollover.retry_at;
 }
 
-/* Returns whether any of them has got its spare. */
-static bool
+/* Returns how many of them have got their spare. */
+static int
 fetch_spares(const Fetches *fetches)
 {
-	bool any = false;
+	int got = 0;
 
 	for (int i = 0; i < fetches->count; i++)
-		any |= attempt(psprintf("SELECT true FROM repcoord.fetch_spare(%u::oid)", fetches->seq[i]), fetches->seq[i],
+		got += attempt(psprintf("SELECT true FROM repcoord.fetch_spare(%u::oid)", fetches->seq[i]), fetches->seq[i],
 					   fetches->is_retry[i]);
-	return any;
+	return got;
 }
 
 /* Wait a while for a sequence to lack a spare, and get it one.  A failure is for the coordinator to pace. */
@@ -250,12 +251,16 @@ rc_fetch_main(Datum arg)
 	memcpy(&fetches, MyBgworkerEntry->bgw_extra, sizeof(fetches));
 	rc_coordinator_session_init(DatumGetObjectId(arg));
 	MemoryContextSwitchTo(scratch);
-	for (bool fetched = fetch_spares(&fetches); fetched; fetched = fetch_next_spare())
+
+	/* A sequence that fails must be left to its backoff, or each attempt would hold up the others. */
+	if (fetch_spares(&fetches) < fetches.count || !fetches.are_all)
+		return;
+	do
 	{
 		rc_errand_wake_coordinator();
 		rc_process_reload();
 		MemoryContextReset(scratch);
-	}
+	} while (fetch_next_spare());
 }
 
 /*
@@ -283,9 +288,10 @@ fetch_if_due(List *lacking, RcErrand *errand)
 		}
 		next = Min(next, watch->fetch.retry_at);
 	}
+	fetches.are_all = fetches.count == list_length(lacking);
 	if (asks_hub && rc_errand_start(errand, &fetches, sizeof(fetches)))
 		return DT_NOEND;
-	return fetch_spares(&fetches) ? GetCurrentTimestamp() : next;
+	return fetch_spares(&fetches) > 0 ? GetCurrentTimestamp() : next;
 }
 
 /* Roll over and fetch what is due.  Returns when to call again, or DT_NOEND if only our latch calls for that. */
