@@ -67,6 +67,8 @@ CREATE FUNCTION repcoord.parting(known jsonb, source jsonb, reach pg_lsn) RETURN
 		WHEN (timeline->>'ended')::pg_lsn < reach THEN format('forked from timeline %s at %s, before this node''s position %s',
 			timeline->>'id', timeline->>'ended', reach)
 		WHEN timeline->>'ended' IS NULL AND known->>'seal' <> source->>'seal' AND (source->>'sealed_at')::pg_lsn < reach
-			THEN format('has been restored to %s, before this node''s position %s', source->>'sealed_at', reach) END
+			THEN format('has been restored to %s, before this node''s position %s', source->>'sealed_at', reach)
+		WHEN (source->'run_ends'->>(known->>'run'))::pg_lsn < reach
+			THEN format('has been rolled back to %s, before this node''s position %s', source->'run_ends'->>(known->>'run'), reach) END
 	FROM (SELECT) one LEFT JOIN repcoord.elements(source->'timelines') timeline ON timeline - 'ended' = known->'timeline'
 $$;

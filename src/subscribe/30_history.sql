@@ -58,10 +58,14 @@ BEGIN
 	-- A copy's snapshot, and the positions of its tables, can be ahead of the stream.
 	reach := greatest(position_lsn, (SELECT max(sync_lsn) FROM repcoord.subscribed_table t WHERE t.subscription = s.id));
 
-	-- This goes on record, as the source's WAL will soon have grown past our position.
+	-- A rollback goes on record, as later events can hide it.  But the DSN may have led to a clone
+	-- of the source for a while, whose run the source itself has never had.
+	IF known->'seal' = source->'seal' AND known->>'run' IS NOT NULL AND NOT source->'run_ends' ? (known->>'lost_in') THEN
+		known := known - '{lost,lost_in}'::text[];
+	END IF;
 	lost := repcoord.rollback_of(known, source, reach);
 	IF s.start_lsn IS NOT NULL AND lost IS NOT NULL THEN
-		known := jsonb_build_object('lost', lost) || known;
+		known := jsonb_build_object('lost', lost, 'lost_in', source->'run') || known;
 		UPDATE repcoord.subscription SET history = known WHERE id = s.id;
 	END IF;
 

@@ -31,12 +31,13 @@ sub has_all
 # The hub does not look until the worker's WAL is longer than it ever was.
 sub roll_back_unseen
 {
-	my ($snapshot) = @_;
+	my ($snapshot, $before_restart) = @_;
 
 	$hub->sql(q{SELECT repcoord.pause('w1_to_hub')});
 	roll_back_volume($server, $snapshot);
 	add_event();
 	$worker->sql('SELECT repcoord.mark_position(), pg_switch_wal();' x 3);
+	$before_restart->() if $before_restart;
 	$server->restart;
 	$hub->sql(q{SELECT repcoord.resume('w1_to_hub')});
 	return;
@@ -80,5 +81,28 @@ has_all('with the same remedy');
 $server->restart;
 add_event();
 has_all('and a restart after that is only a restart');
+
+# The stream meets a clone, and then the original again.  The clone is kept off the hub's slot.
+$worker->sql('SELECT repcoord.pause()');
+take_volume_snapshot($server, 'clone');
+add_event();
+$hub->wait_until("count(*) = $last_id FROM events");
+$hub->sql(q{SELECT repcoord.pause('w1_to_hub')});
+take_volume_snapshot($server, 'original');
+roll_back_volume($server, 'clone');
+$hub->sql(q{SELECT repcoord.resume('w1_to_hub')});
+$hub->reports('w1_to_hub', 'stopped', qr/rolled back/, 'a clone stops the stream');
+roll_back_volume($server, 'original');
+$hub->sql(q{SELECT repcoord.resume('w1_to_hub')});
+$worker->sql('SELECT repcoord.resume()');
+add_event();
+has_all('which goes on from the original with no rejoin()');
+
+# The seal is deleted too late, when the snapshot has run for a while.
+take_volume_snapshot($server, 'late');
+add_event();
+$hub->sync;
+roll_back_unseen('late', sub { unlink $server->data_dir . '/pg_replslot/repcoord.seal' or die $! });
+$hub->reports('w1_to_hub', 'stopped', qr/rolled back to \w+\//, 'a new seal does not hide a run that ended too early');
 
 done_testing();
