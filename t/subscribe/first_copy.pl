@@ -36,16 +36,17 @@ sub end_subscription
 	return $target->sync;
 }
 
-# Two tables, of which the second, whichever that is, is stopped half way.
+# Two tables, of which the second to get half way is stopped there.
 # Sequences count the rows that reach each, since a rollback leaves them be.
 make_table('killed', $_) for qw(a b);
 $target->sql(
 	'CREATE SEQUENCE seen; CREATE SEQUENCE seen_a; CREATE SEQUENCE seen_b');
 $target->close_gate(
-	map { $_ => "nextval('seen_$_') > 0 AND nextval('seen') = $rows * 3 / 2" }
+	map { $_ => "CASE nextval('seen_$_') WHEN $rows / 2 THEN nextval('seen') = 2 ELSE false END" }
 	  qw(a b));
 $target->subscribe($source, 'killed');
 $target->wait_at_gate;
+$target->wait_until(q{count(*) = 1 FROM repcoord.tables WHERE state = 'ready'});
 
 my $unfinished = $target->sql(
 	"SELECT CASE WHEN last_value < $rows THEN 'a' ELSE 'b' END FROM seen_a");
