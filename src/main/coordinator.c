@@ -225,6 +225,23 @@ start_wanted_workers(const Declared *declared)
 	LWLockRelease(rc_registry_lock);
 }
 
+/* When to try the next cleanup, or DT_NOEND if there is none to do. */
+static TimestampTz
+next_cleanup_at(const Declared *declared)
+{
+	TimestampTz next = DT_NOEND;
+	ListCell *cell;
+
+	foreach(cell, declared->cleanups)
+	{
+		const RcCleanup *cleanup = lfirst(cell);
+
+		if (cleanup->due)
+			next = Min(next, cleanup->retry_at);
+	}
+	return next;
+}
+
 /* Returns true if none is due or running. */
 static bool
 tend_cleanups(Declared *declared)
@@ -232,8 +249,7 @@ tend_cleanups(Declared *declared)
 	static RcErrand errand = {"cleanup"};
 	static TimestampTz started_at;
 	static bool has_run;
-	TimestampTz due = DT_NOEND;
-	ListCell *cell;
+	TimestampTz due = next_cleanup_at(declared);
 
 	if (rc_errand_is_running(&errand))
 		return false;
@@ -246,11 +262,6 @@ tend_cleanups(Declared *declared)
 		return false;
 	}
 
-	foreach(cell, declared->cleanups)
-	{
-		if (((RcCleanup *) lfirst(cell))->due)
-			due = Min(due, ((RcCleanup *) lfirst(cell))->retry_at);
-	}
 	if (due > GetCurrentTimestamp())
 	{
 		wake_by(due);
@@ -269,19 +280,6 @@ tend_cleanups(Declared *declared)
 	{
 		rc_cleanups_run_due(!declared->active || !rc_ids_need_refills());
 		wake_after(0);
-	}
-	return false;
-}
-
-static bool
-has_due_cleanups(const Declared *declared)
-{
-	ListCell *cell;
-
-	foreach(cell, declared->cleanups)
-	{
-		if (((RcCleanup *) lfirst(cell))->due)
-			return true;
 	}
 	return false;
 }
@@ -311,7 +309,7 @@ settle(const Declared *declared)
 		rc_launcher_wake();
 	database->settled = seen;
 	database->failure[0] = '\0';
-	leave = !declared->active && !declared->unconfirmed && !has_due_cleanups(declared) &&
+	leave = !declared->active && !declared->unconfirmed && next_cleanup_at(declared) == DT_NOEND &&
 			pg_atomic_read_u64(&database->changes) == seen;
 	if (leave)
 		database->wanted = false;
