@@ -52,7 +52,14 @@ $scheduler->sql(
 	q{CREATE TABLE job (statement text); CREATE PUBLICATION jobs FOR TABLE job;
 	SELECT pg_create_logical_replication_slot('hub', 'pgoutput'), pg_create_logical_replication_slot('w1', 'pgoutput')}
 );
-for my $node ($hub, $worker)
+$hub->sql(q{CREATE SCHEMA logs; SELECT repcoord.publish_schema('logs', 'logs')});
+$scheduler->sql(
+	q{INSERT INTO job VALUES ('ALTER TABLE plans ADD price int'), ('ALTER TABLE plans REPLICA IDENTITY NOTHING'),
+		('CREATE TABLE logs.keyless (line text)')}
+);
+
+# The worker goes first: once the hub's column has arrived, its statement would fail for that.
+for my $node ($worker, $hub)
 {
 	$node->sql(
 		q{CREATE TABLE job (statement text, error text, runner text);
@@ -72,13 +79,8 @@ for my $node ($hub, $worker)
 			$node->name, literal($scheduler->dsn)
 		  )
 	);
+	$node->wait_until(q{count(*) = 3 FROM job WHERE runner LIKE 'logical replication%worker'});
 }
-$hub->sql(q{CREATE SCHEMA logs; SELECT repcoord.publish_schema('logs', 'logs')});
-$scheduler->sql(
-	q{INSERT INTO job VALUES ('ALTER TABLE plans ADD price int'), ('ALTER TABLE plans REPLICA IDENTITY NOTHING'),
-		('CREATE TABLE logs.keyless (line text)')}
-);
-$_->wait_until(q{count(*) = 3 FROM job WHERE runner LIKE 'logical replication%worker'}) for $hub, $worker;
 
 like($worker->sql(q{SELECT error FROM job WHERE statement ~ 'price'}), qr/on a worker/, "its DDL on a worker is refused, as a session's is");
 like($hub->sql(q{SELECT error FROM job WHERE statement ~ 'NOTHING'}), qr/would not serve/, 'so is one that weakens an identity');
