@@ -21,6 +21,7 @@ int rc_lock_timeout = 60000;
 int rc_max_parked_rows = 100000;
 int rc_max_clock_skew = 5000;
 int rc_purge_interval = 60000;
+int rc_verify_interval = 24 * 60 * 60 * 1000;
 int rc_max_parallel_apply_workers = 2;
 int rc_max_copy_workers = 4;
 int rc_min_copy_range_size = 256 * 1024;
@@ -73,6 +74,9 @@ rc_settings_init(void)
 	define_int("repcoord.purge_interval",
 			   "Sets the time between purges of old conflicts and row versions.",
 			   &rc_purge_interval, 10, INT_MAX / 2, PGC_SIGHUP, GUC_UNIT_MS);
+	define_int("repcoord.verify_interval",
+			   "Sets the time between comparisons of each table with its source, or 0 for none.",
+			   &rc_verify_interval, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MS);
 	define_int("repcoord.max_parallel_apply_workers",
 			   "Sets the most large transactions that a subscription applies before they commit.",
 			   &rc_max_parallel_apply_workers, 0, 64, PGC_SIGHUP, 0);

@@ -18,6 +18,7 @@ extern int rc_lock_timeout;
 extern int rc_max_parked_rows;
 extern int rc_max_clock_skew;
 extern int rc_purge_interval;
+extern int rc_verify_interval;
 extern int rc_max_parallel_apply_workers;
 extern int rc_max_copy_workers;
 extern int rc_min_copy_range_size;

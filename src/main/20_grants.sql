@@ -17,7 +17,7 @@ GRANT EXECUTE ON FUNCTION repcoord.allocate_range, repcoord.reserve_ids, repcoor
 GRANT SELECT ON repcoord.status, repcoord.tables, repcoord.nodes, repcoord.leftovers, repcoord.id_ranges
 	TO pg_monitor, repcoord_admin;
 GRANT EXECUTE ON FUNCTION repcoord.health, repcoord.metrics, repcoord.topology, repcoord.conflict_stats,
-	repcoord.stream_rows, repcoord.table_states, repcoord.range_rows, repcoord.redact TO pg_monitor, repcoord_admin;
+	repcoord.stream_rows, repcoord.table_rows, repcoord.range_rows, repcoord.redact TO pg_monitor, repcoord_admin;
 
 -- For administrators, beside the gates.  The views show only what belongs to a role that they can act as.
 GRANT SELECT ON repcoord.conflicts, repcoord.conflict_policies, repcoord.ddl_log TO repcoord_admin;

@@ -36,6 +36,7 @@
 #include "ops/cleanup.h"
 #include "ops/purge.h"
 #include "ops/takeover.h"
+#include "ops/verify.h"
 
 /* How often to look for a stopping worker that will not signal us. */
 #define EXIT_POLL_MS 20
@@ -357,6 +358,7 @@ tend_node(const Declared *declared)
 	wake_by(rc_mirrors_run(DT_NOEND));
 #endif
 	wake_by(rc_purge_run());
+	wake_by(rc_verify_run(!stream_lacks_slot));
 }
 
 /* Do what is due, and say in wake_at when more will be. */

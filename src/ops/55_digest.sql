@@ -6,7 +6,12 @@
 --   utf8      whether to hash as UTF-8, because the encodings differ
 --   within    only keys whose hash, under "mask", is in this list
 --   after     nodes whose changes to the table the source is to apply first
---   want      'total'; 'buckets', by the hash under "by"; 'keys'; or 'rows'
+--   patience  how long to wait for those
+--   order     the key's columns as an index has them.  A "place" is their printed values.
+--   range     only keys from the place "low", and up to "high" or under "below"
+--   among     only keys at these places
+--   want      'total'; 'buckets', by the hash under "by"; 'keys'; 'rows'; or 'bounds', of the
+--             "limit" highest keys
 --
 -- Values are only ever printed, as a cast to text could run a user's function.
 
@@ -35,6 +40,54 @@ CREATE FUNCTION repcoord.key_expression(tbl regclass, request jsonb) RETURNS tex
 	FROM pg_attribute WHERE attrelid = tbl AND request->'key' ? attname
 $$;
 
+-- The columns of "order", with the type that a place's value is read as.
+CREATE FUNCTION repcoord.order_columns(tbl regclass, request jsonb) RETURNS TABLE (n int, name text, type text)
+STABLE LANGUAGE sql AS $$
+	SELECT n - 1, attname, format_type(coalesce(nullif((repcoord.wire_type(atttypid, -1))[1], 0)::oid, atttypid), -1)
+	FROM jsonb_array_elements_text(request->'order') WITH ORDINALITY o (name, n)
+	JOIN pg_attribute ON attrelid = tbl AND attname = o.name
+	WHERE request->'key' ? o.name
+$$;
+
+CREATE FUNCTION repcoord.place_expression(tbl regclass, request jsonb) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT format('ARRAY[%s]', string_agg(repcoord.printed(name), ', ' ORDER BY n)) FROM repcoord.order_columns(tbl, request)
+$$;
+
+-- A request's range, as a condition.  An index scan ends by the first column of a row comparison
+-- alone, so the columns in which both ends agree are taken out of it.
+CREATE FUNCTION repcoord.range_condition(tbl regclass, request jsonb) RETURNS text STABLE LANGUAGE sql AS $$
+	WITH columns AS (
+		SELECT c.*, bool_and(coalesce(range->'low'->n = coalesce(range->'high', range->'below')->n, false)) OVER (ORDER BY n)
+			AND n < max(n) OVER () AS is_fixed
+		FROM repcoord.order_columns(tbl, request) c, jsonb_extract_path(request, 'range') range)
+	SELECT string_agg(condition, ' AND ') FROM (
+		SELECT format('%I = %L::%s', name, request->'range'->'low'->>n, type) FROM columns WHERE is_fixed
+		UNION ALL
+		SELECT format('(%s) %s (%s)', string_agg(quote_ident(name), ', ' ORDER BY n), operator,
+			string_agg(format('%L::%s', request->'range'->bound->>n, type), ', ' ORDER BY n))
+		FROM columns, (VALUES ('low', '>='), ('high', '<='), ('below', '<')) bounds (bound, operator)
+		WHERE NOT is_fixed AND request->'range' ? bound GROUP BY operator) conditions (condition)
+$$;
+
+CREATE FUNCTION repcoord.among_condition(tbl regclass, request jsonb) RETURNS text STABLE LANGUAGE sql AS $$
+	WITH columns AS MATERIALIZED (SELECT * FROM repcoord.order_columns(tbl, request))
+	SELECT format('(%s) IN (VALUES %s)', (SELECT string_agg(quote_ident(name), ', ' ORDER BY n) FROM columns),
+		string_agg((SELECT '(' || string_agg(format('%L::%s', place->>n, type), ', ' ORDER BY n) || ')' FROM columns), ', '))
+	FROM repcoord.elements(request->'among') place HAVING count(*) > 0
+$$;
+
+-- The query for the bounds: their "count", and the places "low" and "high".
+CREATE FUNCTION repcoord.bounds_query(tbl regclass, request jsonb, rows text) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT format('WITH keys AS MATERIALIZED (SELECT %1$s FROM %2$s ORDER BY %3$s LIMIT %5$s) '
+		'SELECT jsonb_build_object(''count'', (SELECT count(*) FROM keys), '
+		'''high'', (SELECT %6$s FROM (TABLE keys ORDER BY %3$s LIMIT 1) k), '
+		'''low'', (SELECT %6$s FROM (TABLE keys ORDER BY %4$s LIMIT 1) k))',
+		string_agg(quote_ident(name), ', '), rows,
+		string_agg(format('%I USING >', name), ', ' ORDER BY n), string_agg(format('%I USING <', name), ', ' ORDER BY n),
+		(request->'limit')::int, repcoord.place_expression(tbl, request))
+	FROM repcoord.order_columns(tbl, request)
+$$;
+
 -- An object whose values have "count" and "sum", and for keys the rows' "versions".
 CREATE FUNCTION repcoord.digest(tbl regclass, filter text, request jsonb) RETURNS jsonb
 LANGUAGE plpgsql
@@ -44,13 +97,25 @@ AS $$
 DECLARE
 	want text := request->>'want';
 	key_hash text := repcoord.hash_expression(request, true);
+	relation text := (SELECT CASE WHEN relkind = 'r' THEN 'ONLY ' ELSE '' END || tbl FROM pg_class WHERE oid = tbl);
 	more text;
 BEGIN
+	IF request ? 'order' THEN
+		filter := concat_ws(' AND ', format('(%s)', filter), repcoord.range_condition(tbl, request),
+			repcoord.among_condition(tbl, request));
+	END IF;
+	IF want = 'bounds' THEN
+		RETURN repcoord.query_as(repcoord.bounds_query(tbl, request, format('%s WHERE %s', relation, filter)), repcoord.actor(tbl));
+	END IF;
+
 	IF want IN ('keys', 'rows') THEN
 		more := ', ''versions'', array_agg(concat_ws('' '', tableoid, ctid, xmin) ORDER BY tableoid, ctid)';
 	END IF;
 	IF want = 'rows' THEN
 		more := more || format(', ''key'', jsonb_agg(%s)->0', repcoord.key_expression(tbl, request));
+	END IF;
+	IF want = 'rows' AND request ? 'order' THEN
+		more := more || format(', ''place'', jsonb_agg(%s)->0', repcoord.place_expression(tbl, request));
 	END IF;
 	IF want = 'rows' AND request ? 'values' THEN
 		more := more || format(', ''values'', jsonb_agg(ARRAY[%s])->0', (
@@ -62,11 +127,10 @@ BEGIN
 	END IF;
 
 	RETURN repcoord.query_as(format('SELECT coalesce(jsonb_object_agg(id, digest), ''{}'') FROM ('
-		'SELECT %s, jsonb_build_object(''count'', count(*), ''sum'', sum(%s)%s) FROM %s %s WHERE %s %s) d (id, digest)',
+		'SELECT %s, jsonb_build_object(''count'', count(*), ''sum'', sum(%s)%s) FROM %s WHERE %s %s) d (id, digest)',
 		CASE want WHEN 'total' THEN '0' WHEN 'buckets' THEN format('%s & %s', key_hash, (request->'by')::bigint)
 			ELSE key_hash END,
-		repcoord.hash_expression(request, false), more,
-		(SELECT CASE WHEN relkind = 'r' THEN 'ONLY' END FROM pg_class WHERE oid = tbl), tbl, filter,
+		repcoord.hash_expression(request, false), more, relation, filter,
 		CASE WHEN want <> 'total' THEN 'GROUP BY 1' END), repcoord.actor(tbl));
 END
 $$;
@@ -125,7 +189,7 @@ BEGIN
 	END IF;
 
 	FOR writer IN SELECT * FROM repcoord.writers_of(tbl) WHERE request->'after' ? node LOOP
-		IF repcoord.catch_up(writer.subscription) IS NOT NULL THEN
+		IF repcoord.catch_up(writer.subscription, (request->>'patience')::interval) IS NOT NULL THEN
 			RAISE object_not_in_prerequisite_state USING
 				MESSAGE = format('cannot tell differences in table %s from changes on their way: '
 					'stream "%s" is not running', tbl::regclass, writer.name),

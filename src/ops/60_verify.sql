@@ -5,10 +5,18 @@
 -- on its way.  So we let the stream catch up and look again, and report a key only if
 -- it still differs while its row has not moved on either side.
 
+-- The source waits for a lock no longer than we would, and uses parallel workers only if we may.
+CREATE FUNCTION repcoord.query_source(dsn text, node text, query text) RETURNS jsonb LANGUAGE sql AS $$
+	SELECT repcoord.remote_value(dsn, format('node "%s"', node), concat(
+		format('SET lock_timeout = %L; ', current_setting('lock_timeout')),
+		CASE WHEN current_setting('max_parallel_workers_per_gather') = '0' THEN 'SET max_parallel_workers_per_gather = 0; ' END,
+		query))::jsonb
+$$;
+
 CREATE FUNCTION repcoord.comparison_request(t repcoord.subscribed_table) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-	source jsonb := (SELECT repcoord.remote_value(c.dsn, format('node "%s"', s.source),
+	source jsonb := (SELECT repcoord.query_source(c.dsn, s.source,
 			format('SELECT repcoord.comparison(%L, %L)', t.source_id, s.sets))
 		FROM repcoord.subscription s JOIN repcoord.connection c USING (id) WHERE id = t.subscription);
 	columns jsonb;
@@ -40,9 +48,9 @@ $$;
 
 CREATE FUNCTION repcoord.source_digest(t repcoord.subscribed_table, request jsonb) RETURNS jsonb
 LANGUAGE sql AS $$
-	SELECT repcoord.remote_value(c.dsn, format('node "%s"', s.source),
+	SELECT repcoord.query_source(c.dsn, s.source,
 		format('SELECT repcoord.published_digest(%L, %L, %L, %L, %L)', t.source_id, s.sets, l.name,
-			CASE WHEN l.role = 'worker' THEN l.node_id END, request))::jsonb
+			CASE WHEN l.role = 'worker' THEN l.node_id END, request))
 	FROM repcoord.subscription s JOIN repcoord.connection c USING (id), repcoord.local_node l
 	WHERE s.id = t.subscription
 $$;
@@ -100,8 +108,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
 	problem text;
 BEGIN
-	FOR problem IN SELECT repcoord.catch_up(w.subscription) FROM repcoord.writers_of(t.target) w
-			WHERE w.subscription = t.subscription OR request->'common_writers' ? w.node LOOP
+	FOR problem IN SELECT repcoord.catch_up(w.subscription, (request->>'patience')::interval)
+			FROM repcoord.writers_of(t.target) w WHERE w.subscription = t.subscription OR request->'common_writers' ? w.node LOOP
 		IF problem IS NOT NULL THEN
 			RAISE object_not_in_prerequisite_state USING
 				MESSAGE = format('cannot tell differences in table %s from changes on their way: %s', t.target, problem),
@@ -172,13 +180,24 @@ BEGIN
 END
 $$;
 
+-- Compare a table with one source, and put it on record if they are level.
+CREATE FUNCTION repcoord.verify_feed(t repcoord.subscribed_table) RETURNS TABLE (key jsonb, problem text)
+LANGUAGE plpgsql AS $$
+DECLARE
+	request jsonb := repcoord.comparison_request(t);
+BEGIN
+	IF request IS NOT NULL THEN
+		RETURN QUERY SELECT coalesce(d.theirs->'key', d.ours->'key'), d.problem FROM repcoord.differences(t, request) d;
+		PERFORM repcoord.note_level(t, true) WHERE NOT FOUND;
+	END IF;
+END
+$$;
+
 -- In a table with no key, the whole row is the key.
 CREATE FUNCTION repcoord.verify_body(tbl regclass) RETURNS TABLE (subscription text, key jsonb, problem text)
 LANGUAGE sql AS $$
-	SELECT s.name, coalesce(d.theirs->'key', d.ours->'key'), d.problem
-	FROM repcoord.feeds_of(tbl) t JOIN repcoord.subscription s ON s.id = t.subscription,
-		repcoord.comparison_request(t) request, repcoord.differences(t, request) d
-	WHERE request IS NOT NULL
+	SELECT s.name, d.key, d.problem
+	FROM repcoord.feeds_of(tbl) t JOIN repcoord.subscription s ON s.id = t.subscription, repcoord.verify_feed(t) d
 	ORDER BY 1, 2
 $$;
 SELECT repcoord.make_gate('verify');
@@ -279,6 +298,7 @@ BEGIN
 				HINT = 'Remove what stands in the way of the source''s row, and try again.';
 		END;
 	END LOOP;
+	PERFORM repcoord.note_level(t, false) FROM repcoord.feeds_of(tbl) t;
 	RETURN mended;
 END
 $$;

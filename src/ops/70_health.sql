@@ -101,6 +101,21 @@ CREATE FUNCTION repcoord.check_drift() RETURNS SETOF repcoord.problem LANGUAGE s
 	GROUP BY s.name, c.relid
 $$;
 
+-- What the comparison in the background has found.  A slice can fail by chance, as on a lock.
+CREATE FUNCTION repcoord.check_rows() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'warning', check_name, repcoord.qualified(t.target), problem, fix
+	FROM repcoord.verification v JOIN repcoord.subscribed_table t USING (subscription, source_id, target)
+	JOIN repcoord.subscription s ON s.id = t.subscription,
+		LATERAL (VALUES
+			(v.differing > 0, 'rows_differ',
+				format('%s rows differ from those of node "%s"', v.differing, s.source),
+				format('List them with repcoord.verify(%L), and call repcoord.repair() on the node that is wrong.', t.target)),
+			(v.failures >= 3 AND current_setting('repcoord.verify_interval') <> '0', 'verify_failing',
+				format('comparing the table with node "%s" keeps failing: %s', s.source, v.error),
+				'Mend the cause, and call repcoord.verify() or wait for the next attempt.')) checks (applies, check_name, problem, fix)
+	WHERE applies AND t.published AND (v.worked_at < t.synced_at) IS NOT TRUE
+$$;
+
 CREATE FUNCTION repcoord.check_id_space() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT CASE WHEN used > 0.99 THEN 'error' ELSE 'warning' END, 'id_space_low', repcoord.qualified(seq),
 		format('%s%% of the sequence''s ids have been given out', least(floor(100 * used), 100)),
@@ -218,7 +233,7 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY CASE WHEN (SELECT is_active FROM repcoord.local_node)
-			THEN '{standing,wal_retention,slot_owners,drift,id_space,id_ranges,identities,schemas,capacity,copies,mirrors}'::text[]
+			THEN '{standing,wal_retention,slot_owners,drift,rows,id_space,id_ranges,identities,schemas,capacity,copies,mirrors}'::text[]
 			ELSE '{standing}' END LOOP
 		BEGIN
 			RETURN QUERY EXECUTE format('SELECT * FROM repcoord.check_%s()', name);

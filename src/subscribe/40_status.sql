@@ -26,21 +26,23 @@ CREATE FUNCTION repcoord.stream_status(subscription uuid,
 CREATE FUNCTION repcoord.copy_status(subscription uuid) RETURNS TABLE (source_id oid, rows bigint, progress float8)
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_copy_status';
 
-CREATE FUNCTION repcoord.table_states()
-RETURNS TABLE (subscription text, table_name text, state text, rows_copied bigint, progress float8, error text)
+CREATE FUNCTION repcoord.table_rows()
+RETURNS TABLE (subscription text, table_name text, state text, rows_copied bigint, progress float8, error text,
+	verified_at timestamptz)
 SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT s.name, coalesce(repcoord.qualified(t.target), t.source_name),
 		CASE WHEN t.state = 'waiting' AND busy OR t.state = 'ready' AND t.behind THEN 'copying' ELSE t.state END,
 		CASE WHEN busy THEN w.rows ELSE t.rows_copied END,
 		CASE WHEN t.state = 'ready' THEN 1 WHEN busy THEN w.progress ELSE 0 END,
-		repcoord.redact(t.error)
+		repcoord.redact(t.error), v.verified_at
 	FROM repcoord.subscription s
-	JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.published,
+	JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.published
+	LEFT JOIN repcoord.verification v USING (subscription, source_id, target),
 	LATERAL (SELECT count(*) > 0, sum(c.rows)::bigint, avg(c.progress) FROM repcoord.copy_status(s.id) c
 			 WHERE t.state <> 'ready' AND c.source_id = t.source_id) w (busy, rows, progress)
 $$;
 
-CREATE VIEW repcoord.tables AS SELECT * FROM repcoord.table_states();
+CREATE VIEW repcoord.tables AS SELECT * FROM repcoord.table_rows();
 COMMENT ON VIEW repcoord.tables IS 'the state of each subscribed table';
 
 -- This node's own subscriptions, from what it knows without asking a peer.
@@ -81,12 +83,13 @@ CREATE FUNCTION repcoord.describe_stream(stream jsonb) RETURNS text LANGUAGE sql
 $$;
 
 -- Wait until one stream has all that its source has committed.  Returns why it cannot, or null.
-CREATE FUNCTION repcoord.catch_up(subscription uuid) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.catch_up(subscription uuid, patience interval = NULL) RETURNS text LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
 	mark record;
 	stream record;
 	healthy_at timestamptz := clock_timestamp();
+	deadline timestamptz := clock_timestamp() + patience;
 BEGIN
 	SELECT m.* INTO mark FROM repcoord.subscription s JOIN repcoord.connection c USING (id),
 		repcoord.try_remote(c.dsn, s.source, 'SELECT repcoord.mark_position()') m
@@ -96,7 +99,7 @@ BEGIN
 		SELECT * INTO STRICT stream FROM repcoord.local_streams WHERE id = subscription;
 		IF stream.state = 'streaming' AND stream.applied_lsn >= mark.value::pg_lsn THEN
 			RETURN NULL;
-		ELSIF stream.state IN ('paused', 'stopped')
+		ELSIF stream.state IN ('paused', 'stopped') OR deadline < clock_timestamp()
 				OR stream.state = 'retrying' AND healthy_at < clock_timestamp() - interval '10s' THEN
 			RETURN repcoord.describe_stream(to_jsonb(stream));
 		ELSIF EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))
