@@ -34,6 +34,13 @@ BEGIN
 END
 $$;
 
+-- Tell the source of the rollback that "known" has on record.  Returns null, or what went wrong.
+CREATE FUNCTION repcoord.tell_of_rollback(s repcoord.subscription, known jsonb) RETURNS text LANGUAGE sql AS $$
+	SELECT (repcoord.try_remote(dsn, s.source, format('SET synchronous_commit = local; SELECT repcoord.report_rollback(%L, %L)',
+		known->>'lost_in', CASE WHEN known->'lost_in' = known->'run' THEN s.start_lsn END))).error
+	FROM repcoord.connection WHERE id = s.id
+$$;
+
 -- Returns why the subscription has lost its place, or else where it is to go on.
 CREATE FUNCTION repcoord.check_history(subscription uuid, source jsonb, OUT cause text, INOUT position_lsn pg_lsn)
 LANGUAGE plpgsql AS $$
@@ -45,6 +52,7 @@ DECLARE
 		|| (SELECT jsonb_build_object('system', system) FROM repcoord.node WHERE name = s.source));
 	reach pg_lsn;
 	lost text;
+	untold text;
 BEGIN
 	-- pg_upgrade starts the new cluster's WAL after the old one's.  A stream that has
 	-- started past the old one's end has been reading another copy of the prepared cluster.
@@ -71,6 +79,17 @@ BEGIN
 
 	IF s.start_lsn IS NOT NULL OR known->'edition' <> source->'edition' THEN
 		cause := format('node "%s" ', s.source) || repcoord.parting(known, source, reach);
+	END IF;
+
+	-- Starting anew erases the record, so that waits until the source has been told.
+	IF known ? 'lost' THEN
+		untold := repcoord.tell_of_rollback(s, known);
+	END IF;
+	IF untold IS NOT NULL THEN
+		cause := format('%s, and could not be told to take new ID ranges: %s', cause, untold);
+		IF s.may_rejoin THEN
+			RAISE cannot_connect_now USING MESSAGE = cause;
+		END IF;
 	END IF;
 END
 $$;

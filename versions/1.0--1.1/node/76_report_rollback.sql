@@ -1,0 +1,1 @@
+GRANT EXECUTE ON FUNCTION repcoord.report_rollback TO PUBLIC;
