@@ -55,6 +55,9 @@ BEGIN
 
 	PERFORM repcoord.check_worker_role(name, dsn, 0);
 
+	-- This transaction may have just drained that database, and the trial would wait for its locks.
+	PERFORM repcoord.release_remote(reached->>'system');
+
 	-- A database that is a node already keeps its identity.
 	IF (reached->'installed')::boolean THEN
 		uuid := coalesce(repcoord.remote_value(dsn, format('node "%s"', name),
@@ -82,11 +85,26 @@ SELECT repcoord.make_gate('add_worker');
 COMMENT ON ROUTINE repcoord.add_worker IS 'set up a database as a worker of this hub';
 
 -- Wait until the hub has all that the worker has committed.
+CREATE FUNCTION repcoord.await_worker(name text, subscription uuid, patience interval) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	problem text := repcoord.catch_up(subscription, patience);
+BEGIN
+	problem := coalesce(problem, (
+		SELECT format('%s of its changes are parked', n) FROM repcoord.parked_count(subscription) n WHERE n > 0));
+	IF problem IS NOT NULL THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('cannot drain worker "%s": %s', name, problem),
+			HINT = 'Mend that, or call remove_worker() with drain => false to give up the rows '
+				'that have not arrived.';
+	END IF;
+END
+$$;
+
+-- Take all that the worker writes before this transaction ends.  See fleet/55_draining.sql.
 CREATE FUNCTION repcoord.drain_worker(name text) RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
 	s repcoord.connection;
-	problem text;
 BEGIN
 	SELECT c.* INTO s FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription
 	WHERE w.name = name AND w.pushed_version > 0;
@@ -106,15 +124,12 @@ BEGIN
 			HINT = 'Make this call in a READ COMMITTED transaction of its own.';
 	END IF;
 
-	problem := coalesce(repcoord.catch_up(s.id), (
-		SELECT format('%s of its changes are parked', n) FROM repcoord.parked_count(s.id) n WHERE n > 0));
-	IF problem IS NULL THEN
-		RETURN;
-	END IF;
-	RAISE object_not_in_prerequisite_state USING
-		MESSAGE = format('cannot drain worker "%s": %s', name, problem),
-		HINT = 'Mend that, or call remove_worker() with drain => false to give up the rows '
-			'that have not arrived.';
+	-- The worker's writes wait only for what is left after the backlog.
+	PERFORM repcoord.await_worker(name, s.id, NULL);
+	PERFORM repcoord.hold_remote(n.system, s.dsn, format('node "%s"', name),
+		'SELECT repcoord.hold_writes()', 'SELECT repcoord.cancel_held_writes()')
+	FROM repcoord.node n WHERE n.name = name;
+	PERFORM repcoord.await_worker(name, s.id, '1 min');
 END
 $$;
 

@@ -88,6 +88,15 @@ rc_remote_close(RcConnection *connection)
 	connection->pg = NULL;
 }
 
+/* Send statements and close the connection, with no wait for an answer. This raises no error. */
+void
+rc_remote_close_with(RcConnection *connection, const char *sql)
+{
+	if (connection->pg != NULL)
+		(void) PQsendQuery(connection->pg, sql);
+	rc_remote_close(connection);
+}
+
 static void
 close_on_reset(void *connection)
 {

@@ -27,6 +27,7 @@ typedef struct RcConnectOptions
 /* A connection closes with the memory context in which it was opened. */
 extern RcConnection *rc_remote_connect(const RcConnectOptions *options);
 extern void rc_remote_close(RcConnection *connection);
+extern void rc_remote_close_with(RcConnection *connection, const char *sql);
 extern void rc_remote_survey(List *peers, int timeout_ms);
 
 /* The last rows that the statements returned, as rc_query_rows() gives them. */
