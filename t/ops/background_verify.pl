@@ -3,6 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use RepcoordRoles qw(start_guarded_server admin_database login);
 use RepcoordTest qw(start_server new_node);
 use Test::More;
 
@@ -72,6 +73,11 @@ $target->returns($findings, 'rows_differ|public.t|5', 'rows at the bounds of sli
 $target->sql(q{DELETE FROM t WHERE id IN (-1, 99999); INSERT INTO t VALUES (11000, 'a'), (11001, 'a'); UPDATE t SET v = 'a' WHERE id = 7001});
 $target->returns(qq{SELECT count(*) FROM repcoord.verify('t'); $findings}, '0', 'a verify() that finds none clears the finding');
 
+$source->start_load("\\set id random(1, 15000)\nUPDATE t SET v = md5(v) WHERE id = :id;\n");
+pass_over($target, 't');
+$source->stop_load;
+$target->returns('SELECT differing FROM repcoord.verification', 0, 'changes on their way are no difference');
+
 # Other keys.  The two nodes sort the labels in opposite ways.
 my @labels = map { "'l$_'" } 1 .. 9;
 my $tables = 'CREATE TABLE pairs (n int, label label, name varchar(9), v int, PRIMARY KEY (label, name, n))';
@@ -130,10 +136,23 @@ my $worker = $hub->new_worker($server, 'w1');
 $hub->sync;
 $worker->sql('INSERT INTO events (id, v) SELECT n, 0 FROM generate_series(1, 60000) n');
 $hub->sync;
-$worker->sql('DELETE FROM events WHERE id <= 59990');
+$worker->sql('DELETE FROM events WHERE id BETWEEN 2 AND 59990');
+cmp_ok(pass_over($hub, 'events'), '>', 1, q{a slice is cut where the hub has many rows between two of the worker's});
+$worker->sql('DELETE FROM events WHERE id = 1');
 is(pass_over($hub, 'events'), 1, 'a hub reads only the keys that its worker still has');
 $worker->sql('SET session_replication_role = replica; UPDATE plans SET v = 1');
 pass_over($worker, 'plans');
 $hub->returns($findings, 'rows_differ|public.plans on w1|1', 'and reports what its worker has found');
+
+# The subscription's owner is no superuser.
+my $guarded = start_guarded_server('guarded', conf => q{repcoord.verify_interval = '100ms'});
+my ($from, $to) = map { admin_database($guarded, $_) } qw(source target);
+my ($from_ops, $to_ops) = map { login($_, 'ops')->create_node } $from, $to;
+
+$from_ops->sql(q{SET ROLE app; CREATE TABLE t (id int PRIMARY KEY); RESET ROLE; SELECT repcoord.publish('main', 't')});
+$to_ops->subscribe($from_ops, 'main')->sync;
+$to->eventually_returns('SELECT verified_at IS NOT NULL FROM repcoord.tables', 't', q{an administrator's tables are compared});
+$to->sql('ALTER TABLE t OWNER TO CURRENT_USER');
+$to->eventually_returns(q{SELECT error ~ 'role ops cannot act as' FROM repcoord.verification}, 't', 'with no more than its rights');
 
 done_testing();
