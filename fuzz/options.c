@@ -41,6 +41,7 @@ fuzz_add_seeds(void)
 	static const char *const seeds[] = {
 		"sets=a,\"b \"\"c\"\nprotocol=2\ncompression=zstd\nstreaming\norigin=none",
 		"sets=a\nnode_name=w\nnode_id=-1\nnode_uuid=00112233-4455-6677-8899-aabbccddeeff\nrange=1/4",
+		"sets=a\npartitions=16384, 4294967295\ntables=1,\"2\"\nseen=-9223372036854775808",
 		"sets=a\nformat=json\nstart_lsn=0/1\ninclude-transaction=off\ninclude-xids=1\ninclude-timestamp=t",
 		"sets=a\nformat=native\ninclude-lsn=yes\ninclude-types=no\nnumeric-data-types-as-string=on",
 	};

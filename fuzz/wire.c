@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * wire.c
- *	  Fuzzes the readers of frames, messages, values and parked changes.
+ *	  Fuzzes the readers of frames, messages, values, row states and parked changes.
  *
  * The first byte says what the rest is. Frames get a right checksum here, so that
  * damage gets in. What a reader accepts must be written and read back unchanged, and
@@ -27,6 +27,7 @@ enum
 	AS_MESSAGES,
 	AS_FRAME,
 	AS_STORED_CHANGE,
+	AS_DETAILS,
 	INPUT_KINDS,
 };
 
@@ -38,6 +39,9 @@ typedef struct Stream
 	RcBegin begin;
 	bool in_block;
 } Stream;
+
+/* A stored entry names columns by their place, and a dropped one has no name. */
+static const RcColumn entry_columns[] = {{"id"}, {""}, {"v"}};
 
 static void read_frame(Stream *stream, const char *frame, int length);
 
@@ -115,6 +119,17 @@ read_change(Stream *stream, RcReader *in, RcMessageType type)
 }
 
 static void
+read_clearing(Stream *stream, RcReader *in)
+{
+	RcClearing clearing = rc_read_clearing(in, stream->encoding);
+
+	if (clearing.condition != NULL && !pg_verifymbstr(clearing.condition, (int) strlen(clearing.condition), true))
+		elog(ERROR, "a condition has the wrong encoding");
+	if (clearing.state != NULL && (clearing.state->totals != NIL || clearing.state->stamps != NIL))
+		elog(ERROR, "the state of a clearing names a column");
+}
+
+static void
 read_block(Stream *stream, RcReader *in)
 {
 	RcStreamBlock block = rc_read_stream_block(in);
@@ -151,10 +166,14 @@ read_message(Stream *stream, RcReader *in)
 		case RC_MSG_INSERT:
 		case RC_MSG_UPDATE:
 		case RC_MSG_DELETE:
+		case RC_MSG_LEAVE:
 			read_change(stream, in, type);
 			return;
 		case RC_MSG_TRUNCATE:
 			(void) rc_read_truncate(in);
+			return;
+		case RC_MSG_CLEARING:
+			read_clearing(stream, in);
 			return;
 		case RC_MSG_POSITION:
 			rc_read_position(in, &(RcPosition){0});
@@ -162,13 +181,16 @@ read_message(Stream *stream, RcReader *in)
 		case RC_MSG_RULES_CHANGED:
 			return;
 		case RC_MSG_GAP:
-			(void) cstring_to_text(rc_read_gap(in, stream->encoding, &(Oid){0}));
+			(void) cstring_to_text(rc_read_gap(in, stream->encoding).reason);
 			return;
 		case RC_MSG_SCANNED:
 			(void) rc_read_scanned(in);
 			return;
-		case RC_MSG_VERSION:
-			(void) rc_read_version(in);
+		case RC_MSG_STATE:
+			rc_read_state(in, &stream->chunks);
+			return;
+		case RC_MSG_HORIZON:
+			(void) rc_read_horizon(in);
 			return;
 		case RC_MSG_DDL:
 			(void) cstring_to_text(rc_read_ddl(&stream->chunks, stream->encoding));
@@ -228,6 +250,27 @@ read_stored_change(RcReader *in)
 	check_change(&stored);
 }
 
+static StringInfo
+rewrite_details(RcReader in)
+{
+	StringInfo out = makeStringInfo();
+	RcRowState state = {0};
+
+	rc_get_details(&in, &state, entry_columns, lengthof(entry_columns));
+	rc_put_details(out, &state, entry_columns, lengthof(entry_columns));
+	return out;
+}
+
+static void
+read_details(RcReader in)
+{
+	StringInfo once = rewrite_details(in);
+	StringInfo twice = rewrite_details((RcReader){once->data, once->data + once->len});
+
+	if (once->len != twice->len || memcmp(once->data, twice->data, once->len) != 0)
+		elog(ERROR, "a state is not the same once it has been stored");
+}
+
 void
 fuzz_input(const char *data, int length)
 {
@@ -242,6 +285,8 @@ fuzz_input(const char *data, int length)
 		read_frame(&stream, in.next, length - 1);
 	else if (kind == AS_STORED_CHANGE)
 		read_stored_change(&in);
+	else if (kind == AS_DETAILS)
+		read_details(in);
 	while (kind == AS_MESSAGES && !rc_at_end(&in))
 		read_message(&stream, &in);
 }
@@ -274,7 +319,7 @@ add_messages(RcFrameWriter *writer, int kind)
 }
 
 static void
-add_value_seeds(RcFrameWriter *writer, Oid type, char *text)
+add_value_seeds(RcFrameWriter *writer, Oid type, char *text, const RcRowState *state)
 {
 	RcColumn columns[] = {
 		{"id", INT4OID, -1, true, false, RC_FORM_INTEGER},
@@ -282,7 +327,12 @@ add_value_seeds(RcFrameWriter *writer, Oid type, char *text)
 	};
 	RcTable table = {.id = 1, .nspname = "s", .relname = "t", .ncolumns = 2, .columns = columns};
 	RcValue row[2] = {{.integer = 1}, {.data = text, .length = (int) strlen(text)}};
-	RcChange changes[] = {{RC_MSG_INSERT, NULL, row}, {RC_MSG_UPDATE, row, row}, {RC_MSG_DELETE, row, NULL}};
+	RcChange changes[] = {
+		{RC_MSG_INSERT, NULL, row, state},
+		{RC_MSG_UPDATE, row, row, state},
+		{RC_MSG_DELETE, row, NULL, state},
+		{RC_MSG_DELETE, row, NULL, state, .leaves = true},
+	};
 	Oid input;
 	Oid ioparam;
 
@@ -298,6 +348,26 @@ add_value_seeds(RcFrameWriter *writer, Oid type, char *text)
 			rc_write_change(writer, &table, &changes[i]);
 			add_messages(writer, stored ? AS_STORED_CHANGE : AS_FRAME);
 		}
+	}
+}
+
+static void
+add_state_seeds(RcFrameWriter *writer)
+{
+	RcTotal total = {"v", .writer = 7, .since = 1000, .added = {3, "-12.5"}, .removed = {1, "NaN"}};
+	RcStamp stamp = {"v", .time = 2000, .after = 1000, .is_own = true};
+	RcRowState states[] = {
+		{.version = {.time = 1000, .step = 2}, .at_commit = true, .totals = list_make1(&total), .former_totals = list_make1(&total)},
+		{.stored_at = 2000, .stamps = list_make1(&stamp), .birth_xid = 700, .may_be_older = true, .was_updated = true},
+	};
+
+	for (size_t i = 0; i < lengthof(states); i++)
+	{
+		StringInfo details = makeStringInfo();
+
+		add_value_seeds(writer, INT8OID, "1", &states[i]);
+		rc_put_details(details, &states[i], entry_columns, lengthof(entry_columns));
+		add_seed(AS_DETAILS, details->data, details->len);
 	}
 }
 
@@ -331,20 +401,23 @@ fuzz_add_seeds(void)
 
 	rc_frame_writer_init(&writer, true, add_frame, &(int){AS_FRAME});
 	for (size_t i = 0; i < lengthof(values); i++)
-		add_value_seeds(&writer, values[i].type, values[i].text);
-	add_value_seeds(&writer, TEXTOID, psprintf("%600s", "compressed"));
-	add_value_seeds(&writer, TEXTOID, psprintf("%17000s", "chunked"));
+		add_value_seeds(&writer, values[i].type, values[i].text, NULL);
+	add_value_seeds(&writer, TEXTOID, psprintf("%600s", "compressed"), NULL);
+	add_value_seeds(&writer, TEXTOID, psprintf("%17000s", "chunked"), &(RcRowState){0});
+	add_state_seeds(&writer);
 
 	rc_write_begin(&writer, &begin);
 	rc_write_ddl(&writer, "{}");
 	rc_write_truncate(&writer, list_make2_oid(1, 2));
-	rc_write_gap(&writer, 1, "why");
+	rc_write_gap(&writer, &(RcGap){.table_id = 1, .partition = 2, .reason = "why"});
+	rc_write_clearing(&writer, &(RcClearing){.table_id = 1, .condition = "(id < 10)"});
+	rc_write_clearing(&writer, &(RcClearing){.table_id = 1, .is_relayed = true, .state = &(RcRowState){.at_commit = true}});
 	rc_write_rules_changed(&writer);
 	rc_write_subxact(&writer, 7);
 	rc_write_commit(&writer, 48);
 	rc_write_position(&writer, &(RcPosition){.lsn = 2000});
 	rc_write_scanned(&writer, 1, 2);
-	rc_write_version(&writer, &(RcVersion){0});
+	rc_write_horizon(&writer, &(RcHorizon){.settled_at = 1000, .seen = 2000});
 	add_messages(&writer, AS_FRAME);
 
 	writer.sink_arg = &(int){AS_FRAME};

@@ -1,7 +1,7 @@
 -- Settling parked changes.  See apply/by_hand.c.
 
 CREATE FUNCTION repcoord.replay_change(subscription uuid, source_id oid, change bytea, author uuid,
-	committed_at timestamptz, force boolean,
+	committed_at timestamptz, action text,
 	OUT resolution text, OUT kind text, OUT error text, OUT local_row jsonb)
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_replay_change';
 
@@ -10,15 +10,15 @@ CREATE FUNCTION repcoord.write_for_source(tbl regclass, source uuid, statement t
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_for_source';
 
 -- Returns whether the change is settled.
-CREATE FUNCTION repcoord.replay_parked(c repcoord.conflict, force boolean) RETURNS boolean
+CREATE FUNCTION repcoord.replay_parked(c repcoord.conflict, action text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
 	outcome record := repcoord.replay_change(c.subscription, c.source_id, c.change, c.author,
-		coalesce(c.remote_committed_at, '2000-01-01 00:00+00'), force);
+		coalesce(c.remote_committed_at, '2000-01-01 00:00+00'), action);
 	settled boolean := outcome.resolution NOT IN ('parked', 'error');
 	problem text := format('conflict %s stays parked: %s', c.id, coalesce(outcome.error, outcome.kind));
 BEGIN
-	IF NOT settled AND force THEN
+	IF NOT settled AND action = 'apply_remote' THEN
 		RAISE integrity_constraint_violation USING MESSAGE = problem,
 			HINT = 'Mend the cause and try again, or settle it with "keep_local".';
 	ELSIF NOT settled THEN
@@ -31,6 +31,23 @@ BEGIN
 	PERFORM repcoord.unpark(c.id, outcome.resolution) WHERE settled;
 	PERFORM repcoord.supersede_parked(c.subscription, c.source_id, c.id) WHERE settled AND c.key IS NULL;
 	RETURN settled;
+END
+$$;
+
+-- Where rows have versions, the change's author and all others take the row that stays here.
+CREATE FUNCTION repcoord.decline_parked(c repcoord.conflict) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	IF c.key IS NOT NULL AND EXISTS (SELECT FROM repcoord.subscribed_table t
+			WHERE (t.subscription, t.source_id) = (c.subscription, c.source_id) AND t.heard AND repcoord.is_versioned(t.target)) THEN
+		BEGIN
+			PERFORM repcoord.replay_change(c.subscription, c.source_id, c.change, c.author,
+				coalesce(c.remote_committed_at, '2000-01-01 00:00+00'), 'keep_local');
+		EXCEPTION WHEN invalid_table_definition OR undefined_column THEN
+			RAISE WARNING 'other nodes are not told that conflict % is settled: %', c.id, SQLERRM
+				USING HINT = 'Check the table there with repcoord.verify().';
+		END;
+	END IF;
+	PERFORM repcoord.unpark(c.id, 'keep_local');
 END
 $$;
 
@@ -70,6 +87,9 @@ BEGIN
 			HINT = 'Resolve that one, which settles those behind it too.';
 	END IF;
 
+	-- Either of two workers' rows with one key gives way, and no copy may bring that back.
+	PERFORM repcoord.mark_pruned(c.target) WHERE action <> 'retry' AND repcoord.qualified(c.target) IS NOT NULL;
+
 	-- Only a TRUNCATE has no key.  To decline it is not to decline all that the table has had since.
 	queue := CASE WHEN c.key IS NOT NULL THEN ARRAY(SELECT repcoord.parked_behind(id))
 		WHEN action = 'keep_local' THEN ARRAY[id]
@@ -81,9 +101,9 @@ BEGIN
 		CONTINUE WHEN EXISTS (SELECT FROM repcoord.conflict x WHERE x.id = ANY (queued.ahead) AND resolution = 'parked');
 		SELECT * INTO c FROM repcoord.conflict x WHERE x.id = queued.id;
 		IF action = 'keep_local' THEN
-			PERFORM repcoord.unpark(c.id, action);
+			PERFORM repcoord.decline_parked(c);
 		ELSE
-			CONTINUE WHEN NOT repcoord.replay_parked(c, action = 'apply_remote');
+			CONTINUE WHEN NOT repcoord.replay_parked(c, action);
 		END IF;
 		settled := settled + 1;
 	END LOOP;

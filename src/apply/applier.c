@@ -27,12 +27,16 @@
 
 #include "apply/applier.h"
 #include "apply/attempt.h"
+#include "apply/clearing.h"
+#include "apply/collected.h"
 #include "apply/deferred.h"
 #include "apply/open.h"
+#include "apply/received.h"
 #include "apply/truncate.h"
 #include "apply/xact.h"
 #include "base/query.h"
 #include "catalog/subscribed.h"
+#include "conflict/record.h"
 #include "schema/replay.h"
 
 /* One collision makes more likely, and starting over costs more than care does. */
@@ -50,6 +54,13 @@ find_table(RcApplier *applier, Oid id)
 	if (!found)
 		*applier->recent = (RcRemoteRel){.id = id};
 	return applier->recent;
+}
+
+static void
+hold_slot(RcApplier *applier, XLogRecPtr lsn)
+{
+	if (lsn != InvalidXLogRecPtr && (applier->held_lsn == InvalidXLogRecPtr || lsn < applier->held_lsn))
+		applier->held_lsn = lsn;
 }
 
 /* Make an applier. "tables" are the subscription's, and "start" is its stored position. */
@@ -84,10 +95,36 @@ rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start)
 			applier->behind = lappend(applier->behind, table);
 			start = Min(start, table->sync_lsn);
 		}
+		if (table->published)
+			hold_slot(applier, table->resume_lsn);
 	}
 	applier->applied.lsn = applier->received.lsn = applier->stored_lsn = start;
 	applier->recent = NULL;
 	return applier;
+}
+
+/* Make one that brings tables which are due for a copy from where each has stopped to "end". */
+RcApplier *
+rc_applier_create_replay(RcWriter *writer, List *tables, XLogRecPtr end)
+{
+	RcApplier *applier = rc_applier_create(writer, tables, InvalidXLogRecPtr);
+
+	writer->is_replaying = true;
+	applier->behind = tables;
+	applier->behind_until = end;
+	applier->manifest_lsn = PG_UINT64_MAX;
+
+	return applier;
+}
+
+/* A replay is no part of the stream, whose position it leaves alone. */
+static void
+commit_at(RcApplier *applier, XLogRecPtr lsn, TimestampTz time)
+{
+	bool is_stream = !applier->writer->is_replaying;
+
+	rc_xact_commit(applier->writer, is_stream ? lsn : InvalidXLogRecPtr, is_stream ? time : 0);
+	applier->stored_lsn = lsn;
 }
 
 /* Call just before the commit that takes the stream to "lsn". */
@@ -116,8 +153,7 @@ rc_applier_commit(RcApplier *applier)
 	if (applier->writer->open)
 	{
 		advance_behind(applier, applier->received.lsn);
-		rc_xact_commit(applier->writer, applier->received.lsn, applier->group_time);
-		applier->stored_lsn = applier->received.lsn;
+		commit_at(applier, applier->received.lsn, applier->group_time);
 		applier->group = (RcGroupSize){0};
 		applier->group_has_ddl = false;
 	}
@@ -135,8 +171,7 @@ rc_applier_store_position(RcApplier *applier)
 
 	rc_xact_begin(applier->writer, NULL);
 	advance_behind(applier, applier->applied.lsn);
-	rc_xact_commit(applier->writer, applier->applied.lsn, 0);
-	applier->stored_lsn = applier->applied.lsn;
+	commit_at(applier, applier->applied.lsn, 0);
 }
 
 static const pg_uuid_t *
@@ -159,6 +194,8 @@ choose_mode(RcApplier *applier)
 {
 	const RcWriter *writer = applier->writer;
 
+	if (writer->is_replaying)
+		return writer->mode;
 	if (applier->begin.commit_lsn <= applier->careful_lsn ||
 		writer->collisions != applier->collisions_seen)
 		applier->careful_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), STAY_CAREFUL_MS);
@@ -199,6 +236,8 @@ rc_applier_begin(RcApplier *applier, const RcBegin *begin)
 
 	if (applier->writer->open && !rc_uuid_equal(&applier->group_author, author_of(applier)))
 		rc_applier_commit(applier);
+	if (applier->writer->open)
+		rc_writer_give_way(true);
 	applier->state = begin->commit_lsn == applier->writer->subscription->skip_lsn ? RC_APPLIER_SKIPPING : RC_APPLIER_APPLYING;
 	applier->applied.caught_up = false;
 	applier->writer->change = (RcChangeId){applier->begin.commit_lsn, 0};
@@ -208,8 +247,23 @@ rc_applier_begin(RcApplier *applier, const RcBegin *begin)
 void
 rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 {
+	ListCell *cell;
+
 	require_transaction(applier, true);
-	rc_triggers_fire_deferred(applier->writer);
+	if (unlikely(applier->chunks.state.next != NULL))
+		rc_wire_damaged("A state belongs to no change.");
+	rc_triggers_fire_deferred(applier->writer, NULL);
+	foreach(cell, applier->receiving)
+	{
+		RcRemoteRel *table = lfirst(cell);
+
+		rc_received_add(applier->writer, table->subscribed->target, applier->begin.commit_time);
+		table->has_receipt = false;
+	}
+	list_free(applier->receiving);
+	applier->receiving = NIL;
+	if (applier->needs_refresh)
+		hold_slot(applier, applier->begin.commit_lsn);
 
 	applier->discarding = false;
 	applier->received = (RcPosition){end_lsn, applier->begin.commit_time};
@@ -218,7 +272,7 @@ rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 	applier->group.transactions++;
 	applier->state = RC_APPLIER_IDLE;
 	if (applier->needs_refresh || applier->begin.commit_lsn <= applier->careful_lsn ||
-		applier->writer->compares_times || applier->group_has_ddl || rc_group_is_full(&applier->group))
+		applier->group_has_ddl || rc_group_is_full(&applier->group))
 		rc_applier_commit(applier);
 }
 
@@ -289,17 +343,30 @@ on_table(RcApplier *applier, RcReader *in)
 		MemoryContextDelete(table->context);
 	table->context = context;
 	table->table = description;
+	table->fits_in = 0;
 }
 
 /* In a stretch that is sent again, only the tables that are behind have yet to get it. */
 static bool
 is_repeat(const RcApplier *applier, const RcRemoteRel *table)
 {
+	if (table != NULL && table->subscribed != NULL && table->gap_lsn == applier->begin.commit_lsn)
+		return false;
+	if (applier->writer->is_replaying)
+		return table == NULL || table->subscribed == NULL || applier->begin.commit_lsn < table->subscribed->resume_lsn ||
+			   applier->begin.commit_lsn >= applier->behind_until;
 	return applier->begin.commit_lsn < applier->behind_until &&
 		   (table == NULL || table->subscribed == NULL || table->subscribed->state != RC_SYNC_BEHIND);
 }
 
-/* A table's copy, done or still to come, holds the changes that are passed over. */
+/* A table that needs its history takes the whole of the transaction that makes it due for a copy. */
+static bool
+is_caught_up_for_copy(const RcApplier *applier, const RcRemoteRel *table)
+{
+	return applier->writer->is_replaying || table->gap_lsn == applier->begin.commit_lsn;
+}
+
+/* A table's copy, done or still to come, holds the changes that are passed over, or its replay does. */
 static bool
 takes_changes(RcApplier *applier, const RcRemoteRel *table)
 {
@@ -315,7 +382,8 @@ takes_changes(RcApplier *applier, const RcRemoteRel *table)
 		applier->needs_refresh |= applier->begin.commit_lsn >= applier->manifest_lsn;
 		return false;
 	}
-	return rc_table_is_copied(table->subscribed) && applier->begin.commit_lsn >= table->subscribed->sync_lsn;
+	return rc_table_is_copied(table->subscribed) ? applier->begin.commit_lsn >= table->subscribed->sync_lsn
+												 : is_caught_up_for_copy(applier, table);
 }
 
 static void
@@ -330,35 +398,147 @@ attempt_change(RcApplier *applier, RcRemoteRel *table, const RcChange *change)
 		rc_attempt_change(writer, table, change, &version);
 }
 
+/* Take up what has become of a table's row in our catalog. */
 static void
-on_change(RcApplier *applier, RcReader *in, RcMessageType type)
+reload_table(RcApplier *applier, RcRemoteRel *table)
 {
-	RcRemoteRel *table = find_table(applier, rc_read_table_id(in));
-	RcChange change = {type, NULL, NULL};
+	MemoryContext caller = MemoryContextSwitchTo(applier->context);
+	RcSubscribedTable *old = table->subscribed;
+	RcSubscribedTable *new = rc_table_load(applier->writer->subscription, table->id);
+	bool was_taking = old != NULL && (rc_table_is_copied(old) || table->gap_lsn == applier->begin.commit_lsn);
+
+	table->gap_lsn = was_taking && new != NULL &&new->resume_lsn != InvalidXLogRecPtr ? applier->begin.commit_lsn : InvalidXLogRecPtr;
+	if (old != NULL && new != NULL)
+		*old = *new;
+	else
+		table->subscribed = new;
+	if (old == NULL && new != NULL)
+		applier->writer->tables = lappend(applier->writer->tables, new);
+	if (new == NULL)
+		applier->receiving = list_delete_ptr(applier->receiving, table);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+read_again(RcApplier *applier, RcRemoteRel *table, Oid partition, const char *reason)
+{
+	rc_writer_require_commit(applier->writer, "has a table read again");
+	ereport(LOG,
+			errmsg("repcoord subscription \"%s\" will reconcile table %s, because %s", applier->writer->subscription->name,
+				   table->subscribed->source_name, reason));
+	rc_targets_close(applier->writer);
+	rc_table_set_gap(applier->writer->subscription, table->subscribed, partition, applier->begin.commit_lsn);
+	if (applier->writer->is_replaying)
+		return;
+	reload_table(applier, table);
+	applier->needs_refresh = true;
+}
+
+/* A state may leave its time to the commit. */
+static const RcRowState *
+date_state(const RcApplier *applier, const RcRowState *sent)
+{
+	RcRowState *state = unconstify(RcRowState *, sent);
+
+	if (state != NULL && state->at_commit && applier->writer->xact_kind != RC_XACT_TENTATIVE)
+	{
+		state->version.time = Max(state->version.time, applier->begin.commit_time);
+		state->at_commit = false;
+	}
+	return state;
+}
+
+static void
+take_change(RcApplier *applier, RcRemoteRel *table, RcChange *change)
+{
+	join_group(applier);
+	if (unlikely(table->subscribed->edits_only))
+	{
+		rc_writer_require_commit(applier->writer, "edits a collected table");
+		if (!rc_collected_fits(applier->writer, table))
+		{
+			read_again(applier, table, InvalidOid, "the hub has edited it under another definition");
+			return;
+		}
+	}
+	if (applier->writer->subscription->from_worker && !table->has_receipt && change->type != RC_MSG_DELETE &&
+		(change->state == NULL || change->state->stamps != NIL))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(applier->context);
+
+		applier->receiving = lappend(applier->receiving, table);
+		table->has_receipt = true;
+		MemoryContextSwitchTo(caller);
+	}
+	change->state = date_state(applier, change->state);
+	attempt_change(applier, table, change);
+	applier->group.rows++;
+	applier->group.rewrites += change->type != RC_MSG_INSERT;
+}
+
+static RcRemoteRel *
+find_described(RcApplier *applier, Oid id)
+{
+	RcRemoteRel *table = find_table(applier, id);
 
 	require_transaction(applier, true);
 	if (unlikely(table->table == NULL))
 		rc_wire_damaged("A row belongs to a table that was not described.");
-	rc_read_change(in, table->table, &applier->chunks, &change);
+	return table;
+}
 
-	applier->writer->change.ordinal++;
+static void
+on_change(RcApplier *applier, RcReader *in, RcMessageType type)
+{
+	RcRemoteRel *table = find_described(applier, rc_read_table_id(in));
+	RcChange change = {type};
+
+	rc_read_change(in, table->table, &applier->chunks, &change);
+	applier->writer->change.ordinal += !applier->discarding;
 	if (takes_changes(applier, table))
-	{
-		join_group(applier);
-		attempt_change(applier, table, &change);
-		applier->group.rows++;
-		applier->group.rewrites += type != RC_MSG_INSERT;
-	}
+		take_change(applier, table, &change);
 	rc_chunks_release(&applier->chunks);
+}
+
+static void
+clear_table(RcApplier *applier, RcRemoteRel *table, const RcClearing *clearing)
+{
+	RcWriter *writer = applier->writer;
+
+	rc_writer_require_commit(writer, "removes a partition's rows");
+	if (applier->state == RC_APPLIER_SKIPPING && clearing->condition == NULL)
+		attempt_change(applier, table, &(RcChange){RC_MSG_TRUNCATE});
+	else if (applier->state == RC_APPLIER_SKIPPING ||
+			 !rc_clearing_apply(writer, table, clearing, (RcVersion){applier->begin.commit_time, *author_of(applier)}))
+		read_again(applier, table, InvalidOid, "one of its partitions has lost its rows");
+	else if (clearing->condition == NULL && writer->parked > 0)
+	{
+		rc_writer_drop_role(writer);
+		rc_parked_supersede(writer->subscription, table->subscribed);
+	}
+}
+
+static void
+on_clearing(RcApplier *applier, RcReader *in)
+{
+	RcClearing clearing = rc_read_clearing(in, applier->writer->encoding);
+	RcRemoteRel *table = find_described(applier, clearing.table_id);
+
+	join_group(applier);
+	clearing.state = date_state(applier, clearing.state);
+	if (takes_changes(applier, table))
+		clear_table(applier, table, &clearing);
 }
 
 static void
 on_truncate(RcApplier *applier, RcReader *in)
 {
+	RcWriter *writer = applier->writer;
 	List *tables = NIL;
 	ListCell *cell;
 
 	join_group(applier);
+	rc_targets_close(writer);
 	foreach(cell, rc_read_truncate(in))
 	{
 		RcRemoteRel *table = find_table(applier, lfirst_oid(cell));
@@ -366,71 +546,74 @@ on_truncate(RcApplier *applier, RcReader *in)
 		if (!takes_changes(applier, table))
 			continue;
 		if (applier->state == RC_APPLIER_SKIPPING)
-			attempt_change(applier, table, &(RcChange){RC_MSG_TRUNCATE, NULL, NULL});
-		else
-			tables = lappend(tables, table->subscribed);
+		{
+			attempt_change(applier, table, &(RcChange){RC_MSG_TRUNCATE});
+			continue;
+		}
+		rc_triggers_forget_deferred(writer, table);
+		if (writer->parked > 0)
+			rc_parked_supersede(writer->subscription, table->subscribed);
+		tables = lappend(tables, table->subscribed);
 	}
-	rc_truncate_tables(applier->writer, tables);
+	rc_truncate_tables(writer, tables);
 }
 
 static void
 on_gap(RcApplier *applier, RcReader *in)
 {
-	RcRemoteRel *table;
-	const char *reason;
-	Oid id;
+	RcGap gap = rc_read_gap(in, applier->writer->encoding);
+	RcRemoteRel *table = find_table(applier, gap.table_id);
 
-	rc_writer_require_commit(applier->writer, "has a table read again");
 	join_group(applier);
-	reason = rc_read_gap(in, applier->writer->encoding, &id);
-	table = find_table(applier, id);
-	if (!takes_changes(applier, table))
-		return;
+	if (takes_changes(applier, table))
+		read_again(applier, table, gap.partition, gap.reason);
+}
 
-	ereport(LOG,
-			errmsg("repcoord subscription \"%s\" will reconcile table %s, because %s",
-				   applier->writer->subscription->name, table->subscribed->source_name, reason));
-	rc_writer_drop_role(applier->writer);
-	rc_table_set_gap(applier->writer->subscription, table->subscribed);
-	applier->needs_refresh = true;
+/* A table that a copy worker has just finished will get a step when it catches up. A drop cannot wait for that. */
+static bool
+takes_step(const RcApplier *applier, const RcRemoteRel *table, const char *kind)
+{
+	if (is_repeat(applier, table))
+		return false;
+	if (strcmp(kind, "drop_table") == 0)
+		return !applier->writer->is_replaying;
+	return table == NULL || table->subscribed == NULL || rc_table_is_copied(table->subscribed) || is_caught_up_for_copy(applier, table);
 }
 
 /* The step may have made or dropped its table, or have it read again. */
 static void
 on_ddl(RcApplier *applier)
 {
-	const RcSubscription *subscription = applier->writer->subscription;
-	RcSubscribedTable *subscribed;
+	RcWriter *writer = applier->writer;
 	RcRemoteRel *table;
+	const RcRecord *head;
 	char *step;
-	char *id;
+	bool refresh;
 
-	rc_writer_require_commit(applier->writer, "holds DDL");
+	rc_writer_require_commit(writer, "holds DDL");
 	join_group(applier);
-	step = rc_read_ddl(&applier->chunks, applier->writer->encoding);
+	step = rc_read_ddl(&applier->chunks, writer->encoding);
 	rc_chunks_release(&applier->chunks);
 	if (applier->discarding)
 		return;
-	rc_xact_settle(applier->writer);
-
-	id = rc_query_value("SELECT $1::jsonb->>'table'", step);
-	table = id != NULL ? find_table(applier, rc_text_to_oid(id)) : NULL;
-
-	/* A table that a copy worker has just finished will get this step when it catches up. */
-	if (is_repeat(applier, table) || (table != NULL && table->subscribed != NULL && !rc_table_is_copied(table->subscribed) &&
-									  !rc_text_to_bool(rc_query_value("SELECT $1::jsonb->>'kind' = 'drop_table'", step))))
+	rc_targets_close(writer);
+	head = linitial(rc_query_records("SELECT s->>'table' AS id, coalesce(s->>'kind', '') AS kind FROM CAST($1 AS jsonb) s", step));
+	table = rc_field(head, "id") != NULL ? find_table(applier, rc_text_to_oid(rc_field(head, "id"))) : NULL;
+	if (!takes_step(applier, table, rc_field(head, "kind")))
 		return;
 
-	applier->needs_refresh |= rc_replay_step(subscription, step, applier->begin.commit_lsn);
+	/* The source could not have run it with triggers of that table pending. */
+	if (table != NULL)
+		rc_triggers_fire_deferred(writer, table);
+	rc_targets_close(writer);
+	refresh = rc_replay_step(writer->subscription, step, applier->begin.commit_lsn);
 	applier->group_has_ddl = true;
 	rc_writer_next_command();
-	if (table == NULL)
+	if (writer->is_replaying)
 		return;
-
-	MemoryContextSwitchTo(applier->context);
-	subscribed = rc_table_load(subscription, rc_text_to_oid(id));
-	MemoryContextSwitchTo(applier->writer->row_context);
-	table->subscribed = subscribed;
+	applier->needs_refresh |= refresh;
+	if (table != NULL)
+		reload_table(applier, table);
 }
 
 /* Returns false, having read nothing, if the message is about a streamed transaction. */
@@ -444,7 +627,14 @@ apply_message(RcApplier *applier, RcReader *in)
 		case RC_MSG_INSERT:
 		case RC_MSG_UPDATE:
 		case RC_MSG_DELETE:
+		case RC_MSG_LEAVE:
 			on_change(applier, in, type);
+			break;
+		case RC_MSG_STATE:
+			rc_read_state(in, &applier->chunks);
+			break;
+		case RC_MSG_CLEARING:
+			on_clearing(applier, in);
 			break;
 		case RC_MSG_BEGIN:
 			on_begin(applier, in);
@@ -552,7 +742,7 @@ rc_applier_run(RcApplier *applier)
 	error_context_stack = &callback;
 	while (!rc_at_end(&applier->frame))
 	{
-		if (!rc_applier_in_transaction(applier) && (applier->needs_refresh || applier->must_yield()))
+		if (!rc_applier_in_transaction(applier) && (applier->needs_refresh || (applier->must_yield != NULL && applier->must_yield())))
 		{
 			stop = RC_STOP_YIELD;
 			break;

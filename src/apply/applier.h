@@ -45,6 +45,7 @@ typedef struct RcApplier
 	XLogRecPtr stored_lsn;	/* what the origin says */
 	XLogRecPtr awaited_lsn; /* the source wants this one stored soon */
 	XLogRecPtr urgent_lsn;	/* and this one at once */
+	XLogRecPtr held_lsn;	/* the slot must keep the commits from here on, if valid */
 	XLogRecPtr changed_lsn; /* the last commit that brought a change */
 	RcApplierState state;
 	bool needs_refresh; /* the source's rules have changed: start over */
@@ -63,6 +64,7 @@ typedef struct RcApplier
 	RcPosition received;	 /* all before it is applied, perhaps in the open group */
 	List *behind;			 /* tables for whose sake a stretch is sent again */
 	XLogRecPtr behind_until; /* where that stretch ends */
+	List *receiving;		 /* tables that the source transaction at hand has written, on a hub */
 	bool group_has_ddl;
 	RcGroupSize group;
 	pg_uuid_t group_author;
@@ -72,6 +74,7 @@ typedef struct RcApplier
 } RcApplier;
 
 extern RcApplier *rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start);
+extern RcApplier *rc_applier_create_replay(RcWriter *writer, List *tables, XLogRecPtr end);
 extern void rc_applier_set_frame(RcApplier *applier, const char *frame, int length);
 extern RcApplierStop rc_applier_run(RcApplier *applier);
 extern void rc_applier_error_context(void *arg);

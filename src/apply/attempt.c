@@ -6,9 +6,8 @@
  * A parked change is stored in the transaction that applies the rest, so it is never
  * both, and never neither. Later changes to its key are parked behind it.
  *
- * In RC_WRITE_SUBXACT mode each change has a subtransaction, and its tables are opened
- * inside it, so that a change which fails can be undone alone. That is slow, and is used
- * only after a change has failed without it.
+ * In RC_WRITE_SUBXACT mode each change has a subtransaction, so that one which fails can be
+ * undone alone.
  *
  *-------------------------------------------------------------------------
  */
@@ -23,6 +22,8 @@
 #include "apply/json.h"
 #include "apply/open.h"
 #include "apply/park.h"
+#include "apply/refusal.h"
+#include "apply/subxact.h"
 #include "apply/tally.h"
 #include "base/errors.h"
 #include "catalog/note.h"
@@ -103,80 +104,52 @@ was_refused(const RcAttempt *attempt)
 		   attempt->action != RC_ACTION_APPLY && attempt->action != RC_ACTION_RESOLVE;
 }
 
-static void
-undo_subtransaction(RcWriter *writer, int deferred_before)
+static bool
+apply_in_subtransaction(RcWriter *writer, void *arg)
 {
-	RollbackAndReleaseCurrentSubTransaction();
-	rc_targets_abandon(writer);
-	writer->deferred = list_truncate(writer->deferred, deferred_before);
+	RcRemoteRel *remote = arg;
+
+	if (writer->xact_kind == RC_XACT_BY_HAND)
+		rc_neutral_xid_add(remote->subscribed->target, &writer->subscription->id);
+	rc_change_apply(rc_target_open(writer, remote), writer->attempt.change);
+	return !was_refused(&writer->attempt);
+}
+
+/* A table is made with the columns that its source has at that time, which an older row may not fit. */
+static bool
+is_rows_fault(const RcWriter *writer, const RcRemoteRel *remote, int code)
+{
+	return rc_error_blames_row(code) || (writer->is_replaying && remote->subscribed->state == RC_SYNC_WAITING &&
+										 (code == ERRCODE_UNDEFINED_COLUMN || code == ERRCODE_DATATYPE_MISMATCH));
 }
 
 static void
-note_error(RcWriter *writer, RcRemoteRel *remote, const ErrorData *error)
+refuse(RcWriter *writer, RcRemoteRel *remote, const char *error)
 {
-	RcAttempt *attempt = &writer->attempt;
-
-	*attempt = (RcAttempt){
-		.change = attempt->change,
-		.version = attempt->version,
-		.conflicted = true,
-		.kind = RC_APPLY_ERROR,
-		.action = rc_decide(rc_policies_load(remote->subscribed->target)->by_kind[RC_APPLY_ERROR],
-							RC_APPLY_ERROR, RC_UNORDERED, true),
-		.error = error->message,
-	};
+	rc_conflict_refuse(writer, rc_policies_load(remote->subscribed->target), error);
 	writer->collisions++;
-}
-
-static void
-run_in_subtransaction(RcWriter *writer, RcRemoteRel *remote)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	int deferred_before = list_length(writer->deferred);
-	ErrorData *volatile error = NULL;
-
-	rc_targets_close(writer);
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PushActiveSnapshot(GetTransactionSnapshot());
-	PG_TRY();
-	{
-		if (writer->xact_kind == RC_XACT_BY_HAND)
-			rc_neutral_xid_add(remote->subscribed->target, &writer->subscription->id);
-		rc_change_apply(rc_target_open(writer, remote), writer->attempt.change);
-		rc_targets_close(writer);
-		PopActiveSnapshot();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-
-	if (error != NULL || was_refused(&writer->attempt))
-		undo_subtransaction(writer, deferred_before);
-	else
-		ReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	rc_writer_next_command();
-
-	if (error != NULL && !rc_error_blames_row(error->sqlerrcode))
-		ReThrowError(error);
-	if (error != NULL)
-		note_error(writer, remote, error);
 }
 
 /* Try the change in writer->attempt, and leave the outcome there. */
 void
 rc_attempt_run(RcWriter *writer, RcRemoteRel *remote)
 {
+	pg_uuid_t subject = rc_refusal_of_change(&writer->change);
+	const char *refusal = likely(writer->refusals == NULL) ? NULL : rc_refusal_find(writer, &subject);
+
+	if (unlikely(refusal != NULL))
+	{
+		refuse(writer, remote, refusal);
+		return;
+	}
 	if (writer->mode == RC_WRITE_SUBXACT)
 	{
-		run_in_subtransaction(writer, remote);
+		ErrorData *error = rc_subxact_run(writer, apply_in_subtransaction, remote);
+
+		if (error != NULL && !is_rows_fault(writer, remote, error->sqlerrcode))
+			ReThrowError(error);
+		if (error != NULL)
+			refuse(writer, remote, error->message);
 		return;
 	}
 
@@ -220,7 +193,7 @@ rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change,
 	if (unlikely(blocker != 0))
 	{
 		/* Without a key, equal rows are different rows. */
-		if (!rc_writer_is_copying(writer) || remote->table->keyless || !rc_park_has_row(writer, remote, change->row))
+		if (!rc_writer_is_copying(writer) || remote->table->keyless || change->row == NULL || !rc_park_has_row(writer, remote, change->row))
 			park(writer, remote, kind, psprintf("it waits behind conflict " INT64_FORMAT, blocker));
 		return;
 	}

@@ -67,14 +67,14 @@ begin_writing(void)
 static void
 write_on_behalf_of(const pg_uuid_t *author, const pg_uuid_t *source)
 {
-	rc_note_write(&(RcNote){.provenance = &(RcProvenance){*author, *source}});
+	rc_note_write(&(RcNote){RC_NOTE_PROVENANCE, .provenance = &(RcProvenance){*author, *source}});
 }
 
 static void
 end_writing(int guc_level)
 {
 	PopActiveSnapshot();
-	rc_note_write(&(RcNote){0});
+	rc_note_write(&(RcNote){RC_NOTE_PROVENANCE});
 	rc_session_restore_settings(guc_level);
 }
 
@@ -116,14 +116,15 @@ record_further_rows(RcWriter *writer, RcRemoteRel *remote)
 
 /*
  * Try a parked change again in the caller's transaction, and return what it came to. The
- * arguments are a conflict's subscription, source table, change, author and time, and whether
- * to force it.
+ * arguments are a conflict's subscription, source table, change, author and time, and the
+ * action of resolve_conflict(). Only a table with versions has anything to do for "keep_local".
  */
 Datum
 repcoord_replay_change(PG_FUNCTION_ARGS)
 {
 	RcStoredChange stored = rc_stored_change_unpack(PG_GETARG_BYTEA_PP(2));
 	RcVersion version = {PG_GETARG_TIMESTAMPTZ(4), *PG_GETARG_UUID_P(3)};
+	const char *action = text_to_cstring(PG_GETARG_TEXT_PP(5));
 	int guc_level = begin_writing();
 	RcSubscription *subscription = rc_subscription_load(PG_GETARG_UUID_P(0));
 	RcRemoteRel *remote = palloc0(sizeof(RcRemoteRel));
@@ -141,10 +142,13 @@ repcoord_replay_change(PG_FUNCTION_ARGS)
 	writer = rc_writer_create(subscription, replorigin_by_name(rc_origin_name(&subscription->id), true),
 							  RC_XACT_BY_HAND);
 	writer->encoding = stored.encoding;
-	writer->attempt = (RcAttempt){.change = &stored.change, .version = version, .forced = PG_GETARG_BOOL(5)};
+	writer->tables = list_make1(remote->subscribed);
+	writer->attempt = (RcAttempt){.change = &stored.change, .version = version, .forced = strcmp(action, "apply_remote") == 0, .declined = strcmp(action, "keep_local") == 0};
 
+	if (writer->attempt.declined && !rc_policies_load(remote->subscribed->target)->versioned)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the table has no versions"));
 	if (stored.change.type == RC_MSG_TRUNCATE)
-		rc_truncate_by_delete(writer, remote->subscribed);
+		rc_truncate_by_delete(writer, remote->subscribed, "true");
 	else
 		rc_attempt_run(writer, remote);
 	record_further_rows(writer, remote);

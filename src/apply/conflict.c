@@ -107,8 +107,12 @@ rc_conflict_keep_found(RcLeaf *leaf)
 
 	rc_writer_act_for(leaf->target->writer, leaf->rel);
 	local->row = rc_json_of_row(leaf->found);
-	if (leaf->target->versions != NULL)
-		local->time = rc_version_of_row(leaf->target->versions, leaf->found, NULL).time;
+	if (rc_target_has_versions(leaf->target))
+	{
+		RcEntry entry = rc_entry_read(leaf->target->tracked, leaf->found);
+
+		local->time = rc_version_of_row(leaf->target->tracked, &entry, leaf->found).time;
+	}
 	else if (!found_written(leaf, &origin, &local->time))
 		local->time = 0;
 	attempt->local_rows = lappend(attempt->local_rows, local);
@@ -129,4 +133,30 @@ rc_conflict_decide(RcTarget *target, RcConflictKind kind, RcOrder order, bool wh
 	attempt->action = rc_decide(attempt->forced ? RC_POLICY_APPLY_REMOTE : target->policies->by_kind[kind],
 								kind, order, whole);
 	return attempt->action;
+}
+
+/* Note in the writer's attempt that something other than a row refuses the change. */
+void
+rc_conflict_refuse(RcWriter *writer, const RcPolicies *policies, const char *error)
+{
+	RcAttempt *attempt = &writer->attempt;
+
+	attempt->conflicted = true;
+	attempt->kind = RC_APPLY_ERROR;
+	attempt->action = rc_decide(attempt->forced ? RC_POLICY_PARK : policies->by_kind[RC_APPLY_ERROR], RC_APPLY_ERROR, RC_UNORDERED, true);
+	attempt->error = error;
+	attempt->local_rows = NIL;
+	attempt->identical = attempt->partly_written = false;
+}
+
+/* Has another subscription written leaf->found, as far as is known? */
+bool
+rc_conflict_row_is_anothers(RcLeaf *leaf)
+{
+	RepOriginId origin;
+	TimestampTz time;
+
+	if (rc_xid_is_neutral(RelationGetRelid(leaf->target->rel), rc_row_xmin(leaf->found)))
+		return !rc_conflict_row_is_ours(leaf) && rc_xid_has_source(RelationGetRelid(leaf->target->rel), rc_row_xmin(leaf->found));
+	return found_written(leaf, &origin, &time) && origin != InvalidRepOriginId && origin != leaf->target->writer->origin;
 }

@@ -31,6 +31,8 @@ extern RcCollision rc_conflict_find_collision(RcLeaf *leaf, TupleTableSlot *row,
 extern bool rc_conflict_origin_differs(RcLeaf *leaf);
 extern bool rc_conflict_row_is_ours(RcLeaf *leaf);
 
+extern bool rc_conflict_row_is_anothers(RcLeaf *leaf);
+extern void rc_conflict_refuse(RcWriter *writer, const RcPolicies *policies, const char *error);
 extern RcLocalRow *rc_conflict_keep_found(RcLeaf *leaf);
 extern RcAction rc_conflict_decide(RcTarget *target, RcConflictKind kind, RcOrder order, bool whole);
 

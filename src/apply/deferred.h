@@ -8,8 +8,10 @@
 #ifndef RC_APPLY_DEFERRED_H
 #define RC_APPLY_DEFERRED_H
 
+#include "apply/remote_rel.h"
 #include "apply/writer.h"
 
-extern void rc_triggers_fire_deferred(RcWriter *writer);
+extern void rc_triggers_fire_deferred(RcWriter *writer, const RcRemoteRel *only);
+extern void rc_triggers_forget_deferred(RcWriter *writer, const RcRemoteRel *remote);
 
 #endif /* RC_APPLY_DEFERRED_H */

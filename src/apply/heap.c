@@ -20,6 +20,7 @@
 #include "apply/lookup.h"
 #include "apply/triggers.h"
 #include "apply/writer.h"
+#include "conflict/entry.h"
 
 /* Limits on the batches of all leaves together. */
 #define MAX_BATCHED_ROWS  1000
@@ -80,7 +81,7 @@ rc_heap_prepare_insert(RcLeaf *leaf, TupleTableSlot *row)
 }
 
 static void
-finish_write(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *row, RcIndexWork index_work)
+finish_write(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *row, RcIndexWork index_work, bool key_is_gone)
 {
 	List *recheck = rc_insert_index_tuples(leaf->info, row, leaf->estate, old_tid != NULL,
 										   index_work);
@@ -92,7 +93,7 @@ finish_write(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *row, RcIndexWork
 		pgstat_count_heap_insert(leaf->rel, 1);
 	if (unlikely(leaf->row_map != NULL) && row != NULL)
 		rc_lookup_note_row(leaf, row);
-	rc_triggers_after_row(leaf, old_tid, row, recheck != NIL);
+	rc_triggers_after_row(leaf, old_tid, row, recheck != NIL, key_is_gone);
 }
 
 static void
@@ -109,7 +110,7 @@ flush_leaf(RcLeaf *leaf)
 
 	for (int i = 0; i < leaf->batch_size; i++)
 	{
-		finish_write(leaf, NULL, leaf->batch[i], RC_INDEX_WORK_ALL);
+		finish_write(leaf, NULL, leaf->batch[i], RC_INDEX_WORK_ALL, false);
 		ExecClearTuple(leaf->batch[i]);
 		ResetPerTupleExprContext(leaf->estate);
 	}
@@ -209,10 +210,12 @@ rc_heap_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes)
 {
 	RcWriter *writer = leaf->target->writer;
 
+	writer->attempt.new_leaf = leaf;
+	writer->attempt.new_row = row;
 	if (rc_leaf_is_careful(leaf) || !leaf->may_batch)
 	{
 		table_tuple_insert(leaf->storage, row, leaf->estate->es_output_cid, 0, NULL);
-		finish_write(leaf, NULL, row, RC_INDEX_WORK_ALL);
+		finish_write(leaf, NULL, row, RC_INDEX_WORK_ALL, false);
 		rc_writer_next_command();
 		return;
 	}
@@ -246,6 +249,10 @@ rc_heap_lock(RcLeaf *leaf)
 	Assert(!TTS_EMPTY(leaf->found));
 
 	rc_heap_enter(leaf);
+
+	/* No other can see this version. Locks from many subtransactions would pile up in a multixact. */
+	if (TransactionIdIsCurrentTransactionId(rc_row_xmin(leaf->found)) && table_tuple_satisfies_snapshot(leaf->rel, leaf->found, SnapshotSelf))
+		return true;
 	return was_latest(table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(), leaf->found,
 									   leaf->estate->es_output_cid, LockTupleNoKeyExclusive,
 									   LockWaitBlock, 0, &failure));
@@ -274,6 +281,7 @@ rc_heap_update(RcLeaf *leaf, TupleTableSlot *row)
 {
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
+	RcAttempt *attempt = &leaf->target->writer->attempt;
 	LockTupleMode lock_mode;
 	RcIndexWork index_work;
 
@@ -285,9 +293,22 @@ rc_heap_update(RcLeaf *leaf, TupleTableSlot *row)
 									   &lock_mode, &index_work)))
 		return false;
 
-	finish_write(leaf, &tid, row, index_work);
+	attempt->old_leaf = attempt->new_leaf = leaf;
+	attempt->new_row = row;
+	rc_lookup_note_update(leaf, row);
+	finish_write(leaf, &tid, row, index_work, lock_mode == LockTupleExclusive);
 	rc_writer_next_command();
 	return true;
+}
+
+/* Put a row into the leaf as if it had never been away: no trigger fires. */
+void
+rc_heap_put_back(RcLeaf *leaf, TupleTableSlot *row)
+{
+	rc_heap_enter(leaf);
+	table_tuple_insert(leaf->rel, row, leaf->estate->es_output_cid, 0, NULL);
+	(void) rc_insert_index_tuples(leaf->info, row, leaf->estate, false, RC_INDEX_WORK_ALL);
+	rc_writer_next_command();
 }
 
 /* Fire the BEFORE DELETE triggers for leaf->found. Returns false if one has cancelled the delete. */
@@ -305,6 +326,7 @@ rc_heap_prepare_delete(RcLeaf *leaf)
 bool
 rc_heap_delete(RcLeaf *leaf)
 {
+	RcAttempt *attempt = &leaf->target->writer->attempt;
 	ItemPointerData tid = leaf->found->tts_tid;
 	TM_FailureData failure;
 
@@ -312,10 +334,11 @@ rc_heap_delete(RcLeaf *leaf)
 
 	CheckCmdReplicaIdentity(leaf->rel, CMD_DELETE);
 	if (!was_latest(table_tuple_delete(leaf->rel, &tid, leaf->estate->es_output_cid,
-									   GetActiveSnapshot(), InvalidSnapshot, true, &failure, false)))
+									   GetActiveSnapshot(), InvalidSnapshot, true, &failure, attempt->moving)))
 		return false;
 
-	finish_write(leaf, &tid, NULL, RC_INDEX_WORK_NONE);
+	attempt->old_leaf = leaf;
+	finish_write(leaf, &tid, NULL, RC_INDEX_WORK_NONE, !attempt->moving && !attempt->change->leaves);
 	rc_writer_next_command();
 	return true;
 }

@@ -16,6 +16,8 @@ extern void rc_heap_enter(RcLeaf *leaf);
 extern bool rc_heap_prepare_insert(RcLeaf *leaf, TupleTableSlot *row);
 extern void rc_heap_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes);
 
+extern void rc_heap_put_back(RcLeaf *leaf, TupleTableSlot *row);
+
 /* These act on leaf->found. */
 extern bool rc_heap_lock(RcLeaf *leaf);
 extern bool rc_heap_prepare_update(RcLeaf *leaf, TupleTableSlot *row);

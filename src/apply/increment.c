@@ -74,60 +74,30 @@ add_in_column(Form_pg_attribute column, Datum local, Datum before, Datum after)
 }
 
 /*
- * Make the row to write over leaf->found for an update from "old" to "row": its increments,
- * and with "others" its other values. Returns NULL if that is nothing.
+ * The values that leaf->found's counters get from an update of "old" to "row", and whether that
+ * "changes" any.
  */
 RcRow *
-rc_increments_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool others)
+rc_increments_add(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool *changes)
 {
 	RcTarget *target = leaf->target;
-	int ncolumns = target->table->ncolumns;
-	RcRow *merged = rc_row_create(ncolumns);
-	bool any = others;
+	RcRow *counts = rc_row_create(target->table->ncolumns);
 	ListCell *cell;
 
-	memcpy(merged->values, row->values, sizeof(Datum) * ncolumns);
-	memcpy(merged->nulls, row->nulls, sizeof(bool) * ncolumns);
-	if (others)
-		memcpy(merged->given, row->given, sizeof(bool) * ncolumns);
-
+	*changes = false;
 	foreach(cell, target->counters)
 	{
 		int i = lfirst_int(cell);
 		AttrNumber attnum = rc_leaf_attnum(leaf, target->columns[i].attnum);
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(leaf->rel), attnum - 1);
 		const RcRow *after = row->given[i] ? row : old;
-		bool isnull;
-		Datum local = slot_getattr(leaf->found, attnum, &isnull);
+		Datum local = slot_getattr(leaf->found, attnum, &counts->nulls[i]);
 
-		if (isnull || old->nulls[i] || after->nulls[i])
-			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-					errmsg("counter column \"%s\" is null", NameStr(column->attname)));
-
-		merged->values[i] = add_in_column(column, local, old->values[i], after->values[i]);
-		merged->given[i] = !datum_image_eq(old->values[i], after->values[i], column->attbyval,
-										   column->attlen);
-		any |= merged->given[i];
+		if (counts->nulls[i] || old->nulls[i] || after->nulls[i])
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("counter column \"%s\" is null", NameStr(column->attname)));
+		counts->values[i] = add_in_column(column, local, old->values[i], after->values[i]);
+		counts->given[i] = true;
+		*changes |= !datum_image_eq(old->values[i], after->values[i], column->attbyval, column->attlen);
 	}
-	return any ? merged : NULL;
-}
-
-/*
- * Set the counters in "kept", a resolver's row, to their merged values. A resolver does not
- * see the old row, so its own cannot be right.
- */
-void
-rc_increments_impose(RcLeaf *leaf, const RcRow *old, const RcRow *row, RcRow *kept)
-{
-	const RcRow *merged = rc_increments_merge(leaf, old, row, true);
-	ListCell *cell;
-
-	foreach(cell, leaf->target->counters)
-	{
-		int i = lfirst_int(cell);
-
-		kept->values[i] = merged->values[i];
-		kept->nulls[i] = false;
-		kept->given[i] = true;
-	}
+	return counts;
 }

@@ -11,7 +11,6 @@
 #include "apply/leaf.h"
 
 extern void rc_increments_prepare(RcTarget *target);
-extern RcRow *rc_increments_merge(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool others);
-extern void rc_increments_impose(RcLeaf *leaf, const RcRow *old, const RcRow *row, RcRow *kept);
+extern RcRow *rc_increments_add(RcLeaf *leaf, const RcRow *old, const RcRow *row, bool *changes);
 
 #endif /* RC_APPLY_INCREMENT_H */

@@ -13,16 +13,21 @@
 
 #include "access/sysattr.h"
 #include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "apply/leaf.h"
 #include "apply/stage.h"
 #include "apply/writer.h"
+#include "catalog/known.h"
+#include "publish/rule.h"
 
 typedef struct LeafEntry
 {
@@ -104,6 +109,73 @@ fires_on_replica(const Trigger *trigger)
 												trigger->tgenabled == TRIGGER_FIRES_ALWAYS);
 }
 
+/* The writer keeps the entries itself. A fleet's rows are never this node's own edits. */
+static bool
+is_done_by_writer(const RcLeaf *leaf, const Trigger *trigger)
+{
+	if (strcmp(trigger->tgname, RC_VERSION_TRIGGER) == 0)
+		return rc_target_has_versions(leaf->target);
+	return strcmp(trigger->tgname, RC_EDIT_TRIGGER) == 0 && leaf->target->writer->subscription->in_fleet;
+}
+
+/* Will the source tell us what has become of that table's rows, or are they none of our business? */
+static bool
+is_left_to_source(const RcWriter *writer, Oid child)
+{
+	List *lineage = lappend_oid(get_rel_relispartition(child) ? get_partition_ancestors(child) : NIL, child);
+	ListCell *cell;
+
+	foreach(cell, lineage)
+	{
+		const RcSubscribedTable *table = rc_table_with_target(writer->tables, lfirst_oid(cell));
+
+		if (!writer->subscription->in_fleet && (table != NULL || rc_catalog_mentions("followed_table", lfirst_oid(cell))))
+			return true;
+		if (table != NULL && table->published && table->replicates_deletes && !table->heard && !writer->subscription->from_worker)
+			return true;
+	}
+	return false;
+}
+
+/* Only a fleet refuses a change for the sake of a key, and only where that is valid and the change can be parked. */
+static bool
+is_wanted_action(const RcWriter *writer, const Trigger *trigger)
+{
+	bool refuses = trigger->tgfoid == F_RI_FKEY_NOACTION_DEL || trigger->tgfoid == F_RI_FKEY_NOACTION_UPD ||
+				   trigger->tgfoid == F_RI_FKEY_RESTRICT_DEL || trigger->tgfoid == F_RI_FKEY_RESTRICT_UPD;
+	HeapTuple constraint;
+	bool is_valid;
+
+	if (RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_PK || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN ||
+		is_left_to_source(writer, trigger->tgconstrrelid))
+		return false;
+	if (!refuses)
+		return true;
+	constraint = SearchSysCache1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
+	is_valid = ((Form_pg_constraint) GETSTRUCT(constraint))->convalidated;
+	ReleaseSysCache(constraint);
+	return is_valid && writer->subscription->in_fleet && !rc_writer_is_copying(writer);
+}
+
+static void
+find_actions(RcLeaf *leaf)
+{
+	TriggerDesc *actions = CopyTriggerDesc(leaf->info->ri_TrigDesc);
+
+	for (int i = 0; actions != NULL && i < actions->numtriggers; i++)
+	{
+		Trigger *trigger = &actions->triggers[i];
+		bool is_wanted = is_wanted_action(leaf->target->writer, trigger);
+
+		trigger->tgenabled = is_wanted ? TRIGGER_FIRES_ALWAYS : TRIGGER_DISABLED;
+		trigger->tgdeferrable = trigger->tginitdeferred = false;
+		if (!is_wanted)
+			continue;
+		fmgr_info(trigger->tgfoid, &leaf->info->ri_TrigFunctions[i]);
+		leaf->action_triggers = actions;
+	}
+}
+
 /* Split the leaf's triggers into immediate and deferred ones: see deferred.c. A half with nothing to fire becomes NULL. */
 static void
 split_triggers(RcLeaf *leaf)
@@ -116,6 +188,9 @@ split_triggers(RcLeaf *leaf)
 	{
 		Trigger *trigger = &deferred->triggers[i];
 		bool is_recheck = trigger->tgfoid == F_UNIQUE_KEY_RECHECK;
+
+		if (is_done_by_writer(leaf, trigger))
+			immediate->triggers[i].tgenabled = trigger->tgenabled = TRIGGER_DISABLED;
 
 		/* Looked up on first use, it would live in one row's memory. */
 		if (is_recheck || fires_on_replica(trigger))
@@ -165,9 +240,10 @@ open_leaf(RcTarget *target, Oid relid)
 		leaf->to_target = convert_tuples_by_name(RelationGetDescr(leaf->rel), target_desc)->attrMap;
 	}
 
+	find_actions(leaf);
 	split_triggers(leaf);
 	leaf->may_batch = leaf->info->ri_TrigDesc == NULL && !leaf->defers_user_triggers &&
-					  !target->volatile_defaults && target->versions == NULL;
+					  !target->volatile_defaults && !(rc_target_has_versions(target) && rc_writer_is_copying(target->writer));
 	if (rc_writer_is_copying(target->writer))
 	{
 		leaf->was_empty = target->writer->copy_kind == RC_COPY_STAGE || RelationGetNumberOfBlocks(leaf->rel) == 0;

@@ -30,6 +30,9 @@ typedef struct RcLeaf
 
 	TriggerDesc *deferred_triggers;
 	bool defers_user_triggers;
+	TriggerDesc *action_triggers; /* of the foreign keys that refer to it: see deferred.c */
+	List *references;			  /* its own foreign keys: see reference.c */
+	bool has_references;		  /* that list is complete */
 
 	bool may_batch;
 	TupleDesc batch_desc;

@@ -30,6 +30,15 @@
 #include "apply/target.h"
 #include "apply/writer.h"
 
+#define RECENT_ROWS 256
+
+/* A row that has been updated, and a hash of the key that found it. */
+typedef struct RecentRow
+{
+	uint32 hash;
+	ItemPointerData tid;
+} RecentRow;
+
 typedef struct RcLookup
 {
 	Relation index; /* NULL to scan the table */
@@ -40,10 +49,18 @@ typedef struct RcLookup
 	IndexScanDesc scan;
 	Bitmapset *unchecked; /* source columns of the key that the index leaves open */
 
+	/* Each version that a transaction makes of a row lengthens the index's way to it, which these skip. */
+	uint32 sought;
+	RecentRow recent[RECENT_ROWS];
+
 	/* With no index. */
 	BlockNumber last_block;
 	uint64 blocks_scanned;
 } RcLookup;
+
+/* A change with a subtransaction of its own has a lookup of its own too, which starts with this. */
+static RecentRow last_updated;
+static Oid last_updated_leaf;
 
 /* Hashing a row costs about this many comparisons. */
 #define MAP_COST 4
@@ -140,6 +157,9 @@ prepare_lookup(RcLeaf *leaf)
 	caller = MemoryContextSwitchTo(leaf->estate->es_query_cxt);
 	lookup = leaf->lookup = palloc0(sizeof(RcLookup));
 	choose_index(leaf, lookup);
+	if (last_updated_leaf == RelationGetRelid(leaf->rel) && leaf->target->writer->mode == RC_WRITE_SUBXACT &&
+		ItemPointerGetBlockNumber(&last_updated.tid) < RelationGetNumberOfBlocks(leaf->rel))
+		lookup->recent[last_updated.hash % RECENT_ROWS] = last_updated;
 	for (int i = 0; i < table->ncolumns; i++)
 	{
 		if (table->columns[i].is_key)
@@ -271,7 +291,7 @@ found_matches(RcLeaf *leaf, const RcRow *key)
 }
 
 static bool
-search_index(RcLeaf *leaf, RcLookup *lookup, const RcRow *key, Snapshot snapshot)
+search_index(RcLeaf *leaf, RcLookup *lookup, const RcRow *key)
 {
 	/* The index allocates some of the scan's state as it goes. */
 	MemoryContext caller = MemoryContextSwitchTo(leaf->estate->es_query_cxt);
@@ -284,7 +304,7 @@ search_index(RcLeaf *leaf, RcLookup *lookup, const RcRow *key, Snapshot snapshot
 		lookup->keys[i].sk_argument = key->values[lookup->sources[i]];
 		lookup->keys[i].sk_flags = isnull ? SK_ISNULL | SK_SEARCHNULL : 0;
 	}
-	lookup->scan->xs_snapshot = snapshot;
+	lookup->scan->xs_snapshot = GetActiveSnapshot();
 	index_rescan(lookup->scan, lookup->keys, lookup->nkeys, NULL, 0);
 	while (!found && index_getnext_slot(lookup->scan, ForwardScanDirection, leaf->found))
 		found = found_matches(leaf, key);
@@ -413,6 +433,38 @@ search_table(RcLeaf *leaf, const RcRow *key)
 	return search_blocks(leaf, key, start, blocks) || search_blocks(leaf, key, 0, start);
 }
 
+/* Remember where an update has put the row that was last looked up. */
+void
+rc_lookup_note_update(RcLeaf *leaf, TupleTableSlot *row)
+{
+	RcLookup *lookup = leaf->lookup;
+
+	if (lookup == NULL || !lookup->unique)
+		return;
+	lookup->recent[lookup->sought % RECENT_ROWS] = last_updated = (RecentRow){lookup->sought, row->tts_tid};
+	last_updated_leaf = RelationGetRelid(leaf->rel);
+}
+
+static bool
+search_recent(RcLeaf *leaf, RcLookup *lookup, const RcRow *key)
+{
+	RecentRow *recent;
+
+	lookup->sought = 0;
+	for (int i = 0; i < lookup->nkeys; i++)
+	{
+		int source = lookup->sources[i];
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(leaf->target->rel), leaf->target->columns[source].attnum - 1);
+
+		if (key->given[source] && !key->nulls[source])
+			lookup->sought = hash_combine(lookup->sought, hash_value(key->values[source], attribute));
+	}
+	recent = &lookup->recent[lookup->sought % RECENT_ROWS];
+	return recent->hash == lookup->sought && ItemPointerIsValid(&recent->tid) &&
+		   table_tuple_fetch_row_version(leaf->rel, &recent->tid, GetActiveSnapshot(), leaf->found) &&
+		   rc_found_has_key(leaf, key) && rc_found_in_scope(leaf);
+}
+
 /* Search one leaf for the row with that key. On success it is in leaf->found. */
 bool
 rc_lookup_in_leaf(RcLeaf *leaf, const RcRow *key)
@@ -420,7 +472,9 @@ rc_lookup_in_leaf(RcLeaf *leaf, const RcRow *key)
 	RcLookup *lookup = prepare_lookup(leaf);
 
 	rc_writer_act_for(leaf->target->writer, leaf->rel);
-	return lookup->index != NULL ? search_index(leaf, lookup, key, GetActiveSnapshot())
+	if (lookup->unique && search_recent(leaf, lookup, key))
+		return true;
+	return lookup->index != NULL ? search_index(leaf, lookup, key)
 								 : search_table(leaf, key);
 }
 
@@ -456,26 +510,4 @@ rc_lookup_find(RcTarget *target, const RcRow *key)
 	/* The snapshot is as old as the local transaction. */
 	rc_writer_new_snapshot();
 	return search_target(target, key);
-}
-
-/*
- * After a miss: wait for a session that is inserting the key. Its commit time may
- * be set already, and be earlier than the change's. Returns true if there was one.
- */
-bool
-rc_lookup_await_writer(RcTarget *target, const RcRow *key)
-{
-	RcLeaf *leaf = rc_leaf_route(target, rc_target_form_row(target, key, false));
-	RcLookup *lookup = prepare_lookup(leaf);
-	SnapshotData dirty;
-	bool found;
-
-	InitDirtySnapshot(dirty);
-	rc_writer_act_for(target->writer, leaf->rel);
-	found = lookup->index != NULL && search_index(leaf, lookup, key, &dirty);
-	if (lookup->scan != NULL)
-		lookup->scan->xs_snapshot = GetActiveSnapshot();
-	if (found && TransactionIdIsValid(dirty.xmin))
-		XactLockTableWait(dirty.xmin, NULL, NULL, XLTW_None);
-	return found;
 }

@@ -12,10 +12,11 @@
 
 extern RcLeaf *rc_lookup_find(RcTarget *target, const RcRow *key);
 extern bool rc_lookup_in_leaf(RcLeaf *leaf, const RcRow *key);
-extern bool rc_lookup_await_writer(RcTarget *target, const RcRow *key);
+
 extern bool rc_lookup_is_exact(RcLeaf *leaf);
 extern bool rc_lookup_key_routes(RcTarget *target);
 extern void rc_lookup_note_row(RcLeaf *leaf, TupleTableSlot *row);
+extern void rc_lookup_note_update(RcLeaf *leaf, TupleTableSlot *row);
 extern void rc_lookup_close(RcLeaf *leaf);
 
 /* These look at leaf->found. */

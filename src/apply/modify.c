@@ -10,16 +10,19 @@
  */
 #include "postgres.h"
 
+#include "utils/datum.h"
 #include "utils/snapmgr.h"
 
 #include "apply/conflict.h"
 #include "apply/heap.h"
-#include "apply/increment.h"
 #include "apply/json.h"
+#include "apply/lift.h"
 #include "apply/lookup.h"
 #include "apply/modify.h"
+#include "apply/reference.h"
 #include "apply/target.h"
 #include "apply/writer.h"
+#include "conflict/version.h"
 
 /* Have a resolver say what becomes of leaf->found, which is locked. */
 RcOutcome
@@ -34,9 +37,43 @@ rc_modify_resolve(RcLeaf *leaf, RcConflictKind kind, Jsonb *local)
 		return RC_NOT_WRITTEN;
 	}
 	attempt->resolved = true;
-	if (kept != NULL && attempt->change->type == RC_MSG_UPDATE && leaf->target->counters != NIL)
-		rc_increments_impose(leaf, leaf->target->key, leaf->target->row, kept);
+
+	/* A resolver does not see the old row, so its own counters cannot be right. */
+	if (kept != NULL && attempt->counts != NULL)
+		kept = rc_row_overlay(leaf->target, kept, attempt->counts);
 	return kept != NULL ? rc_modify_update(leaf, kept) : rc_modify_delete(leaf);
+}
+
+/* Is an insert of the very row that is here no conflict? Between two holders, equal values are no proof of one row. */
+bool
+rc_modify_takes_repeats(const RcTarget *target)
+{
+	return target->tracked == NULL || (target->tracked->kind == RC_TRACK_EDITS && rc_writer_is_copying(target->writer) && target->seen == 0);
+}
+
+/* No other node knows of this delete, so it is one of our own. */
+static bool
+remove_obstacle(RcLeaf *leaf)
+{
+	RcTracked *tracked = leaf->target->tracked;
+
+	if (rc_modify_delete(leaf) != RC_WRITTEN)
+		return false;
+	if (rc_target_has_versions(leaf->target))
+		rc_version_local_write(tracked, &(RcLocalWrite){leaf->rel, leaf->found, .command = InvalidCommandId, .floor = rc_version_floor(tracked)});
+	return true;
+}
+
+/* Refuse a row whose parent is not here, or is parked. */
+static bool
+has_parents(RcLeaf *leaf, TupleTableSlot *row, TupleTableSlot *old)
+{
+	const char *problem = leaf->target->writer->subscription->from_worker ? rc_references_check(leaf, row, old) : NULL;
+
+	if (likely(problem == NULL))
+		return true;
+	rc_conflict_refuse(leaf->target->writer, leaf->target->policies, problem);
+	return false;
 }
 
 /*
@@ -55,7 +92,7 @@ meet_collision(RcLeaf *leaf, const RcRow *row, RcConflictKind kind, RcCollision 
 	target->writer->collisions++;
 	if (!table_tuple_fetch_row_version(leaf->rel, &collision->tid, SnapshotAny, leaf->found))
 		return RC_AGAIN;
-	if (is_insert && target->versions == NULL && rc_found_equals(leaf, row))
+	if (is_insert && rc_modify_takes_repeats(target) && rc_found_equals(leaf, row))
 	{
 		attempt->conflicted = attempt->identical = true;
 		attempt->kind = kind;
@@ -69,7 +106,7 @@ meet_collision(RcLeaf *leaf, const RcRow *row, RcConflictKind kind, RcCollision 
 	 */
 	same_key = !attempt->resolved && !attempt->moving && rc_found_has_key(leaf, row);
 	if (!rc_heap_lock(leaf) ||
-		(same_key && is_insert && target->versions != NULL && rc_found_in_scope(leaf)))
+		(same_key && is_insert && rc_target_has_versions(target) && rc_found_in_scope(leaf)))
 		return RC_AGAIN;
 
 	kind = collision->rows > 1 ? RC_MULTIPLE_UNIQUE_CONFLICTS : kind;
@@ -82,7 +119,7 @@ meet_collision(RcLeaf *leaf, const RcRow *row, RcConflictKind kind, RcCollision 
 			attempt->forced = attempt->touched = true;
 			if (same_key && is_insert)
 				return rc_modify_update(leaf, row);
-			if (rc_modify_delete(leaf) == RC_WRITTEN)
+			if (remove_obstacle(leaf))
 				return RC_AGAIN;
 			attempt->action = RC_ACTION_PARK;
 			return RC_NOT_WRITTEN;
@@ -104,12 +141,17 @@ insert_formed(RcTarget *target, TupleTableSlot *formed, const RcRow *row, RcConf
 	TupleTableSlot *slot = rc_leaf_convert(leaf, formed);
 
 	writer->attempt.touched |= leaf->info->ri_TrigDesc != NULL;
-	if (!rc_heap_prepare_insert(leaf, slot))
+	if (!rc_heap_prepare_insert(leaf, slot) || !has_parents(leaf, slot, NULL))
 		return RC_NOT_WRITTEN;
 	if (rc_leaf_is_careful(leaf))
 	{
 		RcCollision collision = rc_conflict_find_collision(leaf, slot, NULL);
 
+		if (collision.rows > 0 && writer->may_lift && !writer->attempt.moving)
+		{
+			rc_lift(leaf, NULL);
+			return RC_NOT_WRITTEN;
+		}
 		if (collision.rows > 0)
 			return meet_collision(leaf, row, kind, &collision);
 	}
@@ -161,15 +203,43 @@ move_row(RcLeaf *leaf, TupleTableSlot *updated, const RcRow *row)
 		ExecCopySlot(target->slot, updated);
 	ExecMaterializeSlot(target->slot);
 
+	attempt->moving = true;
 	outcome = rc_modify_delete(leaf);
 	if (outcome != RC_WRITTEN)
 		return outcome;
 
 	/* The old row is gone, so there is no going back to the lookup. */
-	attempt->touched = attempt->moving = true;
+	attempt->touched = true;
 	while ((outcome = insert_formed(target, target->slot, row, RC_UPDATE_EXISTS)) == RC_AGAIN)
 		rc_writer_new_snapshot();
 	return outcome;
+}
+
+/* Can an update of leaf->found collide? Not if it leaves alone all that a unique or exclusion index reads. */
+static bool
+may_collide(const RcLeaf *leaf, TupleTableSlot *updated)
+{
+	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
+	{
+		const IndexInfo *index = leaf->info->ri_IndexRelationInfo[i];
+
+		if (!index->ii_Unique && index->ii_ExclusionOps == NULL)
+			continue;
+		if (index->ii_Expressions != NIL || index->ii_Predicate != NIL)
+			return true;
+		for (int j = 0; j < index->ii_NumIndexKeyAttrs; j++)
+		{
+			Form_pg_attribute column = TupleDescAttr(RelationGetDescr(leaf->rel), index->ii_IndexAttrNumbers[j] - 1);
+			bool was_null;
+			bool is_null;
+			Datum before = slot_getattr(leaf->found, column->attnum, &was_null);
+			Datum after = slot_getattr(updated, column->attnum, &is_null);
+
+			if (was_null != is_null || (!is_null && !datum_image_eq(before, after, column->attbyval, column->attlen)))
+				return true;
+		}
+	}
+	return false;
 }
 
 /* An insert that takes over the row with its key has met that row already. */
@@ -202,12 +272,17 @@ rc_modify_update(RcLeaf *leaf, const RcRow *row)
 	}
 
 	target->writer->attempt.touched |= leaf->info->ri_TrigDesc != NULL;
-	if (!rc_heap_prepare_update(leaf, updated))
+	if (!rc_heap_prepare_update(leaf, updated) || !has_parents(leaf, updated, leaf->found))
 		return RC_NOT_WRITTEN;
-	if (careful)
+	if (careful && may_collide(leaf, updated))
 	{
 		RcCollision collision = rc_conflict_find_collision(leaf, updated, &leaf->found->tts_tid);
 
+		if (collision.rows > 0 && target->writer->may_lift)
+		{
+			rc_lift(leaf, updated);
+			return RC_NOT_WRITTEN;
+		}
 		if (collision.rows > 0)
 			return meet_collision(leaf, row, kind_for_overwrite(target->writer), &collision);
 	}

@@ -24,9 +24,13 @@
 #include "apply/open.h"
 #include "apply/writer.h"
 #include "base/names.h"
+#include "catalog/access.h"
+#include "catalog/note.h"
 #include "catalog/policy.h"
 #include "catalog/types.h"
+#include "conflict/cleared.h"
 #include "conflict/version.h"
+#include "publish/rule.h"
 
 static void
 map_column(RcTarget *target, const RcColumn *column, RcColumnMap *map)
@@ -37,7 +41,7 @@ map_column(RcTarget *target, const RcColumn *column, RcColumnMap *map)
 	Oid base_type;
 	Oid input;
 
-	if (attnum == InvalidAttrNumber && column->is_generated && !column->is_key)
+	if (attnum == InvalidAttrNumber && (column->is_generated || target->subscribed->edits_only) && !column->is_key)
 		return;
 	if (attnum == InvalidAttrNumber)
 		ereport(ERROR,
@@ -136,18 +140,21 @@ static void
 prepare_versions(RcTarget *target)
 {
 	List *sent = NIL;
-	ListCell *cell;
 
 	rc_writer_require_commit(target->writer, "writes a table whose policy compares times");
-	target->versions = rc_versions_open(target->rel);
+	if (target->tracked == NULL || target->tracked->key == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("table \"%s\" needs a key for its conflict policy", RelationGetRelationName(target->rel)),
+				errhint("Add a primary key, or choose a policy that does not compare times."));
 	for (int i = 0; i < target->table->ncolumns; i++)
 	{
 		if (target->table->columns[i].is_key && !target->table->keyless)
 			sent = lappend(sent, target->table->columns[i].name);
 	}
-	foreach(cell, target->versions->key)
+	for (int i = 0; i < target->tracked->key->ncolumns; i++)
 	{
-		if (!rc_name_listed(sent, lfirst(cell)))
+		if (!rc_name_listed(sent, target->tracked->key->columns[i].name))
 			ereport(ERROR,
 					errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 					errmsg("table \"%s\" needs the same key as on the source for its conflict policy",
@@ -155,9 +162,39 @@ prepare_versions(RcTarget *target)
 					errhint("Give both the same primary key."));
 	}
 
-	target->writer->compares_times = true;
-	rc_versions_lock();
-	rc_writer_new_snapshot();
+	target->cleared = rc_cleared_load(target->tracked);
+}
+
+/* A worker has one subscriber of its fleet's tables, which is where their changes come from. */
+static bool
+has_other_subscribers(const RcTarget *target)
+{
+	bool found = target->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && rc_access_exists("replication_set", 0, NULL) &&
+				 !(target->writer->subscription->in_fleet && !target->writer->subscription->from_worker);
+	ListCell *cell;
+
+	foreach(cell, rc_rules_covering(target->rel, NIL, NULL))
+		found |= strcmp(((RcRule *) lfirst(cell))->set_name, "repcoord_collected") != 0 || !target->writer->subscription->in_fleet;
+	return found;
+}
+
+static void
+prepare_tracking(RcTarget *target)
+{
+	const RcSubscription *subscription = target->writer->subscription;
+
+	if (target->subscribed->edits_only)
+		target->policies = memcpy(palloc(sizeof(RcPolicies)), &(RcPolicies){.counters = target->policies->counters}, sizeof(RcPolicies));
+	if (!target->policies->versioned && !subscription->from_worker && !target->subscribed->edits_only)
+		return;
+	target->tracked = rc_tracked_open(target->rel, NULL);
+	if (target->policies->versioned)
+	{
+		prepare_versions(target);
+		target->relays = has_other_subscribers(target);
+	}
+	else if (rc_target_has_versions(target))
+		target->tracked = NULL;
 }
 
 static RcTarget *
@@ -184,6 +221,8 @@ open_target(RcWriter *writer, RcRemoteRel *remote)
 	target->slot = ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsVirtual);
 
 	target->columns = palloc0(sizeof(RcColumnMap) * table->ncolumns);
+	if (writer->is_replaying && writer->xact_kind == RC_XACT_NO_ORIGIN)
+		rc_neutral_xid_add(subscribed->target, &writer->subscription->id);
 	history = rc_history_translate(target);
 	table = target->table;
 
@@ -195,8 +234,7 @@ open_target(RcWriter *writer, RcRemoteRel *remote)
 	target->key = rc_row_create(table->ncolumns);
 	target->row = rc_row_create(table->ncolumns);
 	target->policies = rc_policies_load(subscribed->target);
-	if (target->policies->versioned)
-		prepare_versions(target);
+	prepare_tracking(target);
 	rc_increments_prepare(target);
 	prepare_defaults(target, history);
 	prepare_scope(target);
@@ -218,6 +256,8 @@ close_target(RcTarget *target)
 		rc_lookup_close(lfirst(cell));
 		rc_heap_release_batch(lfirst(cell));
 	}
+	if (target->tracked != NULL)
+		rc_entries_close(target->tracked);
 	rc_leaves_close(target);
 	rc_executor_close(target->estate);
 	table_close(rel, NoLock);

@@ -11,8 +11,8 @@
 #include "base/errors.h"
 #include "base/query.h"
 #include "base/settings.h"
+#include "conflict/key.h"
 #include "conflict/record.h"
-#include "conflict/version.h"
 #include "wire/stored.h"
 
 /* A truncate is parked under a key of its own, which stands for every key of its table. */
@@ -45,6 +45,19 @@ key_digest(const RcTable *table, const RcValue *values, const RcValue *fallback)
 	return rc_digest(&bytes);
 }
 
+/* The digest under which a change is parked whose key has these values: those of a row's "columns", by their places. */
+pg_uuid_t
+rc_park_digest(const RcTable *table, const RcValue *row, List *columns)
+{
+	StringInfoData bytes;
+	ListCell *cell;
+
+	initStringInfo(&bytes);
+	foreach(cell, columns)
+		put_value(&bytes, &table->columns[lfirst_int(cell)], &row[lfirst_int(cell)]);
+	return rc_digest(&bytes);
+}
+
 /* Fills in the one or two keys that a change touches, and returns their number. */
 static int
 touched_keys(const RcTable *table, const RcChange *change, pg_uuid_t *keys)
@@ -56,6 +69,21 @@ touched_keys(const RcTable *table, const RcChange *change, pg_uuid_t *keys)
 		return 1;
 	keys[1] = key_digest(table, change->row, change->key);
 	return rc_uuid_equal(&keys[0], &keys[1]) ? 1 : 2;
+}
+
+/* A row with a version is whole, so it does not wait behind those of its key that the table has refused. */
+static void
+supersede_versions(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const pg_uuid_t *key)
+{
+	RcConflictKind kind;
+
+	if (change->state == NULL || change->state->stamps != NIL || rc_parked_find(writer->subscription, remote->subscribed, key, &kind) == 0)
+		return;
+	rc_writer_require_commit(writer, "has a change that waits behind a parked one");
+	rc_writer_drop_role(writer);
+	rc_query_rows("SELECT repcoord.supersede_versions($1::uuid, $2::oid, $3::uuid)", writer->subscription->id_text,
+				  rc_oid_to_text(remote->subscribed->source_id), rc_uuid_to_text(key));
+	rc_writer_next_command();
 }
 
 /* Return the id of the parked change that this one has to wait behind, and its "kind"; or 0. */
@@ -73,7 +101,10 @@ rc_park_find_blocker(RcWriter *writer, RcRemoteRel *remote, const RcChange *chan
 
 	id = rc_parked_find(writer->subscription, remote->subscribed, &whole_table, kind);
 	for (int i = touched_keys(remote->table, change, keys); i > 0 && id == 0; i--)
+	{
+		supersede_versions(writer, remote, change, &keys[i - 1]);
 		id = rc_parked_find(writer->subscription, remote->subscribed, &keys[i - 1], kind);
+	}
 	return id;
 }
 
@@ -145,6 +176,9 @@ rc_park_add_keys(RcWriter *writer, RcRemoteRel *remote, int64 id)
 
 	for (int i = touched_keys(remote->table, writer->attempt.change, keys); i > 0; i--)
 		rc_parked_add_key(writer->subscription, remote->subscribed, &keys[i - 1], id,
+						  writer->attempt.kind);
+	if (OidIsValid(writer->attempt.parent_source_id))
+		rc_parked_add_key(writer->subscription, &(RcSubscribedTable){writer->attempt.parent_source_id}, &writer->attempt.parent_key, id,
 						  writer->attempt.kind);
 	remote->has_parked = true;
 	remote->checked_in = writer->transactions;

@@ -13,6 +13,7 @@
 
 extern int64 rc_park_find_blocker(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, RcConflictKind *kind);
 extern bool rc_park_has_row(RcWriter *writer, RcRemoteRel *remote, const RcValue *row);
+extern pg_uuid_t rc_park_digest(const RcTable *table, const RcValue *row, List *columns);
 extern void rc_park_make_room(RcWriter *writer);
 extern void rc_park_add_keys(RcWriter *writer, RcRemoteRel *remote, int64 id);
 

@@ -20,6 +20,9 @@ typedef struct RcRemoteRel
 	MemoryContext context;		   /* of the description */
 	struct RcTarget *target;	   /* if it is open */
 	MemoryContextCallback on_close;
+	XLogRecPtr gap_lsn; /* the commit that has made it due for a copy, all of which it still takes */
+	bool has_receipt;	/* for the source transaction at hand */
+	int64 fits_in;		/* the transaction in which its columns were found to be those of its edits */
 	bool has_parked;
 	int64 checked_in; /* the transaction in which that was found out */
 } RcRemoteRel;

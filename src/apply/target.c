@@ -133,3 +133,35 @@ rc_target_form_row(RcTarget *target, const RcRow *row, bool defaults)
 	}
 	return ExecStoreVirtualTuple(slot);
 }
+
+/* A new row with the values of "above", and those of "below" where that gives none. Either may be NULL. */
+RcRow *
+rc_row_overlay(const RcTarget *target, const RcRow *below, const RcRow *above)
+{
+	RcRow *row = rc_row_create(target->table->ncolumns);
+
+	for (int i = 0; i < target->table->ncolumns; i++)
+	{
+		const RcRow *from = above != NULL && above->given[i] ? above : below;
+
+		if (from == NULL || !from->given[i])
+			continue;
+		row->values[i] = from->values[i];
+		row->nulls[i] = from->nulls[i];
+		row->given[i] = true;
+	}
+	row->bytes = below != NULL ? below->bytes : 0;
+	return row;
+}
+
+/* Which of the source's columns feeds the column of that name, or -1. */
+int
+rc_target_column(const RcTarget *target, const char *name)
+{
+	for (int i = 0; i < target->table->ncolumns; i++)
+	{
+		if (target->columns[i].attnum != 0 && strcmp(target->table->columns[i].name, name) == 0)
+			return i;
+	}
+	return -1;
+}

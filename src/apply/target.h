@@ -60,8 +60,17 @@ typedef struct RcTarget
 	RcRow *row;
 
 	RcPolicies *policies;
-	RcVersions *versions; /* if a policy compares times */
-	List *counters;		  /* source columns, by index */
+	RcTracked *tracked; /* if this source's changes go by its entries */
+	List *cleared;		/* RcCleared */
+	int leaves_entered; /* when those were read */
+	bool relays;		/* it has subscribers besides this source */
+	List *counters;		/* source columns, by index */
+
+	/* In a copy of a tracked table. */
+	bool has_horizon;
+	RcHorizon horizon; /* the source's */
+	TimestampTz seen;  /* we have had what the source stored before */
+	struct RcReceipts *received;
 
 	List *leaves; /* those opened so far */
 	struct RcLeaf *recent_leaf;
@@ -77,7 +86,23 @@ typedef struct RcTarget
 extern Relation rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock);
 extern void rc_target_check_security(Relation rel);
 extern RcRow *rc_row_create(int ncolumns);
+extern RcRow *rc_row_overlay(const RcTarget *target, const RcRow *below, const RcRow *above);
+extern int rc_target_column(const RcTarget *target, const char *name);
 extern void rc_target_decode(RcTarget *target, const RcValue *values, RcRow *row);
 extern TupleTableSlot *rc_target_form_row(RcTarget *target, const RcRow *row, bool defaults);
+
+/* Does a policy of the table compare times? */
+static inline bool
+rc_target_has_versions(const RcTarget *target)
+{
+	return target->tracked != NULL && target->tracked->kind == RC_TRACK_VERSIONS;
+}
+
+/* Has the source of this copy purged entries that we lack, as we have gone back or been away? */
+static inline bool
+rc_target_is_outdated(const RcTarget *target)
+{
+	return target->has_horizon && target->horizon.settled_at > target->seen;
+}
 
 #endif /* RC_APPLY_TARGET_H */

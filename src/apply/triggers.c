@@ -34,15 +34,18 @@ rc_triggers_fire(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row, Lis
 
 /*
  * Fire a written row's immediate triggers, and queue it for the deferred ones.
- * "recheck_unique" says that a deferrable unique index saw a possible duplicate.
+ * "recheck_unique" says that a deferrable unique index saw a possible duplicate, and
+ * "key_is_gone" that other rows may be left without the one that they refer to.
  */
 void
 rc_triggers_after_row(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row,
-					  bool recheck_unique)
+					  bool recheck_unique, bool key_is_gone)
 {
 	RcWriter *writer = leaf->target->writer;
+	bool fires = leaf->defers_user_triggers || (recheck_unique && leaf->deferred_triggers != NULL);
+	bool acts = key_is_gone && leaf->action_triggers != NULL;
 
-	if (leaf->defers_user_triggers || (recheck_unique && leaf->deferred_triggers != NULL))
+	if (fires || acts)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(writer->context);
 		RcDeferredEvent *event = palloc0(sizeof(RcDeferredEvent));
@@ -50,6 +53,9 @@ rc_triggers_after_row(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row
 		event->remote = leaf->target->remote;
 		event->leaf = RelationGetRelid(leaf->rel);
 		event->recheck_unique = recheck_unique;
+		event->fires = fires;
+		event->acts = acts;
+		event->change = writer->change;
 		if (old_tid != NULL)
 			event->old_tid = *old_tid;
 		if (new_row != NULL)

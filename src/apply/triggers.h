@@ -18,10 +18,13 @@ typedef struct RcDeferredEvent
 	ItemPointerData old_tid;
 	ItemPointerData new_tid;
 	bool recheck_unique;
+	bool fires; /* the leaf's deferred triggers */
+	bool acts;	/* its referential actions */
+	RcChangeId change;
 } RcDeferredEvent;
 
 extern void rc_triggers_fire(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row, List *recheck);
 extern void rc_triggers_after_row(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *new_row,
-								  bool recheck_unique);
+								  bool recheck_unique, bool key_is_gone);
 
 #endif /* RC_APPLY_TRIGGERS_H */

@@ -19,9 +19,8 @@
 
 #include "apply/target.h"
 #include "apply/truncate.h"
-#include "apply/xact.h"
 #include "base/query.h"
-#include "conflict/record.h"
+#include "catalog/policy.h"
 
 /* Children by inheritance are tables of their own. Partitions are not. */
 static char *
@@ -46,19 +45,20 @@ run_as_owner(RcWriter *writer, const RcSubscribedTable *table, const char *sql)
 	rc_writer_next_command();
 }
 
-/* Settle the writer, and empty a table with DELETE: on a hub, of this source's rows only. */
+/* Delete a table's rows that meet a checked condition: on a hub, this source's only. No target may be open. */
 void
-rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table)
+rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table, const char *condition)
 {
 	Relation rel = rc_target_open_table(table, RowExclusiveLock);
-	char *sql = psprintf("DELETE FROM %s", table_clause(rel));
+	char *sql = psprintf("DELETE FROM %s WHERE (%s)", table_clause(rel), condition);
 
 	table_close(rel, NoLock);
 	if (table->scope_column != NULL)
-		sql = psprintf("%s WHERE %s = %s", sql, quote_identifier(table->scope_column),
+		sql = psprintf("%s AND %s = %s", sql, quote_identifier(table->scope_column),
 					   quote_literal_cstr(table->scope_value));
-	rc_xact_settle(writer);
 	run_as_owner(writer, table, sql);
+	rc_query_rows("SELECT repcoord.loosen_keys_to($1::oid)", rc_oid_to_text(table->target));
+	rc_writer_next_command();
 }
 
 /* Empty the first table and all others of its owner. Returns the rest. */
@@ -100,27 +100,25 @@ truncate_for_one_owner(RcWriter *writer, List *tables)
 	else
 	{
 		foreach(cell, chosen)
-			rc_truncate_by_delete(writer, lfirst(cell));
+			rc_truncate_by_delete(writer, lfirst(cell), "true");
 	}
 	return rest;
 }
 
-/* Settle the writer, and empty a list of RcSubscribedTable. Their parked changes are superseded. */
+/* Empty a list of RcSubscribedTable. No target may be open. */
 void
 rc_truncate_tables(RcWriter *writer, List *tables)
 {
 	List *whole = NIL;
 	ListCell *cell;
 
-	rc_xact_settle(writer);
 	foreach(cell, tables)
 	{
 		RcSubscribedTable *table = lfirst(cell);
 
-		if (writer->parked > 0)
-			rc_parked_supersede(writer->subscription, table);
-		if (table->scope_column != NULL)
-			rc_truncate_by_delete(writer, table);
+		/* Our own subscribers hear of rows with versions only one by one. */
+		if (table->scope_column != NULL || rc_policies_load(table->target)->versioned)
+			rc_truncate_by_delete(writer, table, "true");
 		else
 			whole = lappend(whole, table);
 	}

@@ -10,7 +10,7 @@
 
 #include "apply/writer.h"
 
-extern void rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table);
+extern void rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table, const char *condition);
 extern void rc_truncate_tables(RcWriter *writer, List *tables);
 
 #endif /* RC_APPLY_TRUNCATE_H */

@@ -9,7 +9,7 @@
  *
  * 	kind        process               modes           copies
  * 	ORIGIN      apply worker          all             all but STAGE
- * 	NO_ORIGIN   copy worker, loader   FAST, CAREFUL   all
+ * 	NO_ORIGIN   copy worker, loader   all             all
  * 	TENTATIVE   parallel worker       FAST            none
  * 	BY_HAND     a user's session      SUBXACT         none
  *
@@ -21,7 +21,7 @@
  * 	CAREFUL --> SUBXACT   any error that a row is to blame for
  * 	either  --> FAST      past that commit, once 3 s have gone by with no collision
  *
- * A copy is FAST at its first try, and CAREFUL after that.
+ * A copy is FAST at its first try, and CAREFUL after that.  A replay is CAREFUL, and then SUBXACT.
  *
  * Its RcCopyKind is chosen once, since a writer serves one copy (see subscribe/copy/load.c):
  *
@@ -36,6 +36,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -43,7 +44,6 @@
 #include "apply/writer.h"
 #include "base/errors.h"
 #include "base/settings.h"
-#include "base/waits.h"
 
 /* Make a writer for a subscription's rows, in the current memory context. */
 RcWriter *
@@ -70,7 +70,7 @@ rc_writer_set_mode(RcWriter *writer, RcWriteMode mode)
 	Assert(writer->targets == NIL);
 	Assert(writer->xact_kind != RC_XACT_BY_HAND);
 	Assert(mode == RC_WRITE_FAST || writer->xact_kind != RC_XACT_TENTATIVE);
-	Assert(mode != RC_WRITE_SUBXACT || writer->xact_kind == RC_XACT_ORIGIN);
+
 	Assert(!rc_writer_is_copying(writer));
 
 	writer->mode = mode;
@@ -90,28 +90,32 @@ rc_writer_set_copy_kind(RcWriter *writer, RcCopyKind kind)
 	writer->copy_kind = kind;
 }
 
+/* Hold the stream at a change whose time is too far ahead: its rows would beat every write that others make until then. */
+void
+rc_writer_check_clock(TimestampTz time)
+{
+	static TimestampTz now;
+
+	if (likely(time <= now))
+		return;
+	now = GetCurrentTimestamp();
+	if (TimestampDifferenceExceeds(now, time, rc_max_clock_skew))
+		ereport(ERROR,
+				errcode(RC_ERRCODE_HOLD),
+				errmsg("a change is dated %s, further ahead of this server's clock than repcoord.max_clock_skew allows",
+					   timestamptz_to_str(time)),
+				errhint("Set the clocks right. The stream goes on when that time is near."));
+}
+
 /*
- * Sleep until this server's clock is past "time", or hold the stream if that is too far off. A
- * write here that follows a peer's change must get a later time than it has.
+ * Choose whether to give up a wait for a lock before the server looks for a deadlock. We do while
+ * we hold locks that the source did not hold together, or not in this order, since an application
+ * must not fail for that. This sets the variable, as a table owner's role would take a setting back.
  */
 void
-rc_writer_await_clock(TimestampTz time)
+rc_writer_give_way(bool at_once)
 {
-	TimestampTz now;
-
-	while ((now = GetCurrentTimestamp()) <= time)
-	{
-		if (TimestampDifferenceExceeds(now, time, rc_max_clock_skew))
-			ereport(ERROR,
-					errcode(RC_ERRCODE_HOLD),
-					errmsg("a change is dated %s, further ahead of this server's clock than "
-						   "repcoord.max_clock_skew allows",
-						   timestamptz_to_str(time)),
-					errhint("Set the clocks right. The stream goes on when that time is near."));
-		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 Min(TimestampDifferenceMilliseconds(now, time), 100), rc_wait_event(RC_WAIT_CLOCK));
-		CHECK_FOR_INTERRUPTS();
-	}
+	LockTimeout = at_once ? Max(DeadlockTimeout / 4, 1) : rc_lock_timeout;
 }
 
 /*

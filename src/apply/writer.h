@@ -8,7 +8,9 @@
 #ifndef RC_APPLY_WRITER_H
 #define RC_APPLY_WRITER_H
 
+#include "utils/hsearch.h"
 #include "utils/rel.h"
+#include "utils/tuplestore.h"
 
 #include "base/registry.h"
 #include "base/session.h"
@@ -56,12 +58,24 @@ typedef struct RcAttempt
 	RcConflictKind kind;
 	RcAction action;
 	const char *error;
-	List *local_rows;	 /* RcLocalRow */
-	bool identical;		 /* an insert of the very row that is here */
-	bool resolved;		 /* what is being written is a resolver's row */
-	bool moving;		 /* to another partition */
-	bool touched;		 /* something has happened that refusing the change would have to undo */
-	bool partly_written; /* it lost, but its increments count */
+	List *local_rows;			/* RcLocalRow */
+	bool identical;				/* an insert of the very row that is here */
+	bool resolved;				/* what is being written is a resolver's row */
+	bool moving;				/* to another partition */
+	bool touched;				/* something has happened that refusing the change would have to undo */
+	bool partly_written;		/* it lost, but its increments count, or some of its columns */
+	bool declined;				/* a person has chosen the row that is here */
+	const struct RcRow *counts; /* the values that the row's counters must get */
+
+	/* What has been written last. The old row is in its leaf's "found". */
+	struct RcLeaf *old_leaf;
+	struct RcLeaf *new_leaf;
+	TupleTableSlot *new_row;
+	bool lifted; /* it will be written at the end of the copy: see lift.c */
+
+	/* The parked row that it refers to, if any. */
+	Oid parent_source_id;
+	pg_uuid_t parent_key;
 } RcAttempt;
 
 typedef struct RcWriter
@@ -77,7 +91,9 @@ typedef struct RcWriter
 
 	bool open;
 	int64 transactions;		   /* begun so far */
-	bool compares_times;	   /* this one has a table that does, so its commit time matters */
+	bool is_replaying;		   /* it applies the changes of tables that are still to be copied */
+	XLogRecPtr snapshot_lsn;   /* of its copy */
+	List *tables;			   /* the subscription's */
 	MemoryContext context;	   /* reset at commit */
 	MemoryContext row_context; /* reset after each change */
 	List *targets;
@@ -93,7 +109,17 @@ typedef struct RcWriter
 
 	List *deferred; /* trigger events that wait for the source transaction's end */
 
+	List *references;		 /* foreign keys whose values are still to be checked: see reference.c */
+	List *receipts;			 /* see received.c */
+	Tuplestorestate *lifted; /* see lift.c */
+	bool may_lift;
+
+	/* See refusal.c. */
+	HTAB *refusals;
+	List *new_refusals;
+
 	RcAttempt attempt;
+
 	RcChangeId change;
 	RcChangeId counted; /* conflicts up to here have been counted */
 	List *tallies;		/* conflicts to count at commit */
@@ -106,7 +132,8 @@ typedef struct RcWriter
 extern RcWriter *rc_writer_create(const RcSubscription *subscription, RepOriginId origin, RcXactKind xact_kind);
 extern void rc_writer_set_mode(RcWriter *writer, RcWriteMode mode);
 extern void rc_writer_set_copy_kind(RcWriter *writer, RcCopyKind kind);
-extern void rc_writer_await_clock(TimestampTz time);
+extern void rc_writer_check_clock(TimestampTz time);
+extern void rc_writer_give_way(bool at_once);
 extern void rc_writer_require_commit(const RcWriter *writer, const char *reason);
 extern void rc_writer_next_command(void);
 extern void rc_writer_new_snapshot(void);

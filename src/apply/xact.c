@@ -18,6 +18,9 @@
 #include "apply/deferred.h"
 #include "apply/heap.h"
 #include "apply/open.h"
+#include "apply/received.h"
+#include "apply/reference.h"
+#include "apply/refusal.h"
 #include "apply/tally.h"
 #include "apply/xact.h"
 #include "base/query.h"
@@ -46,25 +49,27 @@ rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 		RcProvenance provenance = {*author, writer->subscription->source_uuid};
 
 		if (lacks_origin)
-			rc_note_write(&(RcNote){.provenance = &provenance});
+			rc_note_write(&(RcNote){RC_NOTE_PROVENANCE, .provenance = &provenance});
 		else
 			rc_log_message(RC_MESSAGE_PREFIX, (const char *) &provenance, sizeof(provenance), true);
 	}
 
 	writer->open = true;
 	writer->transactions++;
-	writer->compares_times = false;
 }
 
-/* Finish all that is pending, and close every table. */
+/* Between source transactions: finish all that is pending, and close every table. */
 void
 rc_xact_settle(RcWriter *writer)
 {
 	ListCell *cell;
 
 	rc_heap_flush(writer);
-	rc_triggers_fire_deferred(writer);
+	rc_triggers_fire_deferred(writer, NULL);
 	rc_targets_close(writer);
+	rc_references_settle(writer);
+	rc_refusals_raise(writer);
+	rc_received_store(writer);
 	foreach(cell, writer->unindexed)
 		rc_reindex_table(lfirst_oid(cell));
 	writer->unindexed = NIL;
@@ -96,6 +101,8 @@ rc_xact_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
 	rc_tally_count(writer);
 	writer->tallies = NIL;
 	writer->open = false;
+	if (writer->xact_kind != RC_XACT_TENTATIVE)
+		rc_writer_give_way(false);
 	MemoryContextReset(writer->context);
 	pgstat_report_stat(false);
 }

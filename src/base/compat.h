@@ -318,4 +318,11 @@ rc_publications_allow_writes(Relation rel)
 #define RC_BURSTS_ARE_TESTED false
 #endif
 
+/* Is this foreign key enforced, and by equality alone? */
+#if PG_VERSION_NUM >= 180000
+#define rc_foreign_key_is_plain(form) ((form)->conenforced && !(form)->conperiod)
+#else
+#define rc_foreign_key_is_plain(form) ((void) (form), true)
+#endif
+
 #endif /* RC_BASE_COMPAT_H */

@@ -41,3 +41,15 @@ rc_text_array_to_list(Datum array)
 		names = lappend(names, TextDatumGetCString(elements[i]));
 	return names;
 }
+
+/* The attribute of that name, which must exist. */
+Form_pg_attribute
+rc_attribute_named(TupleDesc desc, const char *name)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (strcmp(NameStr(TupleDescAttr(desc, i)->attname), name) == 0)
+			return TupleDescAttr(desc, i);
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("column \"%s\" does not exist", name));
+}

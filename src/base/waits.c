@@ -20,7 +20,7 @@ rc_wait_event(RcWait wait)
 		[RC_WAIT_CONNECT] = "RepcoordConnect",
 		[RC_WAIT_QUERY] = "RepcoordQuery",
 		[RC_WAIT_RECEIVE] = "RepcoordReceive",
-		[RC_WAIT_CLOCK] = "RepcoordClock",
+
 	};
 	static uint32 events[lengthof(names)];
 

@@ -15,7 +15,7 @@ typedef enum RcWait
 	RC_WAIT_CONNECT,
 	RC_WAIT_QUERY,
 	RC_WAIT_RECEIVE,
-	RC_WAIT_CLOCK,
+
 } RcWait;
 
 extern uint32 rc_wait_event(RcWait wait);

@@ -119,6 +119,11 @@ CREATE TABLE repcoord.subscribed_table (
 	behind boolean NOT NULL DEFAULT false,	-- the stream has passed over changes after sync_lsn
 	rejoining boolean NOT NULL DEFAULT false,	-- what its copy removes or overwrites goes on record
 	keeps_extra boolean NOT NULL DEFAULT false,	-- it may have rows that a rewound worker has lost
+	resume_lsn pg_lsn,								-- while it is due for a copy: it has had every commit before this
+	partitions oid[],								-- the source's, if that copy needs no others
+	edits_only boolean NOT NULL DEFAULT false,		-- on a worker: it is collected, and gets the hub's updates
+	filtered boolean NOT NULL DEFAULT false,		-- the source holds some rows back
+	heard boolean NOT NULL DEFAULT false,			-- the source takes its changes from this node too
 	PRIMARY KEY (subscription, source_id)
 );
 CREATE INDEX ON repcoord.subscribed_table (target);

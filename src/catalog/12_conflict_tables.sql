@@ -41,27 +41,22 @@ CREATE TABLE repcoord.parked_key (
 );
 CREATE INDEX ON repcoord.parked_key (conflict);
 
--- See conflict/version.c.  A key may have several entries.
-CREATE TABLE repcoord.row_version (
-	relid regclass NOT NULL,
-	key uuid NOT NULL,			-- a digest
-	time timestamptz,
-	author uuid,
-	row_xid xid,				-- null for a tombstone
-	written_by xid8 NOT NULL
-);
-CREATE INDEX row_version_pkey ON repcoord.row_version (relid, key);
-
--- How far the purge of those has got, in at most one row.  After a crash or a failover it starts over.
-CREATE UNLOGGED TABLE repcoord.purge_state (state jsonb NOT NULL);
-
 -- See catalog/note.c for these two.
-CREATE TABLE repcoord.wal_note (relid oid NOT NULL, deleted bytea, author uuid, source uuid,
-	set_name text, step text);
-
+CREATE TABLE repcoord.wal_note (
+	relid oid NOT NULL,
+	deleted bytea,
+	author uuid,
+	source uuid,
+	set_name text,
+	step text,
+	kind "char",
+	for_all boolean,
+	written bytea,
+	state bytea
+);
+ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL;
 CREATE TABLE repcoord.neutral_xid (relid regclass NOT NULL, xid bigint NOT NULL, subscription uuid);
 CREATE INDEX neutral_xid_pkey ON repcoord.neutral_xid (relid, xid, subscription);
 
 -- A core publication of all tables would otherwise fail our deletes.
-ALTER TABLE repcoord.row_version REPLICA IDENTITY FULL;
 ALTER TABLE repcoord.neutral_xid REPLICA IDENTITY FULL;

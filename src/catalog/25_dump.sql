@@ -1,5 +1,5 @@
--- A dump has all that says what the node is to do.  It has no DSNs, and nothing that holds
--- a transaction id or describes the server.
+-- A dump has all that says what the node is to do.  It has no DSNs, and nothing that
+-- describes the server.
 
 DO $$
 DECLARE
@@ -9,6 +9,7 @@ BEGIN
 		created_table, worker, fleet_table, fleet_history, fleet_step, fleet_step_recorded_seq,
 		managed_sequence, id_range, id_stripe, accepted_share,
 		conflict_policy, conflict, conflict_id_seq, parked_key,
+			tracked_table, row_version, table_peer, cleared_rows, received_commits, pruned_table,
 		followed_table, followed_object, ddl_entry, ddl_entry_id_seq}'::text[] LOOP
 		PERFORM pg_catalog.pg_extension_config_dump(('repcoord.' || name)::regclass, '');
 	END LOOP;

@@ -15,7 +15,8 @@ CREATE VIEW repcoord.subscription_detail AS
 					   FROM unnest(s.sets) x),
 			  'origin', s.origin, 'node_uuid', l.uuid::text, 'node_name', l.name]
 			|| CASE WHEN l.role = 'worker' THEN ARRAY['node_id', l.node_id::text] END AS options,
-		coalesce(w.ready_version < l.fleet_version, false) AS worker_outdated
+		coalesce(w.ready_version < l.fleet_version, false) AS worker_outdated,
+		s.in_fleet, w.name IS NOT NULL AS from_worker
 	FROM repcoord.subscription s
 	JOIN repcoord.node n ON n.name = s.source
 	JOIN repcoord.node l ON l.is_local
@@ -37,4 +38,26 @@ STABLE LANGUAGE sql AS $$
 		OR EXISTS (SELECT FROM repcoord.rule r JOIN repcoord.lineage(t.target) USING (relid))
 		OR EXISTS (SELECT FROM repcoord.fleet_table
 				   WHERE relid = t.target AND kind = 'collected'))
+$$;
+
+CREATE FUNCTION repcoord.is_versioned(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.conflict_policy
+				   WHERE relid = tbl AND policy IN ('last_update_wins', 'first_update_wins'))
+$$;
+
+-- Is a copy unable to stand in for the changes before it?  It has neither the rows that the source has
+-- purged, nor the keys that rows have had, nor increments.  Versions tell all that by themselves.
+CREATE FUNCTION repcoord.needs_history(t repcoord.subscribed_table) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT t.partitions IS NOT NULL OR NOT t.edits_only AND NOT repcoord.is_versioned(t.target) AND (NOT t.replicates_deletes
+		OR EXISTS (SELECT FROM repcoord.worker WHERE subscription = t.subscription)
+		OR EXISTS (SELECT FROM repcoord.conflict_policy WHERE relid = t.target AND policy = 'counter'))
+$$;
+
+-- Of two tables, the one that the other refers to has the lower depth, unless their keys form a circle.
+CREATE FUNCTION repcoord.reference_depth(tbl oid) RETURNS bigint STABLE LANGUAGE sql AS $$
+	WITH RECURSIVE reached (relid) AS (
+		SELECT tbl
+		UNION
+		SELECT confrelid FROM reached JOIN pg_constraint ON conrelid = relid AND contype = 'f')
+	SELECT count(*) FROM reached
 $$;

@@ -18,17 +18,24 @@
 --
 -- A table that is waiting or reconciling is due for a copy, and the stream passes over its
 -- changes.  A copy that fails leaves the state as it was.  One that is behind gets the changes
--- since its copy's snapshot from a stretch of the stream that is sent again.
+-- since its copy's snapshot from a stretch of the stream that is sent again.  One that
+-- needs_history() gets those from its resume_lsn up to that snapshot first: see subscribe/copy/history.c.
 
 -- The row that a table has once its rule or its target has changed.  "old" is null if it had none.
+-- The stream has got as far as "applied", and its slot has all from "kept" on.
 CREATE FUNCTION repcoord.restart_table(old repcoord.subscribed_table, subscription uuid, source_id oid, target regclass,
-	signature text, size bigint, first_state text)
+	signature text, size bigint, first_state text, applied pg_lsn, kept pg_lsn)
 RETURNS repcoord.subscribed_table LANGUAGE sql AS $$
 	SELECT subscription, source_id, old.source_name, target, true, signature, old.replicates_deletes, size,
 		old.scope_column, old.scope_value,
 		CASE WHEN has_rows THEN 'reconciling' ELSE first_state END, NULL::pg_lsn,
 		CASE WHEN has_rows THEN old.synced_at ELSE clock_timestamp() END, 0::bigint,
-		NULL, 0, NULL::timestamptz, 0::bigint, false, old.rejoining IS TRUE, old.keeps_extra IS TRUE
+		NULL, 0, NULL::timestamptz, 0::bigint, false, old.rejoining IS TRUE, old.keeps_extra IS TRUE,
+		CASE WHEN old.source_id IS DISTINCT FROM source_id THEN kept
+			WHEN old.state <> 'ready' THEN old.resume_lsn
+			WHEN old.behind THEN old.sync_lsn
+			ELSE greatest(old.sync_lsn, applied) END,
+		NULL::oid[], old.edits_only, old.filtered, old.heard
 	FROM (SELECT old.target = target AND old.state <> 'waiting') was (has_rows)
 $$;
 
@@ -43,7 +50,8 @@ CREATE FUNCTION repcoord.finish_copy(subscription uuid, source_id oid, signature
 	rows bigint, behind boolean)
 RETURNS boolean LANGUAGE sql AS $$
 	UPDATE repcoord.subscribed_table SET state = 'ready', behind = $7, sync_lsn = snapshot, synced_at = clock_timestamp(),
-		rows_copied = rows, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0, rejoining = false
+		rows_copied = rows, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0, rejoining = false,
+		resume_lsn = NULL, partitions = NULL
 	WHERE (subscription, source_id, signature, target) = ($1, $2, $3, $4) AND state <> 'ready' RETURNING true
 $$;
 
@@ -58,27 +66,46 @@ CREATE FUNCTION repcoord.retry_copies(subscription uuid) RETURNS void LANGUAGE s
 	UPDATE repcoord.subscribed_table SET retry_at = NULL WHERE subscription = $1 AND retry_at IS NOT NULL
 $$;
 
--- The origin may be further on, so a table that is behind keeps a position of its own.
-CREATE FUNCTION repcoord.advance_table(subscription uuid, source_id oid, lsn pg_lsn, behind boolean) RETURNS void
+-- The origin may be further on, so a table that is behind or due for a copy keeps a position of its own.
+-- Returns null if the table is gone.
+CREATE FUNCTION repcoord.advance_table(subscription uuid, source_id oid, lsn pg_lsn, behind boolean) RETURNS boolean
 LANGUAGE sql AS $$
-	UPDATE repcoord.subscribed_table SET sync_lsn = greatest(sync_lsn, lsn), behind = $4
-	WHERE (subscription, source_id) = ($1, $2)
+	UPDATE repcoord.subscribed_table SET behind = $4 AND state = 'ready',
+		sync_lsn = CASE WHEN state = 'ready' THEN greatest(sync_lsn, lsn) ELSE sync_lsn END,
+		resume_lsn = CASE WHEN state <> 'ready' THEN greatest(resume_lsn, lsn) END
+	WHERE (subscription, source_id) = ($1, $2) RETURNING true
+$$;
+
+-- A new slot has nothing from before its start.
+CREATE FUNCTION repcoord.resume_tables_at(subscription uuid, start pg_lsn) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET resume_lsn = start, partitions = NULL WHERE subscription = $1 AND state <> 'ready'
 $$;
 
 -- A copy from after the stream's position has missed nothing.  One from before the slot's cannot catch up.
 CREATE FUNCTION repcoord.check_behind(subscription uuid, slot_lsn pg_lsn, stream_lsn pg_lsn) RETURNS void LANGUAGE sql AS $$
-	UPDATE repcoord.subscribed_table SET behind = false, state = CASE WHEN sync_lsn < slot_lsn THEN 'reconciling' ELSE state END
+	UPDATE repcoord.subscribed_table SET behind = false, state = CASE WHEN sync_lsn < slot_lsn THEN 'reconciling' ELSE state END,
+		resume_lsn = CASE WHEN sync_lsn < slot_lsn THEN slot_lsn END
 	WHERE subscription = $1 AND behind AND (sync_lsn < slot_lsn OR sync_lsn >= stream_lsn)
 $$;
 
-CREATE FUNCTION repcoord.reconcile_table(subscription uuid, source_id oid) RETURNS void LANGUAGE sql AS $$
-	UPDATE repcoord.subscribed_table SET state = 'reconciling' WHERE (subscription, source_id) = ($1, $2)
+-- The transaction that commits at "commit_lsn" has left out something, perhaps of just one partition.  The rest of it
+-- is applied.  Where rows have neither key nor birth, only a whole copy can pair those of a partition that returns.
+CREATE FUNCTION repcoord.reconcile_table(subscription uuid, source_id oid, commit_lsn pg_lsn, partition oid) RETURNS void
+LANGUAGE sql AS $$
+	UPDATE repcoord.subscribed_table SET state = CASE state WHEN 'waiting' THEN state ELSE 'reconciling' END, behind = false,
+		resume_lsn = CASE state WHEN 'ready' THEN commit_lsn + 1 ELSE resume_lsn END,
+		partitions = CASE WHEN $4 IS NOT NULL AND (state = 'ready' OR partitions IS NOT NULL) AND NOT repcoord.is_versioned(target)
+			AND (replicates_deletes OR target IN (SELECT relid FROM repcoord.tracked_table)
+				OR EXISTS (SELECT FROM pg_index WHERE indrelid = target AND indisprimary))
+			THEN array_remove(partitions, $4) || $4 END
+	WHERE (subscription, source_id) = ($1, $2)
 $$;
 
 CREATE FUNCTION repcoord.rejoin_tables(subscription uuid, keep_extra boolean) RETURNS void LANGUAGE sql AS $$
 	UPDATE repcoord.subscribed_table SET state = CASE state WHEN 'waiting' THEN state ELSE 'reconciling' END,
 		rejoining = true, keeps_extra = keeps_extra OR keep_extra,
-		sync_lsn = NULL, behind = false, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0
+		sync_lsn = NULL, resume_lsn = NULL, partitions = NULL,
+		behind = false, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0
 	WHERE subscription = $1
 $$;
 

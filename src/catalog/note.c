@@ -30,6 +30,10 @@ enum
 	NOTE_SOURCE,
 	NOTE_SET_NAME,
 	NOTE_STEP,
+	NOTE_KIND,
+	NOTE_FOR_ALL,
+	NOTE_WRITTEN,
+	NOTE_STATE,
 	NOTE_NATTS,
 };
 
@@ -42,34 +46,81 @@ enum
 	NEUTRAL_NATTS,
 };
 
+static RcColumn *
+name_columns(TupleDesc desc)
+{
+	RcColumn *columns = palloc(sizeof(RcColumn) * desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+		columns[i].name = NameStr(TupleDescAttr(desc, i)->attname);
+	return columns;
+}
+
+/* A state as a note holds it. "desc" is that of the note's relation, and may be NULL if the state names no column. */
+bytea *
+rc_note_pack_state(const RcRowState *state, TupleDesc desc)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	appendStringInfoSpaces(&out, VARHDRSZ);
+	rc_put_state(&out, state, desc != NULL ? name_columns(desc) : NULL, desc != NULL ? desc->natts : 0);
+	SET_VARSIZE(out.data, out.len);
+	return (bytea *) out.data;
+}
+
+/* A note's state, or NULL. Its names point into "desc". */
+RcRowState *
+rc_note_unpack_state(const RcNote *note, TupleDesc desc)
+{
+	const char *data = note->state != NULL ? VARDATA_ANY(note->state) : NULL;
+
+	return data != NULL ? rc_get_state(&(RcReader){data, data + VARSIZE_ANY_EXHDR(note->state)}, name_columns(desc), desc->natts)
+						: NULL;
+}
+
+static Datum
+pack_row(HeapTuple row)
+{
+	return row != NULL ? PointerGetDatum(cstring_to_text_with_len((const char *) row->t_data, (int) row->t_len)) : (Datum) 0;
+}
+
+static HeapTuple
+unpack_row(Datum value, bool isnull)
+{
+	const bytea *bytes;
+	HeapTuple row;
+
+	if (isnull)
+		return NULL;
+	bytes = DatumGetByteaPP(value);
+	row = palloc0(sizeof(HeapTupleData));
+	row->t_len = VARSIZE_ANY_EXHDR(bytes);
+	row->t_data = memcpy(palloc(row->t_len), VARDATA_ANY(bytes), row->t_len);
+	return row;
+}
+
 /* Put a note into the WAL, at this point of the transaction. */
 void
 rc_note_write(const RcNote *note)
 {
-	Datum values[NOTE_NATTS] = {[NOTE_RELID] = ObjectIdGetDatum(note->relid)};
-	bool nulls[NOTE_NATTS] = {
-		[NOTE_DELETED] = note->deleted == NULL,
-		[NOTE_AUTHOR] = note->provenance == NULL,
-		[NOTE_SOURCE] = note->provenance == NULL,
-		[NOTE_SET_NAME] = note->step == NULL,
-		[NOTE_STEP] = note->step == NULL,
+	const RcProvenance *provenance = note->provenance;
+	Datum values[NOTE_NATTS] = {
+		[NOTE_RELID] = ObjectIdGetDatum(note->relid),
+		[NOTE_DELETED] = pack_row(note->old_row),
+		[NOTE_AUTHOR] = PointerGetDatum(provenance != NULL ? &provenance->author : NULL),
+		[NOTE_SOURCE] = PointerGetDatum(provenance != NULL ? &provenance->source : NULL),
+		[NOTE_SET_NAME] = note->set_name != NULL ? CStringGetTextDatum(note->set_name) : (Datum) 0,
+		[NOTE_STEP] = note->text != NULL ? CStringGetTextDatum(note->text) : (Datum) 0,
+		[NOTE_KIND] = CharGetDatum((char) note->kind),
+		[NOTE_FOR_ALL] = BoolGetDatum(note->reach == RC_REACH_ALL),
+		[NOTE_WRITTEN] = pack_row(note->new_row),
+		[NOTE_STATE] = PointerGetDatum(note->state),
 	};
+	bool nulls[NOTE_NATTS];
 
-	/* A note says one thing at most. */
-	Assert((note->deleted != NULL) + (note->provenance != NULL) + (note->step != NULL) <= 1);
-	if (note->step != NULL)
-	{
-		values[NOTE_SET_NAME] = CStringGetTextDatum(note->set_name);
-		values[NOTE_STEP] = CStringGetTextDatum(note->step);
-	}
-	if (note->provenance != NULL)
-	{
-		values[NOTE_AUTHOR] = PointerGetDatum(&note->provenance->author);
-		values[NOTE_SOURCE] = PointerGetDatum(&note->provenance->source);
-	}
-	if (note->deleted != NULL)
-		values[NOTE_DELETED] = PointerGetDatum(
-			cstring_to_text_with_len((const char *) note->deleted->t_data, (int) note->deleted->t_len));
+	for (int i = 0; i < NOTE_NATTS; i++)
+		nulls[i] = values[i] == (Datum) 0 && i != NOTE_RELID && i != NOTE_FOR_ALL;
 	rc_access_insert("wal_note", NOTE_NATTS, values, nulls, false);
 }
 
@@ -101,23 +152,35 @@ with_kind(const char *step)
 	return step;
 }
 
-/* The note in a decoded row of repcoord.wal_note. */
+/* The note in a decoded row of repcoord.wal_note, which release 1.0 wrote with the columns before "kind". */
 RcNote
 rc_note_read(HeapTuple tuple, TupleDesc desc)
 {
-	Datum values[NOTE_NATTS];
+	Datum values[NOTE_NATTS] = {0};
 	bool nulls[NOTE_NATTS];
-	RcNote note = {0};
+	RcNote note = {RC_NOTE_PROVENANCE};
 
-	if (desc->natts != NOTE_NATTS)
+	if (desc->natts != NOTE_NATTS && desc->natts != NOTE_KIND)
 		elog(ERROR, "repcoord.wal_note does not match the repcoord library");
+	memset(nulls, true, sizeof(nulls));
 	heap_deform_tuple(tuple, desc, values, nulls);
 
+	if (!nulls[NOTE_KIND])
+		note.kind = DatumGetChar(values[NOTE_KIND]);
+	else if (!nulls[NOTE_STEP] || !nulls[NOTE_DELETED])
+		note.kind = nulls[NOTE_STEP] ? RC_NOTE_ROW : RC_NOTE_STEP;
+	note.reach = DatumGetBool(values[NOTE_FOR_ALL]) ? RC_REACH_ALL : RC_REACH_OTHERS;
 	note.relid = DatumGetObjectId(values[NOTE_RELID]);
+	note.old_row = unpack_row(values[NOTE_DELETED], nulls[NOTE_DELETED]);
+	note.new_row = unpack_row(values[NOTE_WRITTEN], nulls[NOTE_WRITTEN]);
+	if (!nulls[NOTE_STATE])
+		note.state = DatumGetByteaPP(values[NOTE_STATE]);
 	if (!nulls[NOTE_STEP])
+		note.text = TextDatumGetCString(values[NOTE_STEP]);
+	if (note.kind == RC_NOTE_STEP)
 	{
 		note.set_name = TextDatumGetCString(values[NOTE_SET_NAME]);
-		note.step = with_kind(TextDatumGetCString(values[NOTE_STEP]));
+		note.text = with_kind(note.text);
 	}
 	if (!nulls[NOTE_AUTHOR])
 	{
@@ -125,15 +188,6 @@ rc_note_read(HeapTuple tuple, TupleDesc desc)
 
 		*provenance = (RcProvenance){*DatumGetUUIDP(values[NOTE_AUTHOR]), *DatumGetUUIDP(values[NOTE_SOURCE])};
 		note.provenance = provenance;
-	}
-	if (!nulls[NOTE_DELETED])
-	{
-		bytea *bytes = DatumGetByteaPP(values[NOTE_DELETED]);
-
-		note.deleted = palloc0(sizeof(HeapTupleData));
-		note.deleted->t_len = VARSIZE_ANY_EXHDR(bytes);
-		note.deleted->t_data = palloc(note.deleted->t_len);
-		memcpy(note.deleted->t_data, VARDATA_ANY(bytes), note.deleted->t_len);
 	}
 	return note;
 }
@@ -165,4 +219,17 @@ rc_xid_is_copy(Oid relid, TransactionId xid, const pg_uuid_t *subscription)
 {
 	return rc_access_exists("neutral_xid", 3,
 							(Datum[]){ObjectIdGetDatum(relid), Int64GetDatum(xid), PointerGetDatum(subscription)});
+}
+
+/* Did that transaction write the table's rows for some subscription? */
+bool
+rc_xid_has_source(Oid relid, TransactionId xid)
+{
+	RcTableScan scan = rc_access_begin("neutral_xid", NULL, 2, (Datum[]){ObjectIdGetDatum(relid), Int64GetDatum(xid)});
+	bool isnull = true;
+
+	while (isnull && rc_access_next(&scan))
+		(void) rc_access_get(&scan, NEUTRAL_SUBSCRIPTION, &isnull);
+	rc_access_end(&scan);
+	return !isnull;
 }

@@ -12,26 +12,52 @@
 #include "access/tupdesc.h"
 
 #include "catalog/origin.h"
+#include "wire/state.h"
+
+/* What a note says.  These are stored, and release 1.0 stored none. */
+typedef enum RcNoteKind
+{
+	RC_NOTE_PROVENANCE = 'p', /* whose changes follow, or with none, that they end */
+	RC_NOTE_STEP = 's',		  /* a DDL step for a set's subscribers */
+	RC_NOTE_ROW = 'r',		  /* a change of a row that has a version */
+	RC_NOTE_LEAVE = 'l',	  /* such a row is gone for now, and will be back */
+	RC_NOTE_EDIT = 'e',		  /* the stamps of the update that comes next */
+	RC_NOTE_TRUNCATE = 't',	  /* the rows that meet a condition are gone */
+	RC_NOTE_DETACH = 'd',	  /* likewise, with their partition */
+	RC_NOTE_CLEARED = 'c',	  /* a peer's removal of such rows, for those who keep versions */
+	RC_NOTE_ATTACH = 'a',	  /* a partition has come with its rows */
+} RcNoteKind;
+
+/* Whom a note is for, in a transaction that writes a source's rows. */
+typedef enum RcNoteReach
+{
+	RC_REACH_OTHERS, /* not the nodes that those rows came from */
+	RC_REACH_ALL,
+} RcNoteReach;
 
 typedef struct RcNote
 {
-	/* Either a delete that found no row here, to be passed on all the same... */
-	Oid relid;
-	HeapTuple deleted;
-
-	/* ...or a DDL step for a set's subscribers... */
-	const char *set_name;
-	const char *step;
-
-	/* ...or whose changes follow, and NULL where they end. */
+	RcNoteKind kind;
+	RcNoteReach reach;
 	const RcProvenance *provenance;
+	const char *set_name;
+	const char *text; /* a step, or a condition */
+
+	/* The rows have the layout of that relation, and the state its columns. */
+	Oid relid;
+	HeapTuple old_row;
+	HeapTuple new_row;
+	const bytea *state;
 } RcNote;
 
+extern bytea *rc_note_pack_state(const RcRowState *state, TupleDesc desc);
+extern RcRowState *rc_note_unpack_state(const RcNote *note, TupleDesc desc);
 extern void rc_note_write(const RcNote *note);
 extern RcNote rc_note_read(HeapTuple tuple, TupleDesc desc);
 
 extern void rc_neutral_xid_add(Oid relid, const pg_uuid_t *subscription);
 extern bool rc_xid_is_copy(Oid relid, TransactionId xid, const pg_uuid_t *subscription);
+extern bool rc_xid_has_source(Oid relid, TransactionId xid);
 extern bool rc_xid_is_neutral(Oid relid, TransactionId xid);
 
 #endif /* RC_CATALOG_NOTE_H */

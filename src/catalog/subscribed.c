@@ -15,7 +15,9 @@
 #include "catalog/subscribed.h"
 
 #define SELECT_TABLES \
-	"SELECT *, target::oid AS target_id, state <> 'ready' AND repcoord.is_sole_writer(t) AS sole_writer " \
+	"SELECT *, target::oid AS target_id, state <> 'ready' AND repcoord.is_sole_writer(t) AS sole_writer, " \
+	"CASE WHEN state <> 'ready' AND repcoord.needs_history(t) THEN resume_lsn END AS history_lsn, " \
+	"array_to_string(partitions, ',') AS partition_list " \
 	"FROM repcoord.subscribed_table t WHERE subscription = $1::uuid"
 
 static RcSyncState
@@ -41,6 +43,11 @@ read_table(const RcRecord *row)
 		.synced_at = rc_text_to_timestamp(rc_field(row, "synced_at")),
 		.scope_column = rc_field(row, "scope_column"),
 		.scope_value = rc_field(row, "scope_value"),
+		.edits_only = rc_text_to_bool(rc_field(row, "edits_only")),
+		.filtered = rc_text_to_bool(rc_field(row, "filtered")),
+		.heard = rc_text_to_bool(rc_field(row, "heard")),
+		.resume_lsn = rc_text_to_lsn(rc_field(row, "history_lsn")),
+		.partitions = rc_field(row, "partition_list"),
 		.published = rc_text_to_bool(rc_field(row, "published")),
 		.failures = pg_strtoint32(rc_field(row, "failures")),
 		.retry_at = rc_text_to_timestamp(rc_field(row, "retry_at")),
@@ -54,14 +61,14 @@ read_table(const RcRecord *row)
 	return table;
 }
 
-/* A subscription's tables.  Those that have failed come last, so that they cannot starve the others. */
+/* A subscription's tables.  Those that have failed come last, so that they cannot starve the others, and parents first. */
 List *
 rc_tables_load(const RcSubscription *subscription)
 {
 	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, rc_query_records(SELECT_TABLES " ORDER BY failures, source_name", subscription->id_text))
+	foreach(cell, rc_query_records(SELECT_TABLES " ORDER BY failures, CASE WHEN state <> 'ready' THEN repcoord.reference_depth(target) END, source_name", subscription->id_text))
 		tables = lappend(tables, read_table(lfirst(cell)));
 	return tables;
 }
@@ -99,14 +106,6 @@ rc_tables_check_behind(const RcSubscription *subscription, XLogRecPtr slot_lsn, 
 				  rc_lsn_to_text(slot_lsn), rc_lsn_to_text(position));
 }
 
-/* Record that a table that was behind has every commit before "lsn", and whether it still is. */
-void
-rc_table_advance(const RcSubscription *subscription, const RcSubscribedTable *table, XLogRecPtr lsn, bool behind)
-{
-	rc_query_rows("SELECT repcoord.advance_table($1::uuid, $2::oid, $3::pg_lsn, $4::boolean)", subscription->id_text,
-				  rc_oid_to_text(table->source_id), rc_lsn_to_text(lsn), behind ? "true" : "false");
-}
-
 /* Record why a table's copy has failed, and when to try again. */
 void
 rc_table_set_failed(const RcSubscription *subscription, const RcSubscribedTable *table, const char *error, int delay_ms)
@@ -116,12 +115,34 @@ rc_table_set_failed(const RcSubscription *subscription, const RcSubscribedTable 
 				  rc_int_to_text(table->conflicts_counted));
 }
 
-/* Have a table read again, as the stream has had to leave out a change. */
+/* Record that a table that was behind, or is due for a copy, has every commit before "lsn". */
 void
-rc_table_set_gap(const RcSubscription *subscription, RcSubscribedTable *table)
+rc_table_advance(const RcSubscription *subscription, const RcSubscribedTable *table, XLogRecPtr lsn, bool behind)
 {
-	Assert(rc_table_is_copied(table));
-	rc_query_rows("SELECT repcoord.reconcile_table($1::uuid, $2::oid)", subscription->id_text,
-				  rc_oid_to_text(table->source_id));
-	table->state = RC_SYNC_RECONCILING;
+	if (rc_query_value("SELECT repcoord.advance_table($1::uuid, $2::oid, $3::pg_lsn, $4::boolean)", subscription->id_text,
+					   rc_oid_to_text(table->source_id), rc_lsn_to_text(lsn), behind ? "true" : "false") == NULL &&
+		!rc_table_is_copied(table))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE), errmsg("the rule of table %s changed during its copy", table->source_name));
+}
+
+/* Have a table, or one partition of its source's, read again, as that commit has had to leave something out. */
+void
+rc_table_set_gap(const RcSubscription *subscription, const RcSubscribedTable *table, Oid partition, XLogRecPtr commit_lsn)
+{
+	rc_query_rows("SELECT repcoord.reconcile_table($1::uuid, $2::oid, $3::pg_lsn, $4::oid)", subscription->id_text,
+				  rc_oid_to_text(table->source_id), rc_lsn_to_text(commit_lsn), OidIsValid(partition) ? rc_oid_to_text(partition) : NULL);
+}
+
+/* The one of those tables that has this target, or NULL. */
+RcSubscribedTable *
+rc_table_with_target(List *tables, Oid target)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		if (((RcSubscribedTable *) lfirst(cell))->target == target)
+			return lfirst(cell);
+	}
+	return NULL;
 }

@@ -33,7 +33,13 @@ typedef struct RcSubscribedTable
 	char *scope_column;
 	char *scope_value;
 
+	bool edits_only; /* on a worker, a collected table: the hub sends its edits */
+	bool filtered;	 /* the source holds some rows back */
+	bool heard;		 /* the source takes the table's changes from this node too */
+
 	/* For a table that is not ready. */
+	XLogRecPtr resume_lsn; /* if valid, it must get the commits from here on before its copy */
+	char *partitions;	   /* the source's, as its option has them, if the copy needs no others */
 	bool published;
 	int failures;
 	TimestampTz retry_at;
@@ -69,6 +75,8 @@ extern void rc_table_advance(const RcSubscription *subscription, const RcSubscri
 							 bool behind);
 extern void rc_table_set_failed(const RcSubscription *subscription,
 								const RcSubscribedTable *table, const char *error, int delay_ms);
-extern void rc_table_set_gap(const RcSubscription *subscription, RcSubscribedTable *table);
+extern void rc_table_set_gap(const RcSubscription *subscription, const RcSubscribedTable *table, Oid partition,
+							 XLogRecPtr commit_lsn);
+extern RcSubscribedTable *rc_table_with_target(List *tables, Oid target);
 
 #endif /* RC_CATALOG_SUBSCRIBED_H */

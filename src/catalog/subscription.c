@@ -41,6 +41,8 @@ read_subscription(const RcRecord *row)
 		.sets = rc_field(row, "sets"),
 		.options = rc_field(row, "options"),
 		.may_rejoin = rc_text_to_bool(rc_field(row, "may_rejoin")),
+		.in_fleet = rc_text_to_bool(rc_field(row, "in_fleet")),
+		.from_worker = rc_text_to_bool(rc_field(row, "from_worker")),
 		.worker_outdated = rc_text_to_bool(rc_field(row, "worker_outdated")),
 	};
 	return subscription;

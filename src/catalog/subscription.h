@@ -31,9 +31,11 @@ typedef struct RcSubscription
 	XLogRecPtr start_lsn; /* where the slot began; invalid until it exists */
 	XLogRecPtr skip_lsn;  /* a commit whose changes are all to be parked */
 
-	char *sets;			  /* as an array literal */
-	char *options;		  /* for the plugin, as an array literal of names and values */
-	bool may_rejoin;	  /* if it has lost its place, it is to start anew */
+	char *sets;		 /* as an array literal */
+	char *options;	 /* for the plugin, as an array literal of names and values */
+	bool may_rejoin; /* if it has lost its place, it is to start anew */
+	bool in_fleet;
+	bool from_worker;	  /* this is its hub */
 	bool worker_outdated; /* its source is a worker that lacks a fleet change */
 } RcSubscription;
 

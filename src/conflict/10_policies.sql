@@ -1,16 +1,8 @@
 -- Declaring how conflicts are resolved.
 
-CREATE FUNCTION repcoord.note_delete() RETURNS trigger
-	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_note_delete';
-
 CREATE FUNCTION repcoord.conflict_kinds() RETURNS text[] IMMUTABLE LANGUAGE sql AS $$
 	SELECT '{insert_exists,update_origin_differs,update_exists,update_missing,
 		delete_origin_differs,delete_missing,multiple_unique_conflicts,apply_error}'::text[]
-$$;
-
-CREATE FUNCTION repcoord.is_versioned(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
-	SELECT EXISTS (SELECT FROM repcoord.conflict_policy
-				   WHERE relid = tbl AND policy IN ('last_update_wins', 'first_update_wins'))
 $$;
 
 -- The guard runs this after DDL too.
@@ -54,12 +46,7 @@ BEGIN
 	INSERT INTO repcoord.conflict_policy SELECT * FROM unnest(wanted);
 	PERFORM repcoord.check_policies(tbl);
 
-	IF repcoord.is_versioned(tbl) THEN
-		EXECUTE format('CREATE OR REPLACE TRIGGER repcoord_tombstone AFTER DELETE ON %s '
-			'FOR EACH ROW EXECUTE FUNCTION repcoord.note_delete()', tbl);
-	ELSIF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = tbl AND tgname = 'repcoord_tombstone' AND tgparentid = 0) THEN
-		EXECUTE format('DROP TRIGGER repcoord_tombstone ON %s', tbl);
-	END IF;
+	PERFORM repcoord.retrack(tbl);
 	PERFORM repcoord.ensure_identity(tbl);
 	RETURN true;
 END

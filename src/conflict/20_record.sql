@@ -17,10 +17,11 @@ CREATE FUNCTION repcoord.unpark(conflict bigint, resolution text) RETURNS void L
 	UPDATE repcoord.conflict SET resolution = unpark.resolution WHERE id = unpark.conflict;
 $$;
 
+-- A change that waits for its parent has a key in that one's table too.
 CREATE FUNCTION repcoord.parked_in_table(subscription uuid, source_id oid) RETURNS SETOF bigint
 LANGUAGE sql AS $$
 	SELECT DISTINCT conflict FROM repcoord.parked_key k
-	WHERE (k.subscription, k.source_id) = (parked_in_table.subscription, parked_in_table.source_id)
+	WHERE (k.subscription, k.source_id) = ($1, $2) AND (SELECT c.source_id FROM repcoord.conflict c WHERE id = k.conflict) = $2
 	ORDER BY conflict
 $$;
 
@@ -28,6 +29,27 @@ CREATE FUNCTION repcoord.supersede_parked(subscription uuid, source_id oid, befo
 RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.unpark(id, 'superseded') FROM repcoord.parked_in_table(subscription, source_id) id
 	WHERE before IS NULL OR id < before
+$$;
+
+-- A change with a version takes the place of those of its key that the table has refused, unless any bears on another key.
+CREATE FUNCTION repcoord.supersede_versions(subscription uuid, source_id oid, key uuid) RETURNS void
+LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+	queue bigint[];
+	parked bigint := 0;
+BEGIN
+	LOOP
+		SELECT conflict INTO parked FROM repcoord.parked_key k
+		WHERE (k.subscription, k.source_id, k.key) = ($1, $2, $3) AND conflict > parked ORDER BY conflict LIMIT 1;
+		EXIT WHEN NOT FOUND;
+		IF NOT EXISTS (SELECT FROM repcoord.conflict c WHERE id = parked AND c.source_id = $2 AND error IS NOT NULL
+				AND repcoord.is_versioned(target) AND (SELECT count(*) FROM repcoord.parked_key WHERE conflict = parked) = 1) THEN
+			RETURN;
+		END IF;
+		queue := queue || parked;
+	END LOOP;
+	PERFORM repcoord.unpark(id, 'superseded') FROM unnest(queue) id;
+END
 $$;
 
 -- The next two look one entry along the primary key.  Rows are parked in bursts that the

@@ -1,24 +1,30 @@
 /*-------------------------------------------------------------------------
  *
  * functions.c
- *	  SQL-callable functions for conflicts, and the tombstone trigger.
+ *	  SQL-callable functions for conflicts.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
-#include "commands/trigger.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "base/arguments.h"
 #include "base/registry.h"
+#include "catalog/installed.h"
 #include "conflict/counters.h"
+#include "conflict/key.h"
 #include "conflict/record.h"
-#include "conflict/version.h"
 
 /* The columns of repcoord.conflict_counters(). */
 enum
@@ -31,69 +37,12 @@ enum
 	COUNTER_NATTS,
 };
 
-PG_FUNCTION_INFO_V1(repcoord_lock_versions);
-PG_FUNCTION_INFO_V1(repcoord_note_delete);
 PG_FUNCTION_INFO_V1(repcoord_decide);
 PG_FUNCTION_INFO_V1(repcoord_conflict_counters);
 PG_FUNCTION_INFO_V1(repcoord_reset_conflict_stats);
-
-/* Keep apply workers from writing row versions until this transaction ends. */
-Datum
-repcoord_lock_versions(PG_FUNCTION_ARGS)
-{
-	rc_versions_lock();
-	PG_RETURN_VOID();
-}
-
-/* The versions of the table, or of the one it is a partition of, that has the policy. */
-static RcVersions *
-open_versions(Relation rel)
-{
-	List *lineage = list_make1_oid(RelationGetRelid(rel));
-	RcVersions *versions = NULL;
-	ListCell *cell;
-
-	if (rel->rd_rel->relispartition)
-		lineage = list_concat(lineage, get_partition_ancestors(RelationGetRelid(rel)));
-	foreach(cell, lineage)
-	{
-		Relation owner;
-
-		if (!rc_policies_load(lfirst_oid(cell))->versioned)
-			continue;
-		owner = RelationIdGetRelation(lfirst_oid(cell));
-		versions = rc_versions_open(owner);
-		RelationClose(owner);
-	}
-	return versions;
-}
-
-/* The AFTER DELETE trigger of a table whose policy compares times. */
-Datum
-repcoord_note_delete(PG_FUNCTION_ARGS)
-{
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	pg_uuid_t key;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
-		!TRIGGER_FIRED_AFTER(trigger->tg_event) || !TRIGGER_FIRED_BY_DELETE(trigger->tg_event))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("note_delete() must be a row trigger AFTER DELETE"));
-
-	if (fcinfo->flinfo->fn_extra == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-
-		fcinfo->flinfo->fn_extra = open_versions(trigger->tg_relation);
-		MemoryContextSwitchTo(caller);
-	}
-	if (fcinfo->flinfo->fn_extra != NULL)
-	{
-		key = rc_versions_key(fcinfo->flinfo->fn_extra, trigger->tg_trigslot);
-		rc_version_note_local_delete(fcinfo->flinfo->fn_extra, &key);
-	}
-	return PointerGetDatum(NULL);
-}
+PG_FUNCTION_INFO_V1(repcoord_key_digest);
+PG_FUNCTION_INFO_V1(repcoord_entry_key);
+PG_FUNCTION_INFO_V1(repcoord_lock_versions);
 
 /*
  * What a policy does with a conflict. Arguments: policy, kind, the remote and the local time and
@@ -143,5 +92,47 @@ repcoord_reset_conflict_stats(PG_FUNCTION_ARGS)
 {
 	rc_shmem_require();
 	rc_counters_reset(MyDatabaseId, NULL);
+	PG_RETURN_VOID();
+}
+
+/* The digest under which a table files a key that is given in print. */
+Datum
+repcoord_key_digest(PG_FUNCTION_ARGS)
+{
+	Relation rel = rc_argument_table(PG_GETARG_OID(0), AccessShareLock);
+	RcKeyShape *shape = rc_key_shape(rel);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsVirtual);
+	pg_uuid_t *digest = palloc(sizeof(pg_uuid_t));
+
+	if (shape == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION), errmsg("table \"%s\" has no key", RelationGetRelationName(rel)));
+	rc_key_parse(shape, PG_GETARG_DATUM(1), ExecStoreAllNullTuple(row));
+	*digest = rc_key_digest(shape, row, false);
+	ExecDropSingleTupleTableSlot(row);
+	table_close(rel, NoLock);
+	PG_RETURN_UUID_P(digest);
+}
+
+/* The columns of that key, or null if there is none. */
+Datum
+repcoord_entry_key(PG_FUNCTION_ARGS)
+{
+	Relation rel = rc_argument_table(PG_GETARG_OID(0), AccessShareLock);
+	const RcKeyShape *shape = rc_key_shape(rel);
+	ArrayBuildState *names = NULL;
+
+	table_close(rel, NoLock);
+	if (shape == NULL)
+		PG_RETURN_NULL();
+	for (int i = 0; i < shape->ncolumns; i++)
+		names = accumArrayResult(names, CStringGetTextDatum(shape->columns[i].name), false, TEXTOID, CurrentMemoryContext);
+	PG_RETURN_DATUM(makeArrayResult(names, CurrentMemoryContext));
+}
+
+/* The script of release 1.0 names this, and its purge keeps the writers of entries out with it. */
+Datum
+repcoord_lock_versions(PG_FUNCTION_ARGS)
+{
+	LockRelationOid(rc_catalog_relid("row_version"), ShareRowExclusiveLock);
 	PG_RETURN_VOID();
 }

@@ -1,39 +1,33 @@
 /*-------------------------------------------------------------------------
  *
  * version.h
- *	  The versions of rows, and of deletes, on tables whose policy compares times.
+ *	  The versions of rows, on tables whose policy compares times.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef RC_CONFLICT_VERSION_H
 #define RC_CONFLICT_VERSION_H
 
-#include "executor/tuptable.h"
-#include "utils/relcache.h"
-#include "utils/snapshot.h"
+#include "catalog/note.h"
+#include "conflict/entry.h"
 
-#include "conflict/winner.h"
-
-typedef struct RcVersions
+/* A write of this node's own.  An insert has no old row, and a delete no new one. */
+typedef struct RcLocalWrite
 {
-	Oid relid;
-	List *key; /* column names */
-	pg_uuid_t local_node;
-} RcVersions;
+	Relation rel; /* in whose layout the rows are announced */
+	TupleTableSlot *old;
+	TupleTableSlot *new;
+	TupleTableSlot *announced_old; /* if that is to differ from "old" */
+	CommandId command;			   /* in which it was made, or InvalidCommandId for just now */
+	TimestampTz floor;			   /* its version must be later than this too */
+} RcLocalWrite;
 
-extern void rc_versions_lock(void);
-extern RcVersions *rc_versions_open(Relation rel);
-extern pg_uuid_t rc_versions_key(const RcVersions *versions, TupleTableSlot *row);
-
-extern RcVersion rc_version_of_row(const RcVersions *versions, TupleTableSlot *row,
-								   Snapshot snapshot);
-extern bool rc_version_of_delete(const RcVersions *versions, const pg_uuid_t *key,
-								 RcVersion *version);
-extern void rc_version_store(const RcVersions *versions, const pg_uuid_t *key,
-							 const RcVersion *version, bool deleted);
-extern void rc_version_note_local_delete(const RcVersions *versions, const pg_uuid_t *key);
-
-extern TransactionId rc_row_xmin(TupleTableSlot *row);
-extern pg_uuid_t rc_digest(const StringInfoData *bytes);
+extern RcVersion rc_version_of_row(const RcTracked *tracked, const RcEntry *entry, TupleTableSlot *row);
+extern RcVersion rc_version_estimate(const RcTracked *tracked, TupleTableSlot *row);
+extern RcRowState rc_version_next(const RcTracked *tracked, TimestampTz floor);
+extern TimestampTz rc_version_floor(const RcTracked *tracked);
+extern void rc_version_local_write(RcTracked *tracked, const RcLocalWrite *write);
+extern void rc_version_announce(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state,
+								RcNoteReach reach, bool leaves);
 
 #endif /* RC_CONFLICT_VERSION_H */

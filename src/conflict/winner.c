@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/query.h"
 #include "conflict/winner.h"
 
 /* Compare two versions, as strcmp() does. The order is total, so that every node picks the same winner. */
@@ -15,7 +16,9 @@ rc_version_compare(const RcVersion *a, const RcVersion *b)
 {
 	if (a->time != b->time)
 		return a->time < b->time ? -1 : 1;
-	return memcmp(a->author.data, b->author.data, UUID_LEN);
+	if (!rc_uuid_equal(&a->author, &b->author))
+		return memcmp(a->author.data, b->author.data, UUID_LEN);
+	return (a->step > b->step) - (a->step < b->step);
 }
 
 /*

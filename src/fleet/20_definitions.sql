@@ -91,6 +91,7 @@ BEGIN
 	END IF;
 	INSERT INTO repcoord.fleet_step VALUES (t.relid, next_serial, jsonb_strip_nulls(step
 		|| jsonb_build_object('id', gen_random_uuid(), 'local', nullif(NOT replicated, false))), DEFAULT, turned_at);
+	UPDATE repcoord.rule SET serial = next_serial WHERE relid = t.relid AND operations = '{write_back}';
 	PERFORM repcoord.emit_step('repcoord_distributed', 'refresh', jsonb_build_object('refresh',
 		jsonb_build_object('table', t.relid::oid::bigint, 'serial', next_serial))) WHERE t.kind = 'collected';
 END

@@ -47,7 +47,7 @@ EXCEPTION WHEN check_violation THEN
 END
 $$;
 
--- Undo what the fleet did to a table.  Its rows stay.
+-- Undo what the fleet did to a table.  Its rows stay, and its policies are left to the caller.
 CREATE FUNCTION repcoord.release_fleet_table(tbl regclass) RETURNS void
 LANGUAGE plpgsql SET repcoord.replicate_ddl = off AS $$
 DECLARE
@@ -56,7 +56,6 @@ DECLARE
 BEGIN
 	DELETE FROM repcoord.fleet_table WHERE relid = tbl RETURNING * INTO t;
 	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_collected';
-	PERFORM repcoord.replace_policies(tbl, '{}');
 
 	FOR member IN SELECT tgrelid FROM pg_trigger
 			WHERE tgrelid IN (SELECT repcoord.tree(tbl)) AND tgname = 'repcoord_read_only' LOOP
@@ -104,6 +103,18 @@ BEGIN
 END
 $$;
 
+-- The hub's policies for a table.  Counters that it has renamed keep their names here until that arrives.
+CREATE FUNCTION repcoord.policies_of_entry(tbl regclass, entry jsonb) RETURNS repcoord.conflict_policy[] STABLE LANGUAGE sql AS $$
+	WITH sent (relid, subject, policy, resolver, is_unknown) AS (
+		SELECT tbl, p->>'subject', p->>'policy', p->>'resolver',
+			p->>'policy' = 'counter' AND NOT repcoord.has_column(tbl, p->>'subject') FROM repcoord.elements(entry->'policies') p),
+	unsent AS (SELECT * FROM repcoord.conflict_policy
+		WHERE relid = tbl AND policy = 'counter' AND (subject, policy) NOT IN (SELECT subject, policy FROM sent)),
+	verdict (is_renamed) AS (SELECT (SELECT count(*) FROM unsent) = (SELECT count(*) FROM sent WHERE is_unknown))
+	SELECT ARRAY(SELECT ROW(relid, subject, policy, resolver)::repcoord.conflict_policy FROM sent, verdict WHERE NOT (is_unknown AND is_renamed)
+		UNION ALL SELECT ROW(unsent.*)::repcoord.conflict_policy FROM unsent, verdict WHERE is_renamed)
+$$;
+
 CREATE FUNCTION repcoord.adopt_fleet_table(entry jsonb, node text, hub text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -125,20 +136,21 @@ BEGIN
 	DELETE FROM repcoord.fleet_table WHERE relid = t.relid OR hub_relid = t.hub_relid;
 	INSERT INTO repcoord.fleet_table VALUES (t.*);
 
-	PERFORM repcoord.replace_policies(t.relid, ARRAY(
-		SELECT ROW(t.relid, p->>'subject', p->>'policy', p->>'resolver')::repcoord.conflict_policy
-		FROM repcoord.elements(entry->'policies') p));
+	PERFORM repcoord.replace_policies(t.relid, repcoord.policies_of_entry(t.relid, entry));
+	PERFORM repcoord.retrack(t.relid);
 	PERFORM repcoord.set_rule('repcoord_collected', t.relid, t.operations) WHERE t.kind <> 'distributed';
 	PERFORM repcoord.protect_table(t.relid, hub, t.kind) WHERE t.kind <> 'collected';
 END
 $$;
 
--- The sequences keep their bounds, so that this node still issues none of the fleet's ids.
+-- The sequences keep their bounds, so that this node still issues none of the fleet's ids.  Its tables
+-- stay tracked, so that what it writes meanwhile counts if it returns.
 CREATE FUNCTION repcoord.leave_fleet_body(subscription uuid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.lock_configuration();
 	IF EXISTS (SELECT FROM repcoord.subscription WHERE id = $1 AND in_fleet) THEN
 		PERFORM repcoord.require_fleet();
+		PERFORM repcoord.replace_policies(relid, '{}') FROM repcoord.fleet_table WHERE kind <> 'shared';
 		PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table;
 		PERFORM repcoord.end_subscription(subscription);
 		DELETE FROM repcoord.replication_set WHERE name = 'repcoord_collected';
@@ -251,8 +263,8 @@ BEGIN
 	PERFORM repcoord.allow_rejoin(hub->>'name') WHERE (document->'rejoin')::boolean;
 	UPDATE repcoord.node SET slot_name = document->>'hub_slot' WHERE role = 'hub' AND slot_name IS DISTINCT FROM document->>'hub_slot';
 
-	PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table
-	WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id);
+	PERFORM repcoord.release_fleet_table(relid), repcoord.replace_policies(relid, '{}'), repcoord.retrack(relid)
+	FROM repcoord.fleet_table WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id);
 
 	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, f.relid, NULL)), '[]') INTO entries
 	FROM repcoord.elements(document->'tables') e
@@ -268,6 +280,7 @@ BEGIN
 	FROM repcoord.followed_table f JOIN repcoord.elements(entries) e ON (e->>'id')::oid = f.source_id
 	WHERE r.relid = f.relid AND f.source = hub->>'name' AND r.set_name = 'repcoord_collected' AND r.serial = 0;
 	UPDATE repcoord.subscription SET resumes = resumes + FOUND::int WHERE id = own_subscription;
+	PERFORM repcoord.loosen_keys(s) FROM repcoord.subscription s WHERE id = own_subscription;
 
 	INSERT INTO repcoord.fleet_history
 	SELECT relid, own_subscription, hub->>'system', hub_relid, kind FROM repcoord.fleet_table

@@ -29,7 +29,16 @@ BEGIN
 		INSERT INTO repcoord.fleet_table VALUES (t.*);
 		PERFORM repcoord.record_fleet_step(t, '{}', CASE WHEN t.kind IS DISTINCT FROM old.kind THEN pg_current_wal_insert_lsn() END)
 		WHERE t.kind <> 'distributed';
-		PERFORM repcoord.fleet_changed(), repcoord.warn_of_heirs(t.relid);
+		PERFORM repcoord.retrack(t.relid), repcoord.fleet_changed(), repcoord.warn_of_heirs(t.relid);
+	END IF;
+
+	PERFORM repcoord.forget_peers(t.relid) WHERE t.kind = 'distributed' AND NOT repcoord.is_versioned(t.relid);
+
+	-- The workers' rows are the hub's, so one that only a worker has is one that the hub has deleted.
+	IF old.kind = 'distributed' AND t.kind = 'shared' THEN
+		UPDATE repcoord.tracked_table SET settled_at = since WHERE relid = t.relid;
+		PERFORM repcoord.note_seen(t.relid, n.uuid, jsonb_build_object('time', x.since, 'xid', 0))
+		FROM repcoord.node n, repcoord.tracked_table x WHERE n.role = 'worker' AND x.relid = t.relid;
 	END IF;
 END
 $$;
@@ -54,7 +63,6 @@ CREATE FUNCTION repcoord.manage_sequences_of(tbl regclass) RETURNS void LANGUAGE
 	WHERE relid = tbl AND seq NOT IN (SELECT m.seq::oid FROM repcoord.managed_sequence m) ORDER BY seq
 $$;
 
--- Only the hub's TRUNCATE travels: one that crossed a write could not be put in order.
 CREATE FUNCTION repcoord.share_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	hub repcoord.local_node := repcoord.begin_as_hub();
@@ -72,13 +80,35 @@ $$;
 SELECT repcoord.make_gate('share');
 COMMENT ON ROUTINE repcoord.share IS 'let every node of the fleet write a table';
 
+-- The rule by which the hub's updates of a collected table reach the workers.
+CREATE FUNCTION repcoord.start_write_back(tbl regclass, node_column text) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.set_rule('repcoord_distributed', tbl, '{write_back}', route_by => node_column);
+	UPDATE repcoord.rule SET serial = latest FROM (SELECT max(serial) FROM repcoord.fleet_step WHERE relid = tbl) steps (latest)
+	WHERE relid = tbl AND set_name = 'repcoord_distributed' AND serial <> latest;
+$$;
+
+-- Track the tables of a node that release 1.0 has left, in its catalog or in a dump.  A hub may have deleted rows by then.
+CREATE FUNCTION repcoord.track_released_tables() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	tbl regclass;
+BEGIN
+	FOR tbl IN SELECT relid FROM repcoord.fleet_table UNION SELECT relid FROM repcoord.conflict_policy
+			EXCEPT SELECT relid FROM repcoord.tracked_table ORDER BY 1 LOOP
+		CONTINUE WHEN repcoord.qualified(tbl) IS NULL;
+		PERFORM repcoord.retrack(tbl);
+		PERFORM repcoord.start_write_back(tbl, node_column), repcoord.mark_pruned(tbl)
+		FROM repcoord.fleet_table, repcoord.node n WHERE relid = tbl AND kind = 'collected' AND n.is_local AND n.role = 'hub';
+	END LOOP;
+END
+$$;
+
 CREATE FUNCTION repcoord.collect_body(tbl regclass, node_column name = NULL,
-	operations text[] = '{insert,update}')
+	operations text[] = '{insert,update}', write_back boolean = true)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	hub repcoord.local_node := repcoord.begin_as_hub();
 BEGIN
-	PERFORM repcoord.check_table(tbl, 'collect');
+	PERFORM repcoord.check_table(tbl, 'collect'), repcoord.require('write_back', write_back);
 	operations := repcoord.operation_names(operations);
 	IF node_column IS NOT NULL THEN
 		node_column := repcoord.column_name(tbl, node_column);
@@ -96,8 +126,9 @@ BEGIN
 			HINT = 'Name the column that says which worker a row is from.';
 	END IF;
 
-	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_distributed';
+	DELETE FROM repcoord.rule r WHERE relid = tbl AND set_name = 'repcoord_distributed' AND NOT (write_back AND r.operations = '{write_back}');
 	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'collected', node_column, operations));
+	PERFORM repcoord.start_write_back(tbl, node_column) WHERE write_back;
 	PERFORM repcoord.manage_sequences_of(tbl);
 	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
 END
@@ -113,7 +144,7 @@ BEGIN
 	PERFORM repcoord.replace_policies(tbl, '{}') FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared';
 	DELETE FROM repcoord.fleet_table WHERE relid = tbl;
 	IF FOUND THEN
-		PERFORM repcoord.fleet_changed();
+		PERFORM repcoord.retrack(tbl), repcoord.fleet_changed();
 	ELSE
 		RAISE NOTICE 'table % is not a table of the fleet', tbl;
 	END IF;

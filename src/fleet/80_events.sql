@@ -24,7 +24,7 @@ $$;
 -- A table from the hub is read-only from the start, although the hub's document may come later.
 CREATE FUNCTION repcoord.on_tables_provided_in_fleet(subscription uuid, entries jsonb) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.protect_table(repcoord.target_of(e), s.source, e->>'fleet_kind')
-	FROM repcoord.subscription s, repcoord.elements(entries) e WHERE s.id = $1 AND s.in_fleet
+	FROM repcoord.subscription s, repcoord.elements(entries) e WHERE s.id = $1 AND s.in_fleet AND e->>'fleet_kind' <> 'collected'
 $$;
 
 CREATE FUNCTION repcoord.on_partitions_followed_in_fleet(tbl oid, subscription uuid) RETURNS void LANGUAGE sql AS $$
@@ -41,10 +41,11 @@ BEGIN
 END
 $$;
 
--- A collected table has no rule on the hub, through which its drop would have travelled.
+-- A collected table without write_back has no rule on the hub, through which its drop would have travelled.
 CREATE FUNCTION repcoord.on_relation_dropped_in_fleet(dropped oid) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.emit_table_drop('repcoord_distributed', dropped) FROM repcoord.fleet_table, repcoord.local_node
-	WHERE relid = dropped AND role = 'hub' AND kind = 'collected';
+	WHERE relid = dropped AND role = 'hub' AND kind = 'collected'
+		AND NOT EXISTS (SELECT FROM repcoord.rule WHERE relid = dropped AND set_name = 'repcoord_distributed');
 	SELECT repcoord.fleet_changed() FROM repcoord.fleet_table WHERE relid = dropped;
 	SELECT repcoord.forget_table(subscription, source_id)
 	FROM repcoord.subscribed_table JOIN repcoord.worker USING (subscription) WHERE target = dropped;

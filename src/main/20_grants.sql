@@ -6,12 +6,15 @@ GRANT EXECUTE ON FUNCTION repcoord.identify_node, repcoord.manifest, repcoord.de
 	repcoord.await_rules, repcoord.read_table, repcoord.storage_changed, repcoord.mark_position,
 	repcoord.serve_wal_end, repcoord.slot_state, repcoord.comparison, repcoord.published_digest,
 	repcoord.fleet_steps, repcoord.signature, repcoord.serve_ids, repcoord.try_reserve, repcoord.serve_id_owner,
-	repcoord.describe_source, repcoord.worker_returns, repcoord.highest_id, repcoord.sequence_positions,
+	repcoord.describe_source, repcoord.serve_progress, repcoord.worker_returns, repcoord.highest_id, repcoord.sequence_positions,
 	repcoord.copy_blockers, repcoord.report_rollback TO PUBLIC;
 
 -- What applications call.  Each checks the privileges on its sequence.
 GRANT EXECUTE ON FUNCTION repcoord.allocate_range, repcoord.reserve_ids, repcoord.id_owner, repcoord.uuidv7,
 	repcoord.checked_setval(regclass, bigint), repcoord.checked_setval(regclass, bigint, boolean) TO PUBLIC;
+
+-- Whoever adds a partition gives it its parent's row triggers.
+GRANT EXECUTE ON FUNCTION repcoord.track_write, repcoord.track_edit TO PUBLIC;
 
 -- How things stand, with no row data and no DSN.
 GRANT SELECT ON repcoord.status, repcoord.tables, repcoord.nodes, repcoord.leftovers, repcoord.id_ranges

@@ -13,9 +13,12 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "tcop/utility.h"
+#include "utils/lsyscache.h"
 
 #include "base/compat.h"
 #include "base/registry.h"
+#include "catalog/installed.h"
+#include "conflict/bulk.h"
 #include "conflict/counters.h"
 #include "fleet/round.h"
 #include "ids/fence.h"
@@ -55,8 +58,15 @@ static ExecutorRun_hook_type next_run_hook;
 static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type next_access_hook;
 
-/* A TRUNCATE ... RESTART IDENTITY is under way. */
-static bool restarting_identity;
+/* The innermost TRUNCATE that is under way. */
+typedef struct Truncation
+{
+	bool restarts_identity;
+	MemoryContext context;
+	List *tables; /* that it has reached */
+} Truncation;
+
+static Truncation *truncation;
 
 static void
 request_shmem(void)
@@ -178,18 +188,33 @@ run_guarded(const Utility *utility)
 static void
 run_truncate(const Utility *utility)
 {
-	bool outer = restarting_identity;
+	Truncation *outer = truncation;
+	Truncation this = {castNode(TruncateStmt, utility->plan->utilityStmt)->restart_seqs, CurrentMemoryContext};
 
-	restarting_identity = castNode(TruncateStmt, utility->plan->utilityStmt)->restart_seqs;
+	truncation = &this;
 	PG_TRY();
 	{
 		run(utility);
+		rc_bulk_truncated(this.tables != NIL && rc_catalog_installed() ? this.tables : NIL);
 	}
 	PG_FINALLY();
 	{
-		restarting_identity = outer;
+		truncation = outer;
 	}
 	PG_END_TRY();
+}
+
+static void
+note_truncated(Oid relid)
+{
+	MemoryContext caller;
+
+	if (truncation->restarts_identity)
+		rc_ids_check_truncate(relid);
+	caller = MemoryContextSwitchTo(truncation->context);
+	if (get_rel_relispartition(relid) || get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		truncation->tables = list_append_unique_oid(truncation->tables, relid);
+	MemoryContextSwitchTo(caller);
 }
 
 /* These can evaluate an expression outside the executor, or give a sequence a new file. */
@@ -247,8 +272,8 @@ object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, voi
 		next_access_hook(access, classid, objectid, subid, arg);
 	if (access == OAT_FUNCTION_EXECUTE)
 		rc_trust_check_call(objectid);
-	if (access == OAT_TRUNCATE && restarting_identity)
-		rc_ids_check_truncate(objectid);
+	if (access == OAT_TRUNCATE && truncation != NULL)
+		note_truncated(objectid);
 	rc_guard_note_access(access, classid, objectid, subid, arg);
 }
 

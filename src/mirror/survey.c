@@ -66,7 +66,7 @@ rc_survey(List *sets, Snapshot snapshot)
 			continue;
 		operations = rc_text_array_to_list(rule_value(&scan, "operations"));
 		rule.keeps_rows = !rc_name_listed(operations, "delete");
-		rule.inexact = list_length(operations) < RC_OPERATIONS;
+		rule.inexact = list_length(operations) <= RC_OP_TRUNCATE;
 		memcpy(&rule.signature, DatumGetUUIDP(rule_value(&scan, "version")), sizeof(rule.signature));
 		add_rule(ruled, DatumGetObjectId(rule_value(&scan, "relid")), rule);
 	}

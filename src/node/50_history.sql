@@ -26,7 +26,8 @@ CREATE FUNCTION repcoord.runs() RETURNS TABLE (id uuid, ended pg_lsn)
 CREATE FUNCTION repcoord.protocol_version() RETURNS int
 	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_protocol_version';
 
--- Subscribers call this on every connection.
+-- Subscribers call this on every connection.  A new slot waits for the transactions that are running, so
+-- its snapshot has all that was stored before the "cut".
 CREATE FUNCTION repcoord.describe_source(slot text) RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
 	SELECT repcoord.check_settings();
@@ -35,6 +36,7 @@ CREATE FUNCTION repcoord.describe_source(slot text) RETURNS jsonb SECURITY DEFIN
 		'timelines', (SELECT jsonb_agg(t ORDER BY t.id DESC) FROM repcoord.timelines() t),
 		'run', (SELECT id FROM repcoord.runs() WHERE ended IS NULL),
 		'run_ends', (SELECT jsonb_object_agg(id, ended) FROM repcoord.runs()),
+		'cut', jsonb_build_object('time', clock_timestamp(), 'xid', pg_snapshot_xmax(pg_current_snapshot())),
 		'has_slot', EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = slot),
 		'handover', (SELECT to_jsonb(h) FROM repcoord.handover h WHERE slot_name = slot))
 	FROM repcoord.local_node;

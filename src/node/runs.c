@@ -174,3 +174,18 @@ repcoord_runs(PG_FUNCTION_ARGS)
 	}
 	return (Datum) 0;
 }
+
+/* The id of the present run.  Not during recovery. */
+pg_uuid_t
+rc_run_id(void)
+{
+	static const pg_uuid_t *id;
+
+	if (id == NULL)
+	{
+		rc_shmem_require();
+		rc_runs_record_start();
+		id = &state->file.runs[0].id;
+	}
+	return *id;
+}

@@ -92,14 +92,15 @@ BEGIN
 	DELETE FROM repcoord.connection WHERE id NOT IN (SELECT id FROM repcoord.cleanup);
 	DELETE FROM repcoord.rule;
 	PERFORM repcoord.replace_policies(relid, '{}') FROM repcoord.conflict_policy GROUP BY relid;
-	DELETE FROM repcoord.row_version;
-	DELETE FROM repcoord.purge_state;
+	DELETE FROM repcoord.refusal;
 	DELETE FROM repcoord.replication_set;
 	DELETE FROM repcoord.published_schema;
 	DELETE FROM repcoord.fleet_step;
 	PERFORM repcoord.release_sequences();
 	DELETE FROM repcoord.handover;
 	DELETE FROM repcoord.node;
+	PERFORM repcoord.retrack(relid) FROM repcoord.tracked_table;
+	PERFORM repcoord.forget_peers(relid) FROM repcoord.table_peer;
 END
 $$;
 SELECT repcoord.make_gate('drop_node');

@@ -16,6 +16,8 @@ BEGIN
 		PERFORM repcoord.record_fleet_step(f, '{}', '0/0') FROM repcoord.fleet_table f WHERE kind <> 'distributed';
 		DELETE FROM repcoord.fleet_step s WHERE serial < (SELECT max(serial) FROM repcoord.fleet_step WHERE relid = s.relid);
 	END IF;
+	PERFORM repcoord.rekey_entries(relid) FROM repcoord.tracked_table WHERE repcoord.entry_key(relid) = key_columns;
+	PERFORM repcoord.track_released_tables();
 END
 $$;
 
@@ -26,7 +28,8 @@ DECLARE
 BEGIN
 	PERFORM repcoord.forget_relation(relid) FROM (
 		SELECT relid FROM repcoord.rule UNION SELECT relid FROM repcoord.fleet_table
-		UNION SELECT relid FROM repcoord.conflict_policy UNION SELECT seq FROM repcoord.managed_sequence) known
+		UNION SELECT relid FROM repcoord.conflict_policy UNION SELECT relid FROM repcoord.tracked_table
+		UNION SELECT seq FROM repcoord.managed_sequence) known
 	WHERE repcoord.qualified(relid) IS NULL;
 
 	PERFORM repcoord.recover_ledger();

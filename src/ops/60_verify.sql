@@ -13,6 +13,23 @@ CREATE FUNCTION repcoord.query_source(dsn text, node text, query text) RETURNS j
 		query))::jsonb
 $$;
 
+CREATE FUNCTION repcoord.is_collected_by(t repcoord.subscribed_table) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.tracked_table, repcoord.worker WHERE relid = t.target AND kind = 'edits' AND subscription = t.subscription)
+$$;
+
+-- Who has last written the row with that digest: the table's 'source', an 'other' one, or this 'node'.
+CREATE FUNCTION repcoord.last_writer(t repcoord.subscribed_table, digest jsonb) RETURNS text LANGUAGE sql AS $$
+	SELECT coalesce(
+		(SELECT min(CASE WHEN subscription <> t.subscription THEN 'other' ELSE 'source' END) FROM repcoord.neutral_xid
+			WHERE relid = t.target AND xid = writer::bigint),
+		(SELECT CASE WHEN roident = pg_replication_origin_oid(repcoord.origin_name(t.subscription)) THEN 'source'
+				WHEN roident IN (SELECT pg_replication_origin_oid(repcoord.origin_name(id)) FROM repcoord.subscription) THEN 'other'
+				WHEN roident = 0 THEN 'node' END
+			FROM pg_xact_commit_timestamp_origin(writer::xid)),
+		'source')
+	FROM split_part(digest->'versions'->>0, ' ', 3) writer
+$$;
+
 CREATE FUNCTION repcoord.comparison_request(t repcoord.subscribed_table) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -36,8 +53,12 @@ BEGIN
 			WHERE source->'writers' ? node),
 		'key', coalesce(nullif(source->'key', 'null'), jsonb_path_query_array(columns, '$[*].name')),
 		'problems', to_jsonb(ARRAY[
-			CASE WHEN source->'operations' ? 'insert' THEN 'missing' END,
-			CASE WHEN source->'operations' ? 'update' THEN 'differs' END,
+			-- A hub may have deleted a collected row, or have edited it for itself alone.
+			CASE WHEN source->'operations' ? 'insert' AND NOT (repcoord.is_collected_by(t)
+				AND EXISTS (SELECT FROM repcoord.pruned_table WHERE relid = t.target)) THEN 'missing' END,
+			CASE WHEN CASE WHEN t.edits_only THEN EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = t.target AND 'update' = ANY (operations))
+				ELSE source->'operations' ? 'update' AND (NOT repcoord.is_collected_by(t)
+					OR EXISTS (SELECT FROM repcoord.rule WHERE relid = t.target AND operations = '{write_back}')) END THEN 'differs' END,
 			CASE WHEN source->'operations' ? 'delete' AND NOT repcoord.is_versioned(t.target) AND NOT t.keeps_extra
 				AND (t.scope_column IS NOT NULL OR NOT EXISTS (
 					SELECT FROM repcoord.subscribed_table o WHERE o.target = t.target AND o.subscription <> t.subscription))
@@ -148,6 +169,8 @@ BEGIN
 			suspects := '{}';
 			FOR id, problem, theirs, ours IN SELECT m.id, m.problem, m.theirs, m.ours
 					FROM repcoord.mismatches(source, local) m WHERE request->'problems' ? m.problem LOOP
+				-- The row has moved to another worker.
+				CONTINUE WHEN problem = 'differs' AND repcoord.is_collected_by(t) AND repcoord.last_writer(t, ours) = 'other';
 				IF (theirs->'versions', ours->'versions') IS NOT DISTINCT FROM
 						(source_before->id::text->'versions', local_before->id::text->'versions') THEN
 					RETURN NEXT;
@@ -247,6 +270,11 @@ BEGIN
 				- coalesce((m.ours->'count')::int, 0)) - 1, 0)) n
 			WHERE (m.theirs->'versions', m.ours->'versions') IS NOT DISTINCT FROM (f.theirs->'versions', f.ours->'versions')
 			ORDER BY array_position('{extra,differs,missing}', m.problem) LOOP
+		IF d.problem = 'differs' AND repcoord.is_collected_by(t) AND repcoord.last_writer(t, d.ours) = 'node' THEN
+			RAISE WARNING 'row % of table % stays as it is, since the hub has edited it', d.ours->'key', t.target
+				USING HINT = 'Call repcoord.repair() on the worker to give it the hub''s values.';
+			CONTINUE;
+		END IF;
 		lost := repcoord.write_for_source(t.target, s.source_uuid, statements->>d.problem,
 			jsonb_build_object('values', d.theirs->'values', 'version', d.ours->'versions'->d.n)::text);
 		CONTINUE WHEN lost IS NULL;

@@ -10,6 +10,7 @@ CREATE FUNCTION repcoord.comparable_tables() RETURNS SETOF repcoord.subscribed_t
 	SELECT t.* FROM repcoord.subscription s
 	JOIN repcoord.stream_status(s.id) stream ON s.enabled AND stream.state = 'streaming'
 	JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.published AND t.state = 'ready' AND NOT t.behind
+		AND NOT t.edits_only	-- the hub compares those
 	WHERE t.target NOT IN (SELECT p.target FROM repcoord.subscribed_table p WHERE (
 		SELECT true FROM repcoord.parked_key k WHERE (k.subscription, k.source_id) = (p.subscription, p.source_id) LIMIT 1))
 $$;

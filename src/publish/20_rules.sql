@@ -22,6 +22,7 @@ CREATE FUNCTION repcoord.make_set(set_name text) RETURNS void LANGUAGE sql AS $$
 	INSERT INTO repcoord.replication_set VALUES (set_name) ON CONFLICT DO NOTHING
 $$;
 
+-- Beside the operations that users name there is 'write_back', for a hub's edits of a collected table.
 CREATE FUNCTION repcoord.set_rule(set_name text, tbl regclass, operations text[],
 	row_filter text = NULL, route_by text = NULL, columns text[] = NULL,
 	exclude_columns text[] = NULL, fix_identity boolean = true)
@@ -37,14 +38,15 @@ BEGIN
 			HINT = 'List the columns that go, or those that stay.';
 	END IF;
 
-	new := ROW(tbl, set_name, gen_random_uuid(), fix_identity, repcoord.operation_names(operations),
+	new := ROW(tbl, set_name, gen_random_uuid(), fix_identity, ARRAY(SELECT unnest(operations) ORDER BY 1),
 		repcoord.normalize_filter(tbl, row_filter), NULL, repcoord.column_names(tbl, columns),
 		nullif(repcoord.column_names(tbl, exclude_columns), '{}'), 0, pg_current_wal_insert_lsn());
 	IF route_by IS NOT NULL THEN
 		new.route_by := repcoord.column_name(tbl, route_by);
 	END IF;
 
-	SELECT * INTO old FROM repcoord.rule r WHERE r.relid = tbl AND r.set_name = new.set_name;
+	SELECT * INTO old FROM repcoord.rule r WHERE r.relid = tbl AND r.set_name = new.set_name
+		AND (r.operations = '{write_back}') = (new.operations = '{write_back}');
 	new.serial := coalesce(old.serial, 0);
 	new.since := coalesce(old.since, new.since);
 	IF (new.row_filter, new.route_by, new.columns, new.exclude_columns) IS NOT DISTINCT FROM
@@ -112,7 +114,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.begin_configuring(), repcoord.check_set_name(set_name),
 		repcoord.require('fix_identity', fix_identity);
-	PERFORM repcoord.set_rule(set_name, tbl, operations, row_filter, NULL, columns,
+	PERFORM repcoord.set_rule(set_name, tbl, repcoord.operation_names(operations), row_filter, NULL, columns,
 		exclude_columns, fix_identity);
 	PERFORM repcoord.warn_of_heirs(tbl);
 END

@@ -75,7 +75,13 @@ BEGIN
 				HINT = 'Give its rules the same columns, or subscribe to only one of those sets.';
 		END IF;
 		entries := entries || (repcoord.table_entry(t.relid, sets)
-			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since, 'serial',
+			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since,
+				'writers', ARRAY(SELECT source_uuid FROM repcoord.subscribed_table x
+					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND published))
+			|| (SELECT jsonb_build_object('edits', bool_and(operations = '{write_back}'),
+					'filtered', bool_and(coalesce(row_filter, route_by) IS NOT NULL))
+				FROM repcoord.rule WHERE relid = t.relid AND set_name = ANY (sets))
+			|| jsonb_build_object('serial',
 				(SELECT serial FROM repcoord.rule WHERE relid = t.relid AND set_name = 'repcoord_collected' AND set_name = ANY (sets))));
 	END LOOP;
 	RETURN to_jsonb(entries);

@@ -153,7 +153,7 @@ fill_entry(RcCachedTable *entry, Relation rel)
 		rules = rc_rules_covering(rel, cache->options->sets, NULL);
 	}
 
-	if (rules != NIL)
+	if (rules != NIL && (cache->options->tables == NIL || list_member_oid(cache->options->tables, ((RcRule *) llast(rules))->relid)))
 	{
 		entry->context = AllocSetContextCreate(cache->context, "repcoord table",
 											   ALLOCSET_SMALL_SIZES);

@@ -36,6 +36,10 @@ struct RcFormat
 	void (*block_end)(RcFormat *format);
 	void (*stream_commit)(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author);
 	void (*stream_abort)(RcFormat *format, TransactionId xid, TransactionId subxid);
+
+	/* A format for subscribers has these. It also gets rows with their states, and a move as one update. */
+	void (*gap)(RcFormat *format, const RcGap *gap);
+	void (*clearing)(RcFormat *format, RcCachedTable *table, const RcClearing *clearing);
 };
 
 /* Where the plugin keeps its format.  A process that decodes for itself puts one of its own there. */

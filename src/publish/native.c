@@ -218,16 +218,32 @@ describe_table(Native *native, RcCachedTable *table)
 }
 
 static void
+native_gap(RcFormat *format, const RcGap *gap)
+{
+	rc_write_gap(((Native *) format)->changes, gap);
+}
+
+static void
+native_clearing(RcFormat *format, RcCachedTable *table, const RcClearing *clearing)
+{
+	Native *native = (Native *) format;
+
+	if (table->described != native->serial)
+		describe_table(native, table);
+	rc_write_clearing(native->changes, clearing);
+}
+
+static void
 native_change(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *table,
 			  const RcSourceChange *change)
 {
 	Native *native = (Native *) format;
 	RcSource *source = table->source;
-	RcChange encoded = {change->type, NULL, NULL};
+	RcChange encoded = {change->type, NULL, NULL, change->state, change->leaves};
 
 	if (change->type == RC_MSG_GAP)
 	{
-		rc_write_gap(native->changes, source->table.id, change->gap_reason);
+		native_gap(format, &(RcGap){source->table.id, InvalidOid, change->gap_reason});
 		return;
 	}
 
@@ -235,6 +251,8 @@ native_change(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedT
 		describe_table(native, table);
 	encoded.key = rc_source_encode(source, change->old_row, !source->table.whole_rows, true);
 	encoded.row = rc_source_encode(source, change->new_row, false, true);
+	if (change->only_stamped)
+		rc_change_keep_stamped(&source->table, &encoded);
 	rc_write_change(native->changes, &source->table, &encoded);
 }
 
@@ -366,7 +384,7 @@ rc_native_format(LogicalDecodingContext *ctx, const RcOutputOptions *options)
 	native->format = (RcFormat){native_begin, native_change, native_truncate, native_commit,
 								native_rules_changed, native_ddl, native_marked, native_passed, native_still_working,
 								native_block_begin, native_block_subxact, native_block_end, native_stream_commit,
-								native_stream_abort};
+								native_stream_abort, native_gap, native_clearing};
 	native->ctx = ctx;
 	native->serial = 1;
 	native->described = hash_create("repcoord descriptions", 128, &control,

@@ -65,6 +65,20 @@ parse_sets(DefElem *option)
 	return sets;
 }
 
+static List *
+parse_oids(DefElem *option)
+{
+	List *words;
+	List *oids = NIL;
+	ListCell *cell;
+
+	if (!SplitGUCList(pstrdup(defGetString(option)), ',', &words) || words == NIL)
+		invalid_value(option, "OIDs with commas between them");
+	foreach(cell, words)
+		oids = lappend_oid(oids, rc_text_to_oid(lfirst(cell)));
+	return oids;
+}
+
 /* Passing over commits that have yet to happen would lose them without a word. */
 static XLogRecPtr
 parse_start(DefElem *option)
@@ -148,6 +162,12 @@ parse_option(DefElem *option, RcOutputOptions *options)
 		options->start_lsn = parse_start(option);
 	else if (strcmp(name, "range") == 0)
 		parse_range(option, options);
+	else if (strcmp(name, "partitions") == 0)
+		options->partitions = parse_oids(option);
+	else if (strcmp(name, "tables") == 0)
+		options->tables = parse_oids(option);
+	else if (strcmp(name, "seen") == 0)
+		options->seen = pg_strtoint64(defGetString(option));
 	else if (strcmp(name, "protocol") == 0)
 		options->protocol = pg_strtoint32(defGetString(option));
 	else if (strcmp(name, "node_name") == 0)

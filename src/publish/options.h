@@ -9,6 +9,7 @@
 #define RC_PUBLISH_OPTIONS_H
 
 #include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
 #include "utils/uuid.h"
 
 #include "publish/filter.h"
@@ -32,6 +33,10 @@ typedef struct RcOutputOptions
 	/* A copy: which of how many shares of the table's blocks, from 0. */
 	int range;
 	int ranges;
+	List *partitions; /* OIDs, if only their rows are wanted */
+	TimestampTz seen; /* the subscriber has had what was stored for the table before, or 0 */
+
+	List *tables; /* OIDs, if only their changes are wanted */
 
 	/* The JSON format. */
 	bool include_transaction;

@@ -3,7 +3,7 @@
  * plugin.c
  *	  The logical decoding output plugin.
  *
- * This file decides which changes go out; native.c and json.c write them.
+ * This file decides which changes go out, with notes.c and moves.c; native.c and json.c write them.
  *
  * Each transaction that an apply worker commits starts with a logical message that
  * names the nodes that wrote and delivered its changes, and to
@@ -20,6 +20,9 @@
 
 #include "access/xact.h"
 #include "catalog/catalog.h"
+#include "publish/decoder.h"
+#include "publish/moves.h"
+#include "publish/notes.h"
 #include "replication/output_plugin.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -34,43 +37,7 @@
 /* How many changes pass between signs of life to the consumer. */
 #define PROGRESS_INTERVAL 1000
 
-/* A note that has muted or unmuted the changes after it. */
-typedef struct Muting
-{
-	TransactionId subxid;
-	bool muted;
-} Muting;
-
-typedef struct Transaction
-{
-	bool at_start;
-	bool begun;
-	bool echo;		   /* the subscriber wrote or delivered it, or has had it */
-	bool muted;		   /* the changes at hand were written for the subscriber, by hand */
-	bool claims_relay; /* it starts with a provenance, which is yet to be believed */
-	bool relayed;
-	RcProvenance provenance;
-	List *mutings; /* if it is streamed, as a subtransaction may abort later */
-} Transaction;
-
-typedef struct Plugin
-{
-	RcFormat *format; /* first, for rc_plugin_format() */
-	RcOutputOptions options;
-	MemoryContext context;
-	MemoryContext change_context;
-	uint64 changes;
-
-	Transaction *current;
-	Transaction whole; /* for one that is not streamed */
-
-	/* The block being decoded. */
-	bool block_begun;
-	TransactionId subxid;	   /* of the change at hand */
-	TransactionId sent_subxid; /* of the last one sent */
-} Plugin;
-
-StaticAssertDecl(offsetof(Plugin, format) == 0, "the plugin's state must start with its format");
+StaticAssertDecl(offsetof(RcDecoder, format) == 0, "the plugin's state must start with its format");
 
 PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);
 
@@ -95,7 +62,7 @@ check_sets(const RcOutputOptions *options)
 static void
 on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output, bool creating_slot)
 {
-	Plugin *plugin = palloc0(sizeof(Plugin));
+	RcDecoder *plugin = palloc0(sizeof(RcDecoder));
 
 	ctx->output_plugin_private = plugin;
 	output->output_type = OUTPUT_PLUGIN_BINARY_OUTPUT;
@@ -123,7 +90,7 @@ on_startup(LogicalDecodingContext *ctx, OutputPluginOptions *output, bool creati
 static bool
 on_filter_by_origin(LogicalDecodingContext *ctx, RepOriginId origin)
 {
-	const Plugin *plugin = ctx->output_plugin_private;
+	const RcDecoder *plugin = ctx->output_plugin_private;
 
 	return plugin->options.local_only && origin != InvalidRepOriginId;
 }
@@ -131,27 +98,18 @@ on_filter_by_origin(LogicalDecodingContext *ctx, RepOriginId origin)
 static void
 on_begin(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 
-	plugin->whole = (Transaction){.at_start = true, .echo = txn->end_lsn <= plugin->options.start_lsn};
+	plugin->whole = (RcSentXact){.at_start = true, .is_past = txn->end_lsn <= plugin->options.start_lsn};
 	plugin->current = &plugin->whole;
-}
-
-static bool
-subscriber_has_seen(const Plugin *plugin, const RcProvenance *provenance)
-{
-	const pg_uuid_t *subscriber = plugin->options.node_uuid;
-
-	return subscriber != NULL && (rc_uuid_equal(&provenance->author, subscriber) ||
-								  rc_uuid_equal(&provenance->source, subscriber));
 }
 
 static void
 on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, bool transactional,
 		   const char *prefix, Size size, const char *message)
 {
-	Plugin *plugin = ctx->output_plugin_private;
-	Transaction *current = plugin->current;
+	RcDecoder *plugin = ctx->output_plugin_private;
+	RcSentXact *current = plugin->current;
 	bool is_ours = strcmp(prefix, RC_MESSAGE_PREFIX) == 0;
 
 	/* Anyone can write a mark, but all it does is to have a position stored sooner. */
@@ -166,46 +124,15 @@ on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, b
 		memcpy(&current->provenance, message, sizeof(RcProvenance));
 }
 
-static bool
-in_block(const Plugin *plugin)
-{
-	return plugin->current != &plugin->whole;
-}
-
-static const pg_uuid_t *
-author_of(const Transaction *transaction)
-{
-	return transaction->relayed ? &transaction->provenance.author : NULL;
-}
-
-static void
-begin_output(Plugin *plugin, ReorderBufferTXN *txn)
-{
-	RcFormat *format = plugin->format;
-
-	if (in_block(plugin))
-	{
-		if (!plugin->block_begun)
-			format->block_begin(format, txn, author_of(plugin->current));
-		if (!plugin->block_begun || plugin->subxid != plugin->sent_subxid)
-			format->block_subxact(format, plugin->subxid);
-		plugin->block_begun = true;
-		plugin->sent_subxid = plugin->subxid;
-	}
-	else if (!plugin->current->begun)
-		format->begin(format, txn, author_of(plugin->current));
-	plugin->current->begun = true;
-}
-
 /* Before its commit, only a transaction's changes say which origin it has. */
 static void
-check_provenance(Plugin *plugin, RepOriginId origin)
+check_provenance(RcDecoder *plugin, RepOriginId origin)
 {
-	Transaction *current = plugin->current;
+	RcSentXact *current = plugin->current;
 	MemoryContext caller = MemoryContextSwitchTo(plugin->change_context);
 
 	current->relayed = origin != InvalidRepOriginId && rc_cache_origin_is_ours(origin);
-	current->echo |= current->relayed && subscriber_has_seen(plugin, &current->provenance);
+	current->echo = current->relayed && rc_decoder_has_seen(plugin, &current->provenance);
 	current->claims_relay = false;
 	MemoryContextSwitchTo(caller);
 }
@@ -214,7 +141,7 @@ check_provenance(Plugin *plugin, RepOriginId origin)
 static bool
 enter_change(LogicalDecodingContext *ctx, const ReorderBufferTXN *txn, const ReorderBufferChange *change)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 
 	plugin->current->at_start = false;
 	plugin->subxid = change->txn->xid;
@@ -223,10 +150,10 @@ enter_change(LogicalDecodingContext *ctx, const ReorderBufferTXN *txn, const Reo
 	 * The server reports a subtransaction's abort only if it has marked it as streamed. It
 	 * fails to mark one whose changes it has read back from disk in several batches.
 	 */
-	if (in_block(plugin) && change->txn != txn)
+	if (rc_decoder_in_block(plugin) && change->txn != txn)
 		change->txn->txn_flags |= RBTXN_IS_STREAMED;
 	if (unlikely(plugin->current->claims_relay))
-		check_provenance(plugin, in_block(plugin) ? change->origin_id : txn->origin_id);
+		check_provenance(plugin, rc_decoder_in_block(plugin) ? change->origin_id : txn->origin_id);
 	if (++plugin->changes % PROGRESS_INTERVAL == 0)
 	{
 		OutputPluginUpdateProgress(ctx, false);
@@ -234,109 +161,79 @@ enter_change(LogicalDecodingContext *ctx, const ReorderBufferTXN *txn, const Reo
 			plugin->format->still_working(plugin->format);
 	}
 	MemoryContextReset(plugin->change_context);
-	return !plugin->current->echo;
+	return !plugin->current->is_past;
 }
 
 static void
-set_muted(Plugin *plugin, bool muted)
-{
-	MemoryContext caller;
-	Muting *muting;
-
-	plugin->current->muted = muted;
-	if (!in_block(plugin))
-		return;
-
-	caller = MemoryContextSwitchTo(plugin->context);
-	muting = palloc(sizeof(Muting));
-	*muting = (Muting){plugin->subxid, muted};
-	plugin->current->mutings = lappend(plugin->current->mutings, muting);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-send_rule_change(Plugin *plugin, ReorderBufferTXN *txn, Relation rel, HeapTuple rule)
+send_rule_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, HeapTuple rule)
 {
 	if (plugin->format->rules_changed == NULL || rule == NULL ||
 		!rc_name_listed(plugin->options.sets, rc_rule_set_name(rule, RelationGetDescr(rel))))
 		return;
 
-	begin_output(plugin, txn);
+	rc_decoder_begin_output(plugin, txn);
 	plugin->format->rules_changed(plugin->format);
 }
 
-static void
-follow_note(Plugin *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote note)
+/* Returns false if the update is not sent. "stamps" are those that a note has left for it. */
+static bool
+decide_update(RcDecoder *plugin, RcSource *source, Relation rel, HeapTuple old_tuple, HeapTuple new_tuple, RcSourceChange *change)
 {
-	const RcOutputOptions *options = &plugin->options;
-	RcCachedTable *table;
-	RcSourceChange change;
-	Relation rel;
+	const RcRowState *state = rc_notes_take_edit(plugin);
 
-	if (note.step != NULL)
-	{
-		if (plugin->format->ddl != NULL && rc_name_listed(options->sets, note.set_name))
-		{
-			begin_output(plugin, txn);
-			plugin->format->ddl(plugin->format, note.step);
-		}
-		return;
-	}
-	if (note.deleted == NULL)
-	{
-		set_muted(plugin, note.provenance != NULL &&
-							  (options->local_only || subscriber_has_seen(plugin, note.provenance)));
-		return;
-	}
-	if (plugin->current->muted || options->json)
-		return;
-
-	rel = RelationIdGetRelation(note.relid);
-	table = rc_cache_table(rel);
-	if (table->source != NULL && rc_source_relay_delete(table->source, rel, note.deleted, &change))
-	{
-		begin_output(plugin, txn);
-		plugin->format->change(plugin->format, txn, lsn, table, &change);
-	}
-	RelationClose(rel);
+	if (state != NULL && source->projection->has_two_holders)
+		return rc_source_decide_edit(source, rel, old_tuple, new_tuple, state, change);
+	return rc_source_decide(source, rel, RC_OP_UPDATE, old_tuple, new_tuple, change);
 }
 
 static void
-send_change(Plugin *plugin, ReorderBufferTXN *txn, Relation rel, ReorderBufferChange *decoded)
+send_row(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, RcCachedTable *table, ReorderBufferChange *decoded)
 {
-	RcCachedTable *table = rc_cache_table(rel);
 	HeapTuple old_tuple = rc_change_tuple(decoded->data.tp.oldtuple);
 	HeapTuple new_tuple = rc_change_tuple(decoded->data.tp.newtuple);
-	RcOperation operation = RC_OP_INSERT;
-	RcSourceChange change;
+	bool is_delete = decoded->action == REORDER_BUFFER_CHANGE_DELETE;
+	bool is_update = decoded->action == REORDER_BUFFER_CHANGE_UPDATE;
+	RcSourceChange change = {0};
 
-	if (table->holds_rules)
-		send_rule_change(plugin, txn, rel, new_tuple != NULL ? new_tuple : old_tuple);
+	if (rc_decoder_serves_subscriber(plugin))
+	{
+		if (table->source->has_versions)
+			return;
+		rc_decoder_settle(plugin, txn);
+		if (is_delete && rc_moves_depart(plugin, rel, table->source, decoded))
+			return;
+		if (unlikely(plugin->current->departure != NULL) && !is_delete && !is_update)
+		{
+			old_tuple = rc_moves_arrive(plugin, rel, table->source);
+			is_update = old_tuple != NULL;
+		}
+	}
+	if (is_update ? decide_update(plugin, table->source, rel, old_tuple, new_tuple, &change)
+				  : rc_source_decide(table->source, rel, is_delete ? RC_OP_DELETE : RC_OP_INSERT, old_tuple, new_tuple, &change))
+		rc_decoder_send(plugin, txn, decoded->lsn, table, &change);
+}
+
+static void
+send_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, ReorderBufferChange *decoded)
+{
+	RcCachedTable *table = rc_cache_table(rel);
+	HeapTuple new_tuple = rc_change_tuple(decoded->data.tp.newtuple);
+
 	if (table->holds_notes && new_tuple != NULL)
-	{
-		follow_note(plugin, txn, decoded->lsn, rc_note_read(new_tuple, RelationGetDescr(rel)));
+		rc_notes_follow(plugin, txn, decoded->lsn, rc_note_read(new_tuple, RelationGetDescr(rel)));
+	else if (plugin->current->echo)
 		return;
-	}
-	if (table->source == NULL || plugin->current->muted)
-		return;
-
-	if (decoded->action == REORDER_BUFFER_CHANGE_UPDATE)
-		operation = RC_OP_UPDATE;
-	else if (decoded->action == REORDER_BUFFER_CHANGE_DELETE)
-		operation = RC_OP_DELETE;
-
-	if (rc_source_decide(table->source, rel, operation, old_tuple, new_tuple, &change))
-	{
-		begin_output(plugin, txn);
-		plugin->format->change(plugin->format, txn, decoded->lsn, table, &change);
-	}
+	else if (table->holds_rules)
+		send_rule_change(plugin, txn, rel, new_tuple != NULL ? new_tuple : rc_change_tuple(decoded->data.tp.oldtuple));
+	else if (table->source != NULL && !plugin->current->muted)
+		send_row(plugin, txn, rel, table, decoded);
 }
 
 static void
 on_change(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, Relation rel,
 		  ReorderBufferChange *change)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 	MemoryContext caller;
 
 	if (!enter_change(ctx, txn, change))
@@ -359,11 +256,11 @@ copy_table_name(const RcTable *table)
 }
 
 /*
- * Truncating a partition but not its published parent removes some of the
- * parent's rows, and no message can say which. That is a gap.
+ * Truncating a partition but not its published parent removes some of the parent's rows. A note
+ * is to say which. Where none follows, or the format cannot say it, that is a gap.
  */
 static void
-send_truncate(Plugin *plugin, ReorderBufferTXN *txn, int count, Relation *rels, XLogRecPtr lsn)
+send_truncate(RcDecoder *plugin, ReorderBufferTXN *txn, int count, Relation *rels, XLogRecPtr lsn)
 {
 	List *truncated = NIL;
 	List *tables = NIL;
@@ -374,40 +271,54 @@ send_truncate(Plugin *plugin, ReorderBufferTXN *txn, int count, Relation *rels, 
 	for (int i = 0; i < count; i++)
 	{
 		RcCachedTable *table = rc_cache_table(rels[i]);
-		RcSourceChange gap = {RC_MSG_GAP, NULL, NULL, "one of its partitions was truncated"};
+		const RcSource *source = table->source;
+		bool is_root = source != NULL && source->table.id == table->relid;
 
-		if (table->source == NULL || !table->source->projection->operations[RC_OP_TRUNCATE])
+		if (source == NULL || !source->projection->operations[RC_OP_TRUNCATE] ||
+			(rc_decoder_serves_subscriber(plugin) && source->has_versions && !(is_root && source->inherits_versions)))
 			continue;
-
-		begin_output(plugin, txn);
-		if (table->source->table.id == table->relid)
-			tables = lappend(tables, copy_table_name(&table->source->table));
-		else if (!list_member_oid(truncated, table->source->table.id))
-			plugin->format->change(plugin->format, txn, lsn, table, &gap);
+		if (is_root)
+			tables = lappend(tables, copy_table_name(&source->table));
+		else if (list_member_oid(truncated, source->table.id))
+			continue;
+		else if (rc_decoder_serves_subscriber(plugin))
+			rc_decoder_owe(plugin, source->table.id);
+		else
+			rc_decoder_send(plugin, txn, lsn, table, &(RcSourceChange){RC_MSG_GAP, NULL, NULL, "one of its partitions was truncated"});
 	}
-	if (tables != NIL)
-		plugin->format->truncate(plugin->format, txn, lsn, tables);
+	if (tables == NIL)
+		return;
+	rc_decoder_begin_output(plugin, txn);
+	plugin->format->truncate(plugin->format, txn, lsn, tables);
 }
 
 static void
 on_truncate(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, int count, Relation rels[],
 			ReorderBufferChange *change)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 	MemoryContext caller;
 
-	if (!enter_change(ctx, txn, change))
+	if (!enter_change(ctx, txn, change) || plugin->current->echo)
 		return;
-
 	caller = MemoryContextSwitchTo(plugin->change_context);
 	send_truncate(plugin, txn, count, rels, change->lsn);
 	MemoryContextSwitchTo(caller);
 }
 
+/* Send what the transaction at hand still owes, and free what it holds. */
+static void
+finish_output(RcDecoder *plugin, ReorderBufferTXN *txn)
+{
+	rc_moves_give_up(plugin);
+	rc_decoder_settle(plugin, txn);
+	(void) rc_notes_take_edit(plugin);
+}
+
 static void
 end_transaction(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, bool was_sent)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 
 	if (plugin->format->passed != NULL)
 		plugin->format->passed(plugin->format, txn);
@@ -418,8 +329,9 @@ end_transaction(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, bool was_sen
 static void
 on_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 
+	finish_output(plugin, txn);
 	if (plugin->whole.begun)
 		plugin->format->commit(plugin->format, txn);
 	end_transaction(ctx, txn, plugin->whole.begun);
@@ -428,12 +340,12 @@ on_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr commit_
 static void
 on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 
 	if (txn->output_plugin_private == NULL)
 	{
-		txn->output_plugin_private = MemoryContextAlloc(plugin->context, sizeof(Transaction));
-		*(Transaction *) txn->output_plugin_private = (Transaction){.at_start = true};
+		txn->output_plugin_private = MemoryContextAlloc(plugin->context, sizeof(RcSentXact));
+		*(RcSentXact *) txn->output_plugin_private = (RcSentXact){.at_start = true};
 	}
 	plugin->current = txn->output_plugin_private;
 	plugin->block_begun = false;
@@ -442,7 +354,7 @@ on_stream_start(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 static void
 on_stream_stop(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 
 	if (plugin->block_begun)
 		plugin->format->block_end(plugin->format);
@@ -451,20 +363,37 @@ on_stream_stop(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 static void
 forget_streamed(ReorderBufferTXN *txn)
 {
-	list_free_deep(((Transaction *) txn->output_plugin_private)->mutings);
-	pfree(txn->output_plugin_private);
+	RcSentXact *transaction = txn->output_plugin_private;
+
+	list_free_deep(transaction->mutings);
+	list_free(transaction->owed);
+	if (transaction->departure != NULL)
+		MemoryContextDelete(transaction->departure->context);
+	if (transaction->edit_context != NULL)
+		MemoryContextDelete(transaction->edit_context);
+	pfree(transaction);
 	txn->output_plugin_private = NULL;
 }
 
 static void
 on_stream_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
 {
-	Plugin *plugin = ctx->output_plugin_private;
-	const Transaction *transaction = txn->output_plugin_private;
-	bool was_sent = transaction != NULL && transaction->begun;
+	RcDecoder *plugin = ctx->output_plugin_private;
+	const RcSentXact *transaction = txn->output_plugin_private;
+	bool was_sent;
+
+	if (transaction != NULL)
+	{
+		on_stream_start(ctx, txn);
+		plugin->subxid = txn->xid;
+		finish_output(plugin, txn);
+		on_stream_stop(ctx, txn);
+	}
+	was_sent = transaction != NULL && transaction->begun;
+
 
 	if (was_sent)
-		plugin->format->stream_commit(plugin->format, txn, author_of(transaction));
+		plugin->format->stream_commit(plugin->format, txn, rc_sent_author(transaction));
 	if (transaction != NULL)
 		forget_streamed(txn);
 	end_transaction(ctx, txn, was_sent);
@@ -474,9 +403,9 @@ on_stream_commit(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr 
 static void
 on_stream_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr abort_lsn)
 {
-	Plugin *plugin = ctx->output_plugin_private;
+	RcDecoder *plugin = ctx->output_plugin_private;
 	ReorderBufferTXN *top = txn->toptxn != NULL ? txn->toptxn : txn;
-	Transaction *transaction = top->output_plugin_private;
+	RcSentXact *transaction = top->output_plugin_private;
 	ListCell *cell;
 
 	if (transaction == NULL)
@@ -484,10 +413,15 @@ on_stream_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr a
 	if (transaction->begun)
 		plugin->format->stream_abort(plugin->format, top->xid, txn->xid);
 
+	if (transaction->departure != NULL && transaction->departure->subxid == txn->xid)
+	{
+		MemoryContextDelete(transaction->departure->context);
+		transaction->departure = NULL;
+	}
 	transaction->muted = false;
 	foreach(cell, transaction->mutings)
 	{
-		Muting *muting = lfirst(cell);
+		RcMuting *muting = lfirst(cell);
 
 		if (muting->subxid == txn->xid)
 			muting->subxid = InvalidTransactionId;

@@ -308,7 +308,8 @@ find_needs(RcProjection *projection, Relation rel)
 	List *filters = list_make2(projection->filters[RC_OP_UPDATE], projection->filters[RC_OP_DELETE]);
 	const char *large;
 
-	if (!projection->operations[RC_OP_UPDATE] && !projection->operations[RC_OP_DELETE])
+	if (!projection->operations[RC_OP_UPDATE] && !projection->operations[RC_OP_DELETE] &&
+		(!projection->operations[RC_OP_WRITE_BACK] || projection->keyless))
 		return;
 
 	projection->needs_columns = bms_union(projection->key, columns_of_expression((Node *) filters));
@@ -341,6 +342,9 @@ rc_projection_build(Relation rel, List *rules, const RcRecipient *recipient)
 	choose_columns(projection, rel, root, rules);
 	choose_key(projection, rel, root);
 	choose_filters(projection, rel, rules, recipient);
+	projection->has_two_holders = projection->operations[RC_OP_WRITE_BACK] ||
+								  (rules != NIL && strcmp(((RcRule *) llast(rules))->set_name, "repcoord_collected") == 0);
+
 	find_needs(projection, rel);
 	RelationClose(root);
 	return projection;

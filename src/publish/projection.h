@@ -28,10 +28,11 @@ typedef struct RcProjection
 	AttrNumber *columns;
 	Bitmapset *published; /* the same, as a set */
 
-	Bitmapset *key;	 /* what finds a row on the target */
-	bool keyless;	 /* the key is the whole row */
-	bool whole_rows; /* the table has several writers */
-	bool key_hidden; /* keyless only because the rules hide every key */
+	Bitmapset *key;		  /* what finds a row on the target */
+	bool keyless;		  /* the key is the whole row */
+	bool whole_rows;	  /* the table has several writers */
+	bool has_two_holders; /* the rule is that between a hub and a worker */
+	bool key_hidden;	  /* keyless only because the rules hide every key */
 
 	/* What the replica identity has to log for updates and deletes. */
 	Bitmapset *needs_columns;

@@ -18,6 +18,7 @@
 
 #include "base/names.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "catalog/known.h"
 #include "publish/rule.h"
 
@@ -51,7 +52,9 @@ rc_table_is_covered(Oid relid)
 	{
 		if (rc_catalog_mentions("rule", lfirst_oid(cell)) ||
 			rc_catalog_mentions("fleet_table", lfirst_oid(cell)) ||
-			rc_catalog_mentions("conflict_policy", lfirst_oid(cell)))
+			rc_catalog_mentions("conflict_policy", lfirst_oid(cell)) ||
+			(rc_catalog_mentions("fleet_history", lfirst_oid(cell)) && rc_catalog_matches() &&
+			 rc_catalog_mentions("tracked_table", lfirst_oid(cell))))
 			return true;
 	}
 	return false;
@@ -77,7 +80,7 @@ static RcRule *
 read_rule(HeapTuple tuple, TupleDesc desc)
 {
 	static const char *const operation_names[RC_OPERATIONS] = {"insert", "update", "delete",
-															   "truncate"};
+															   "truncate", "write_back"};
 	RcRule *rule = palloc0(sizeof(RcRule));
 	Datum values[RULE_NATTS];
 	bool nulls[RULE_NATTS];

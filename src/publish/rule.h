@@ -19,9 +19,20 @@ typedef enum RcOperation
 	RC_OP_UPDATE,
 	RC_OP_DELETE,
 	RC_OP_TRUNCATE,
+	RC_OP_WRITE_BACK, /* a hub's own updates of a collected table */
 } RcOperation;
 
-#define RC_OPERATIONS (RC_OP_TRUNCATE + 1)
+#define RC_OPERATIONS (RC_OP_WRITE_BACK + 1)
+
+/* The triggers that keep the entries of a table's rows: see conflict/05_tracking.sql. */
+#define RC_VERSION_TRIGGER "repcoord_version"
+#define RC_EDIT_TRIGGER	   "~repcoord_edit"
+
+static inline bool
+rc_is_tracking_trigger(const char *name)
+{
+	return strcmp(name, RC_VERSION_TRIGGER) == 0 || strcmp(name, RC_EDIT_TRIGGER) == 0;
+}
 
 /* One row of repcoord.rule. Names in its lists are C strings. */
 typedef struct RcRule

@@ -8,10 +8,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/partition.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/reltrigger.h"
 
 #include "publish/rule.h"
 #include "publish/source.h"
@@ -20,6 +23,19 @@ static ExprState *
 prepare_filter(Expr *filter)
 {
 	return filter != NULL ? ExecInitExpr(expression_planner(filter), NULL) : NULL;
+}
+
+/* The trigger is what decoding can see as of each change. */
+static void
+find_version_trigger(RcSource *source, Relation rel)
+{
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
+	{
+		if (strcmp(rel->trigdesc->triggers[i].tgname, RC_VERSION_TRIGGER) != 0)
+			continue;
+		source->has_versions = true;
+		source->inherits_versions = rel->trigdesc->triggers[i].tgisclone;
+	}
 }
 
 static void
@@ -82,7 +98,8 @@ rc_source_build(Relation rel, List *rules, const RcRecipient *recipient)
 	initStringInfo(&source->description);
 	rc_write_table(&source->description, &source->table);
 
-	for (int op = RC_OP_INSERT; op <= RC_OP_DELETE; op++)
+	find_version_trigger(source, rel);
+	for (int op = 0; op < RC_OPERATIONS; op++)
 		source->filters[op] = prepare_filter(projection->filters[op]);
 	source->copy_filter = prepare_filter(projection->copy_filter);
 	source->econtext = CreateStandaloneExprContext();
@@ -185,6 +202,7 @@ decide_update(RcSource *source, RcSourceChange *change)
 	{
 		change->type = RC_MSG_DELETE;
 		change->new_row = NULL;
+		change->leaves = true;
 		return true;
 	}
 
@@ -195,44 +213,85 @@ decide_update(RcSource *source, RcSourceChange *change)
 	return true;
 }
 
-/* Decide what a decoded change becomes. Returns false if it is not sent. */
-bool
-rc_source_decide(RcSource *source, Relation rel, RcOperation operation, HeapTuple old_tuple,
-				 HeapTuple new_tuple, RcSourceChange *change)
+static bool
+decide_rows(RcSource *source, Relation rel, RcOperation operation, HeapTuple old_tuple, HeapTuple new_tuple,
+			RcSourceChange *change)
 {
 	RcVerdict verdict;
 
-	if (!source->projection->operations[operation])
-		return false;
-	if (operation != RC_OP_INSERT &&
-		(!source->served || (operation == RC_OP_DELETE && old_tuple == NULL)))
-		return report_gap(change, "its replica identity does not serve its rule");
-
 	change->old_row = store_row(source->old_slot, rel, old_tuple);
 	change->new_row = store_row(source->new_slot, rel, new_tuple);
+	change->type = operation == RC_OP_INSERT ? RC_MSG_INSERT : operation == RC_OP_DELETE ? RC_MSG_DELETE
+																						 : RC_MSG_UPDATE;
 	if (operation == RC_OP_UPDATE)
-	{
-		change->type = RC_MSG_UPDATE;
 		return decide_update(source, change);
-	}
 
-	change->type = operation == RC_OP_INSERT ? RC_MSG_INSERT : RC_MSG_DELETE;
-	verdict = rc_source_test(source, source->filters[operation],
-							 operation == RC_OP_INSERT ? change->new_row : change->old_row,
+	verdict = rc_source_test(source, source->filters[operation], operation == RC_OP_DELETE ? change->old_row : change->new_row,
 							 &change->gap_reason);
 	if (verdict == RC_ROW_UNDECIDED)
 		return report_gap(change, NULL);
 	return verdict == RC_ROW_PASSES;
 }
 
-/* Decide what becomes of a delete that found no row on this node. Returns false if it is not sent. */
+/* Decide what a decoded change becomes, in a zeroed "change". Returns false if it is not sent. */
 bool
-rc_source_relay_delete(RcSource *source, Relation rel, HeapTuple deleted, RcSourceChange *change)
+rc_source_decide(RcSource *source, Relation rel, RcOperation operation, HeapTuple old_tuple, HeapTuple new_tuple,
+				 RcSourceChange *change)
 {
-	*change = (RcSourceChange){RC_MSG_DELETE, store_row(source->old_slot, rel, deleted), NULL, NULL};
-	return source->projection->operations[RC_OP_DELETE] &&
-		   rc_source_test(source, source->filters[RC_OP_DELETE], change->old_row,
-						  &change->gap_reason) == RC_ROW_PASSES;
+	if (!source->projection->operations[operation])
+		return false;
+	if (operation != RC_OP_INSERT && (!source->served || (operation == RC_OP_DELETE && old_tuple == NULL)))
+		return report_gap(change, "its replica identity does not serve its rule");
+	return decide_rows(source, rel, operation, old_tuple, new_tuple, change);
+}
+
+/* The same for the whole rows of a note. */
+bool
+rc_source_decide_noted(RcSource *source, Relation rel, HeapTuple old_tuple, HeapTuple new_tuple, RcSourceChange *change)
+{
+	RcOperation operation = old_tuple == NULL ? RC_OP_INSERT : new_tuple == NULL ? RC_OP_DELETE
+																				 : RC_OP_UPDATE;
+
+	if (change->state != NULL && change->state->stamps != NIL)
+		return source->projection->operations[RC_OP_WRITE_BACK] && rc_source_decide_edit(source, rel, old_tuple, new_tuple, change->state, change);
+	return source->projection->operations[operation] && decide_rows(source, rel, operation, old_tuple, new_tuple, change);
+}
+
+/* The same for an update of a collected row, whose stamps say what it has changed. */
+bool
+rc_source_decide_edit(RcSource *source, Relation rel, HeapTuple old_tuple, HeapTuple new_tuple, const RcRowState *state,
+					  RcSourceChange *change)
+{
+	change->state = state;
+	change->only_stamped = !source->projection->operations[RC_OP_UPDATE];
+	return state->stamps != NIL &&
+		   rc_source_decide(source, rel, change->only_stamped ? RC_OP_WRITE_BACK : RC_OP_UPDATE, old_tuple, new_tuple, change);
+}
+
+/* May subscribers be told the bounds of the partitions of "rel"? Not if they are those of a hidden column. */
+bool
+rc_source_shows_bounds(const RcSource *source, Relation rel)
+{
+	List *lineage = rel->rd_rel->relispartition ? get_partition_ancestors(RelationGetRelid(rel)) : NIL;
+	bool shows = true;
+	ListCell *cell;
+
+	foreach(cell, lappend_oid(lineage, RelationGetRelid(rel)))
+	{
+		Relation level = RelationIdGetRelation(lfirst_oid(cell));
+		Bitmapset *hidden = NULL;
+
+		for (int attnum = 1; attnum <= RelationGetNumberOfAttributes(level); attnum++)
+		{
+			int here = attnameAttNum(rel, NameStr(*attnumAttName(level, attnum)), false);
+
+			if (!bms_is_member(here, source->projection->published))
+				hidden = bms_add_member(hidden, attnum - FirstLowInvalidHeapAttributeNumber);
+		}
+		shows = shows && !has_partition_attrs(level, hidden, NULL);
+		RelationClose(level);
+	}
+	return shows;
 }
 
 /* The published values of a row whose attributes have all been extracted. */

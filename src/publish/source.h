@@ -21,6 +21,8 @@ typedef struct RcSource
 	Bitmapset *identity;		/* the columns that the replica identity logs */
 	bool served;				/* whether those are enough */
 
+	bool has_versions;		/* so its changes are announced in notes */
+	bool inherits_versions; /* from a table that it is a partition of */
 	ExprState *filters[RC_OPERATIONS];
 	ExprState *copy_filter;
 	ExprContext *econtext;
@@ -35,13 +37,19 @@ typedef struct RcSourceChange
 	TupleTableSlot *old_row; /* NULL if its identity is that of the new row */
 	TupleTableSlot *new_row;
 	char *gap_reason;
+	const RcRowState *state;
+	bool leaves;	   /* a delete of a row that is still here */
+	bool only_stamped; /* the other columns stay here */
 } RcSourceChange;
 
 extern RcSource *rc_source_build(Relation rel, List *rules, const RcRecipient *recipient);
 extern bool rc_source_decide(RcSource *source, Relation rel, RcOperation operation,
 							 HeapTuple old_tuple, HeapTuple new_tuple, RcSourceChange *change);
-extern bool rc_source_relay_delete(RcSource *source, Relation rel, HeapTuple deleted,
+extern bool rc_source_decide_noted(RcSource *source, Relation rel, HeapTuple old_tuple, HeapTuple new_tuple,
 								   RcSourceChange *change);
+extern bool rc_source_decide_edit(RcSource *source, Relation rel, HeapTuple old_tuple, HeapTuple new_tuple,
+								  const RcRowState *state, RcSourceChange *change);
+extern bool rc_source_shows_bounds(const RcSource *source, Relation rel);
 extern RcVerdict rc_source_test(RcSource *source, ExprState *filter, TupleTableSlot *row,
 								char **reason);
 extern bool rc_source_is_unchanged(const TupleTableSlot *row, int attnum);

@@ -194,7 +194,7 @@ $$;
 CREATE FUNCTION repcoord.unsent_parts(tbl oid, attnums int[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(part) FROM (
 		SELECT 'trigger ' || quote_ident(tgname) FROM pg_trigger
-		WHERE tgrelid = tbl AND NOT tgisinternal AND tgname NOT IN ('repcoord_read_only', 'repcoord_tombstone', 'repcoord_upgrade', 'repcoord_upgrade_rows')
+		WHERE tgrelid = tbl AND NOT tgisinternal AND tgfoid NOT IN (SELECT oid FROM pg_proc p WHERE p.oid = tgfoid AND pronamespace = 'repcoord'::regnamespace)
 		UNION
 		SELECT 'FORCE ROW LEVEL SECURITY' FROM pg_class WHERE oid = tbl AND relforcerowsecurity
 		UNION

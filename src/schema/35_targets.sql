@@ -121,7 +121,8 @@ BEGIN
 END
 $$;
 
--- A hub takes from a worker only the tables that it collects, or did when they began.
+-- A hub takes from a worker only the tables that it collects, or did when they began.  A worker takes
+-- the hub's edits of a table once it has been set up to have that collected.
 CREATE FUNCTION repcoord.place_manifest(s repcoord.subscription, manifest jsonb) RETURNS jsonb
 LANGUAGE sql AS $$
 	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, coalesce(f.relid, t.target), s.name_map)
@@ -129,18 +130,26 @@ LANGUAGE sql AS $$
 	FROM repcoord.elements(manifest) e
 	LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid
 	LEFT JOIN repcoord.fleet_table f ON s.in_fleet AND f.hub_relid = (e->>'hub_id')::oid
-	WHERE NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = s.id)
-		OR f.kind <> 'distributed' OR repcoord.qualified(t.target) IS NOT NULL
+	WHERE CASE WHEN (e->'edits')::boolean
+		THEN f.kind = 'collected' AND EXISTS (SELECT FROM repcoord.followed_table WHERE (relid, source) = (f.relid, s.source))
+		ELSE NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = s.id)
+			OR f.kind <> 'distributed' OR repcoord.qualified(t.target) IS NOT NULL END
 $$;
 
-CREATE FUNCTION repcoord.track_table(s repcoord.subscription, entry jsonb, first_state text)
+-- "applied" and "kept" are as for restart_table().
+CREATE FUNCTION repcoord.track_table(s repcoord.subscription, entry jsonb, first_state text, applied pg_lsn = NULL, kept pg_lsn = NULL)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+	edits boolean := (entry->'edits')::boolean IS TRUE;
+	is_heard boolean := s.in_fleet AND entry->>'fleet_kind' = 'shared' OR entry->'writers' ? (SELECT uuid::text FROM repcoord.local_node);
 	old repcoord.subscribed_table;
 	new repcoord.subscribed_table;
 	target regclass := repcoord.target_of(entry);
 	scope record;
 BEGIN
+	-- A copy may be moving the row on.
+	PERFORM FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND t.source_id = (entry->>'id')::oid
+		AND (t.signature, t.heard) <> (entry->>'signature', is_heard IS TRUE) FOR UPDATE;
 	SELECT * INTO old FROM repcoord.subscribed_table t
 	WHERE t.subscription = s.id AND t.source_id = (entry->>'id')::oid;
 
@@ -151,30 +160,35 @@ BEGIN
 		PERFORM repcoord.forget_table(s.id, old.source_id) WHERE FOUND;
 	END IF;
 
+	IF old.edits_only <> edits THEN
+		old := NULL;
+	END IF;
 	new := old;
 	IF (old.signature, old.target, old.published) IS DISTINCT FROM (entry->>'signature', target, true) THEN
 		-- A worker that has migrations still to follow has other columns, which are converted.
-		PERFORM repcoord.check_target(entry) WHERE (old.target IS DISTINCT FROM target OR NOT s.ddl)
+		PERFORM repcoord.check_target(entry) WHERE NOT edits AND (old.target IS DISTINCT FROM target OR NOT s.ddl)
 			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
 				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
 		-- A worker that returns has the hub's rows as they were when it left.
-		IF s.in_fleet AND EXISTS (SELECT FROM repcoord.former_fleet_table
+		IF s.in_fleet AND NOT edits AND EXISTS (SELECT FROM repcoord.former_fleet_table
 				WHERE relid = target AND hub_relid = (entry->>'id')::oid AND kind = 'distributed') THEN
 			first_state := 'reconciling';
 		END IF;
 
 		new := repcoord.restart_table(old, s.id, (entry->>'id')::oid, target, entry->>'signature',
-			(entry->>'size')::bigint, first_state);
-		IF new.state = 'waiting' AND NOT repcoord.has_key(target)
-				AND NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = s.id)
-				AND EXISTS (SELECT FROM repcoord.tree(target) t WHERE pg_relation_size(t) > 0) THEN
-			RAISE WARNING 'table % has no key, so rows that it already shares with the source may be doubled',
-				target USING HINT = 'Empty it first, or give it a primary key on both nodes.';
-		END IF;
+			(entry->>'size')::bigint, first_state, applied, kept);
+
+		-- Another filter lets through rows that have not been had, however old they are.
+		UPDATE repcoord.table_peer SET seen = DEFAULT
+		WHERE relid = target AND node = (SELECT uuid FROM repcoord.node WHERE name = s.source)
+			AND NOT edits AND (old.filtered OR (entry->'filtered')::boolean);
 	END IF;
 
 	new.source_name := format('%I.%I', entry->>'schema', entry->>'name');
 	new.replicates_deletes := entry->>'deletes';
+	new.edits_only := edits;
+	new.filtered := (entry->'filtered')::boolean IS TRUE;
+	new.heard := is_heard IS TRUE;
 	SELECT f.node_column, repcoord.node_value(target, f.node_column, s.source) AS value INTO scope
 	FROM repcoord.fleet_table f, repcoord.worker w
 	WHERE f.relid = target AND f.kind = 'collected' AND w.subscription = s.id;

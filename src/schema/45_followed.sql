@@ -11,13 +11,19 @@ LANGUAGE sql AS $$
 	WHERE relid = tbl AND set_name = 'repcoord_collected' AND s.in_fleet AND serial <> (definition->'serial')::bigint;
 $$;
 
--- Take the source's definition as the starting point of tables that have none.
-CREATE FUNCTION repcoord.start_following(s repcoord.subscription, entries jsonb, definitions jsonb) RETURNS void
-LANGUAGE sql AS $$
-	SELECT repcoord.set_followed(target, s, definitions->(e->>'id'))
-	FROM repcoord.elements(entries) e, repcoord.target_of(e) target
-	WHERE s.ddl AND target IS NOT NULL AND definitions ? (e->>'id') AND NOT EXISTS (SELECT FROM repcoord.followed_table
-		WHERE (relid, source, source_id) = (target, s.source, (e->>'id')::oid))
+-- Take the source's definition as the starting point of tables that have none.  It has the steps before "taken_at".
+CREATE FUNCTION repcoord.start_following(s repcoord.subscription, entries jsonb, definitions jsonb, taken_at pg_lsn = NULL)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	t record;
+BEGIN
+	FOR t IN SELECT target, definitions->(e->>'id') AS definition FROM repcoord.elements(entries) e, repcoord.target_of(e) target
+			WHERE s.ddl AND target IS NOT NULL AND definitions ? (e->>'id') AND NOT EXISTS (SELECT FROM repcoord.followed_table
+				WHERE (relid, source, source_id) = (target, s.source, (e->>'id')::oid)) LOOP
+		PERFORM repcoord.set_followed(t.target, s, t.definition);
+		UPDATE repcoord.followed_table SET taken_at = $4 WHERE (relid, source) = (t.target, s.source);
+	END LOOP;
+END
 $$;
 
 -- May we remove rows that the source will send again, or has removed itself?

@@ -254,6 +254,17 @@ BEGIN
 END
 $$;
 
+-- Where rows have versions, those that were written after their partition was dropped elsewhere are still in it.
+CREATE FUNCTION repcoord.has_later_rows(tbl regclass, partition regclass) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+	IF NOT repcoord.is_versioned(tbl) THEN
+		RETURN false;
+	END IF;
+	EXECUTE format('LOCK TABLE ONLY %s; LOCK TABLE %s', tbl, partition);
+	RETURN repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s)', partition), repcoord.actor(partition));
+END
+$$;
+
 -- Only a table that is split as the source's is can have its partitions.
 CREATE FUNCTION repcoord.follow_partitions(tbl regclass, old jsonb, new jsonb, s repcoord.subscription, expendable boolean)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -271,7 +282,7 @@ BEGIN
 			WHERE c.oid <> tbl AND tbl IN (SELECT relid FROM repcoord.lineage(c.oid)) AND o IS DISTINCT FROM n LOOP
 		CONTINUE WHEN repcoord.qualified(p.relid) IS NULL;
 		IF p.n IS NULL AND expendable THEN
-			PERFORM repcoord.run_ddl(format('DROP TABLE %s', p.relid));
+			PERFORM repcoord.run_ddl(format('DROP TABLE %s', p.relid)) WHERE NOT repcoord.has_later_rows(tbl, p.relid);
 		ELSIF p.n IS NOT NULL THEN
 			PERFORM repcoord.move_object('TABLE', repcoord.home_of(p.relid),
 				repcoord.mapped_name(s.name_map, p.n->>'schema', p.n->>'name'), p.n, s.owner);

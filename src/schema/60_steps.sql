@@ -25,7 +25,7 @@ BEGIN
 	IF target IS NOT NULL AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
 			WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry)) THEN
 		PERFORM repcoord.set_followed(target, s, definition), repcoord.track_table(s, entry, 'ready');
-		PERFORM repcoord.advance_table(s.id, (entry->>'id')::oid, lsn, false);
+		PERFORM repcoord.advance_table(s.id, (entry->>'id')::oid, lsn, false), repcoord.loosen_keys(s);
 	END IF;
 END
 $$;
@@ -74,8 +74,34 @@ DECLARE
 	old jsonb := repcoord.follow_layout(f.relid, f.definition, new, s);
 BEGIN
 	PERFORM repcoord.follow_types(f.relid, old, new, coalesce(step->'conversions', '[]'), expendable);
-	PERFORM repcoord.follow_details(f.relid, old, new, s, expendable);
+	PERFORM repcoord.follow_details(f.relid, old, new, s, expendable), repcoord.loosen_keys(s);
 	RETURN stale;
+END
+$$;
+
+-- What a table with the new layout needs to take the new rows.  All else waits until it has them.
+CREATE FUNCTION repcoord.follow_for_rows(s repcoord.subscription, tbl regclass, old jsonb, new jsonb, conversions jsonb) RETURNS void
+LANGUAGE sql AS $$
+	SELECT repcoord.follow_types(tbl, old, new, conversions, repcoord.is_expendable(s.id, tbl));
+	SELECT repcoord.follow_partitions(tbl, old, new, s, repcoord.is_expendable(s.id, tbl));
+
+	-- A new partition may have a dropped one's name, and must not be taken for it later.  With versions, the
+	-- dropped one loses its rows only in the copy, and none that has rows is dropped.
+	UPDATE repcoord.followed_table SET definition = jsonb_set_lax(definition, '{tree}', new->'tree', null_value_treatment => 'delete_key')
+	WHERE (relid, source) = (tbl, s.source) AND NOT repcoord.is_versioned(tbl);
+	SELECT repcoord.alter_table(tbl, format('ALTER %I DROP NOT NULL', n->>'name'))
+	FROM repcoord.elements(new->'columns') n, repcoord.by_id(old->'columns', n->'id') o
+	WHERE (o->'not_null')::boolean AND NOT (n->'not_null')::boolean AND o->>'identity' = '';
+$$;
+
+-- A step of a table that is due for a copy, and gets the rows in between.
+CREATE FUNCTION repcoord.follow_before_copy(s repcoord.subscription, f repcoord.followed_table, step jsonb, converts boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	old jsonb := repcoord.follow_layout(f.relid, f.definition, step->'definition', s);
+BEGIN
+	PERFORM repcoord.set_followed(f.relid, s, old);
+	PERFORM repcoord.follow_for_rows(s, f.relid, old, step->'definition', CASE WHEN converts THEN coalesce(step->'conversions', '[]') END);
 END
 $$;
 
@@ -127,6 +153,8 @@ DECLARE
 		JOIN pg_attribute a ON a.attrelid = t.target AND a.attname = c->>'name'
 		WHERE format_type(a.atttypid, a.atttypmod) <> c->>'type');
 	reconcile boolean := step ? 'rewritten' AND (step ? 'reconcile' OR ours_only OR NOT acts);
+	has_history boolean := lsn IS NOT NULL AND repcoord.needs_history(t);
+	is_replayed boolean := has_history AND t.state <> 'ready' AND t.resume_lsn IS NOT NULL;
 	superseded boolean;
 BEGIN
 	-- A table in two of our sets has each step twice, and USING must not be applied again.
@@ -156,7 +184,7 @@ BEGIN
 	END IF;
 
 	-- A copy brings the definition too.  A step with no position is a collected table's.
-	IF lsn IS NOT NULL AND (t.state IS DISTINCT FROM 'ready' OR lsn < t.sync_lsn)
+	IF (CASE WHEN is_replayed THEN lsn < f.taken_at ELSE lsn IS NOT NULL AND (t.state IS DISTINCT FROM 'ready' OR lsn < t.sync_lsn) END)
 			OR (step #> '{definition,serial}')::bigint <= (f.definition->'serial')::bigint THEN
 		RETURN false;
 	END IF;
@@ -168,7 +196,12 @@ BEGIN
 	END IF;
 
 	superseded := acts AND repcoord.clear_parked(s, f, step);
-	IF f.relid IS NOT NULL AND NOT (acts AND reconcile) AND (f.taken_by <> s.id AND lsn <= f.taken_at) IS NOT TRUE THEN
+	IF f.relid IS NOT NULL AND acts AND (is_replayed OR has_history AND reconcile) AND (f.taken_by <> s.id AND lsn <= f.taken_at) IS NOT TRUE THEN
+		PERFORM repcoord.follow_before_copy(s, f, step, NOT reconcile);
+
+		-- A copy of some partitions would not bring what the step leaves to it.
+		reconcile := reconcile OR repcoord.reshapes_rows(f.definition, step);
+	ELSIF f.relid IS NOT NULL AND NOT (acts AND reconcile) AND (f.taken_by <> s.id AND lsn <= f.taken_at) IS NOT TRUE THEN
 		IF acts THEN
 			reconcile := repcoord.follow_step(s, f, step);
 		END IF;
@@ -179,7 +212,7 @@ BEGIN
 		reconcile := true;
 	END IF;
 	reconcile := reconcile OR step ? 'refiltered' OR step ? 'recomputed' AND NOT acts OR superseded;
-	PERFORM repcoord.reconcile_table(s.id, t.source_id) WHERE reconcile;
+	PERFORM repcoord.reconcile_table(s.id, t.source_id, lsn, NULL) WHERE reconcile;
 	PERFORM repcoord.set_source_name(s.id, t.source_id,
 		format('%I.%I', step #>> '{definition,schema}', step #>> '{definition,name}'));
 	RETURN reconcile;
@@ -217,18 +250,14 @@ BEGIN
 		PERFORM repcoord.clear_parked(s, f, jsonb_build_object('definition', new));
 		PERFORM repcoord.set_followed(f.relid, s, repcoord.follow_layout(f.relid, f.definition, new, s));
 	ELSIF part = 'types' THEN
-		PERFORM repcoord.follow_types(f.relid, f.definition, new, NULL, repcoord.is_expendable(s.id, f.relid));
-		PERFORM repcoord.follow_partitions(f.relid, f.definition, new, s, repcoord.is_expendable(s.id, f.relid));
-		PERFORM repcoord.alter_table(f.relid, format('ALTER %I DROP NOT NULL', n->>'name'))
-		FROM repcoord.elements(new->'columns') n, repcoord.by_id(f.definition->'columns', n->'id') o
-		WHERE (o->'not_null')::boolean AND NOT (n->'not_null')::boolean AND o->>'identity' = '';
+		PERFORM repcoord.follow_for_rows(s, f.relid, f.definition, new, NULL);
 	ELSE
 		PERFORM repcoord.follow_details(f.relid, f.definition, new, s, repcoord.is_expendable(s.id, f.relid));
 		PERFORM repcoord.set_followed(f.relid, s, new);
 	END IF;
 
 	IF part = 'details' AND f.relid IS NOT NULL THEN
-		PERFORM repcoord.add_waiting_keys(s.source, f.relid);
+		PERFORM repcoord.add_waiting_keys(s.source, f.relid), repcoord.loosen_keys(s);
 		PERFORM repcoord.drop_objects(s.source, jsonb_agg(source_id::bigint)) FROM repcoord.followed_object
 		WHERE source = s.source AND kind = 'DROPPED TYPE' HAVING count(*) > 0;
 	END IF;

@@ -92,6 +92,24 @@ BEGIN
 END
 $$;
 
+-- A rewrite keeps each row's version, so it must keep its values too.  A worker follows what its hub has accepted.
+CREATE FUNCTION repcoord.check_versions_hold(tbl regclass, facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	affected text;
+BEGIN
+	SELECT min(attname) INTO affected FROM pg_attribute
+	WHERE attrelid = tbl AND repcoord.is_versioned(tbl) AND attgenerated = '' AND attname = ANY (repcoord.changed_columns(tbl, facts))
+		AND EXISTS (SELECT FROM repcoord.tree(tbl) member WHERE facts->'rewritten' @> to_jsonb(member::oid::bigint))
+		AND NOT EXISTS (SELECT FROM repcoord.fleet_table, repcoord.local_node WHERE relid = tbl AND role = 'worker');
+	IF affected IS NOT NULL THEN
+		RAISE feature_not_supported USING
+			MESSAGE = format('cannot rewrite table %s with new values of column "%s", as its conflict policy compares times', tbl, affected),
+			DETAIL = 'The changes that are on their way would still have the old values.',
+			HINT = 'Take three steps: add a column with no default, set its default, and fill it with UPDATE.';
+	END IF;
+END
+$$;
+
 -- A rule's list may name columns that have been dropped.
 CREATE FUNCTION repcoord.still_columns(tbl oid, names text[]) RETURNS text[] STRICT STABLE LANGUAGE sql AS $$
 	SELECT ARRAY(SELECT name FROM unnest(names) name WHERE name = ANY (repcoord.published_columns(tbl, NULL)))
@@ -132,10 +150,11 @@ DECLARE
 	step jsonb;
 BEGIN
 	PERFORM repcoord.raise_event('tables_altered', tables::oid[]::text, facts::text);
+	PERFORM repcoord.check_versions_hold(t, facts) FROM unnest(tables) t WHERE facts->'rewritten' <> '[]';
 
 	-- A new table comes before those that refer to it.
 	FOR r IN SELECT *, rule, facts->'created' @> to_jsonb(relid::oid::bigint) AND pg_relation_size(relid) = 0 AS is_new
-			FROM repcoord.rule WHERE relid = ANY (tables) AND set_name <> 'repcoord_collected'
+			FROM repcoord.rule WHERE relid = ANY (tables) AND set_name <> 'repcoord_collected' AND operations <> '{write_back}'
 			ORDER BY is_new DESC, relid::oid LOOP
 		step := repcoord.build_step(r.relid, repcoord.table_definition(r.relid, ARRAY[r.set_name]), facts);
 		PERFORM repcoord.check_pairing(r.rule, step, facts);
@@ -171,5 +190,5 @@ CREATE FUNCTION repcoord.column_renamed(tbl oid, old text, new text) RETURNS voi
 	UPDATE repcoord.conflict_policy SET subject = new WHERE relid = tbl AND policy = 'counter' AND subject = old;
 	UPDATE repcoord.subscription SET resumes = resumes + 1
 	WHERE id IN (SELECT subscription FROM repcoord.subscribed_table WHERE target = tbl AND scope_column = old);
-	SELECT repcoord.rename_scope_column(tbl, old, new);
+	SELECT repcoord.rename_scope_column(tbl, old, new), repcoord.rename_tracked_column(tbl, old, new);
 $$;

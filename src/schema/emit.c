@@ -33,8 +33,9 @@ repcoord_write_step(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("a DDL step must be an object with a kind"));
 
 	rc_note_write(&(RcNote){
+		.kind = RC_NOTE_STEP,
 		.set_name = text_to_cstring(PG_GETARG_TEXT_PP(0)),
-		.step = step,
+		.text = step,
 	});
 	PG_RETURN_VOID();
 }

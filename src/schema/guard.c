@@ -12,14 +12,17 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
 #include "catalog/partition.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
@@ -33,11 +36,20 @@
 #include "base/session.h"
 #include "catalog/installed.h"
 #include "catalog/known.h"
+#include "conflict/bulk.h"
 #include "publish/identity.h"
 #include "publish/projection.h"
 #include "publish/rule.h"
 #include "schema/capture.h"
 #include "schema/guard.h"
+
+/* A partition that is dropped or detached. */
+typedef struct Removal
+{
+	Oid parent;
+	Oid partition;
+	PartitionBoundSpec *bound;
+} Removal;
 
 /* What the outermost guarded statement has done so far. Lists hold OIDs. */
 typedef struct Notes
@@ -47,7 +59,8 @@ typedef struct Notes
 	List *weakened; /* lost an index, or had their identity set */
 	List *dropped;
 	List *attached; /* as partitions */
-	List *lost;		/* a partition that may hold rows */
+	List *lost;		/* a partition */
+	List *removals; /* not OIDs, but those partitions */
 	List *rewritten;
 	List *rewriters; /* for each of those, the subtransaction that wrote its rows */
 	RcCapture *capture;
@@ -132,6 +145,19 @@ note(List **list, Oid relid)
 	MemoryContextSwitchTo(caller);
 }
 
+static const Removal *
+note_removal(Oid parent, Oid partition)
+{
+	MemoryContext caller = MemoryContextSwitchTo(notes->context);
+	Removal *removal = palloc(sizeof(Removal));
+
+	*removal = (Removal){parent, partition, rc_partition_bound(partition)};
+	notes->removals = lappend(notes->removals, removal);
+	MemoryContextSwitchTo(caller);
+	note(&notes->lost, parent);
+	return removal;
+}
+
 /* A column that is hidden only for being computed from a hidden one would come out. */
 static void
 check_drop_expression(Oid relid, const char *column)
@@ -181,7 +207,7 @@ note_alter_table(const AlterTableStmt *statement)
 			note(&notes->attached,
 				 RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
 		if (type == AT_DetachPartition || type == AT_DetachPartitionFinalize)
-			note(&notes->lost, relid);
+			(void) note_removal(relid, RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
 	}
 }
 
@@ -233,7 +259,12 @@ note_drop(Oid relid, int subid, int flags)
 	{
 		note(&notes->dropped, relid);
 		if (get_rel_relispartition(relid))
-			note(&notes->lost, get_partition_parent(relid, true));
+		{
+			const Removal *removal = note_removal(get_partition_parent(relid, true), relid);
+
+			if (relkind == RELKIND_RELATION && rc_table_is_covered(removal->parent) && rc_catalog_matches())
+				rc_bulk_before_removal(removal->parent, relid, removal->bound);
+		}
 	}
 }
 
@@ -256,6 +287,18 @@ note_new_relation(Oid created)
 	RelationClose(rel);
 }
 
+static Oid
+table_of_trigger(Oid trigger)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_trigger_oid, trigger);
+
+	table_close(catalog, AccessShareLock);
+	return tuple != NULL && rc_is_tracking_trigger(NameStr(((Form_pg_trigger) GETSTRUCT(tuple))->tgname))
+			   ? ((Form_pg_trigger) GETSTRUCT(tuple))->tgrelid
+			   : InvalidOid;
+}
+
 /* Note what the object access hook announces. */
 void
 rc_guard_note_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
@@ -271,6 +314,8 @@ rc_guard_note_access(ObjectAccessType access, Oid classid, Oid objectid, int sub
 
 	if (classid == InheritsRelationId && access == OAT_POST_ALTER)
 		note(&notes->altered, objectid);
+	if (classid == TriggerRelationId && access == OAT_DROP)
+		note(&notes->altered, table_of_trigger(objectid));
 	if (classid != RelationRelationId)
 		return;
 
@@ -359,9 +404,35 @@ covered_among(List *relids)
 	return covered;
 }
 
+/* Returns whether its parent is still there, and replicated. */
+static bool
+follow_removal(const Removal *removal)
+{
+	if (removal->bound == NULL || !is_table(removal->parent) || !rc_table_is_covered(removal->parent))
+		return false;
+
+	/* A concurrent detach ends with no snapshot. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (is_table(removal->partition))
+		rc_bulk_before_removal(removal->parent, removal->partition, removal->bound);
+	rc_bulk_removed(removal->parent, removal->bound, false);
+	PopActiveSnapshot();
+	rc_query_rows("SELECT repcoord.partition_removed($1::oid, $2::oid)", rc_oid_to_text(removal->parent),
+				  rc_oid_to_text(removal->partition));
+	return true;
+}
+
+static void
+follow_attachment(Oid partition)
+{
+	if (rc_text_to_bool(rc_query_value("SELECT repcoord.partition_attached($1::oid)", rc_oid_to_text(partition))))
+		rc_bulk_attached(partition);
+}
+
 static void
 act_on_notes(const Notes *taken)
 {
+	List *changed = list_copy(taken->altered);
 	ListCell *cell;
 	ListCell *xid;
 
@@ -372,15 +443,17 @@ act_on_notes(const Notes *taken)
 	foreach(cell, covered_among(taken->altered))
 		check_altered(taken, lfirst_oid(cell));
 	foreach(cell, covered_among(taken->attached))
-	{
 		rc_query_rows("SELECT repcoord.yield_to_parent($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
-		rc_query_rows("SELECT repcoord.partition_attached($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
-	}
-	foreach(cell, covered_among(taken->lost))
-		rc_query_rows("SELECT repcoord.partitions_changed($1::oid, false)",
-					  rc_oid_to_text(lfirst_oid(cell)));
 
-	rc_capture_emit(taken->capture, taken->altered, taken->rewritten);
+	/* A partition's rows go before it does, and come after. */
+	foreach(cell, taken->removals)
+	{
+		if (follow_removal(lfirst(cell)))
+			changed = lappend_oid(changed, ((const Removal *) lfirst(cell))->parent);
+	}
+	rc_capture_emit(taken->capture, changed, taken->rewritten);
+	foreach(cell, covered_among(taken->attached))
+		follow_attachment(lfirst_oid(cell));
 	foreach(cell, known_among(taken->dropped))
 		rc_query_rows("SELECT repcoord.forget_relation($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
 	rc_capture_emit_drops(taken->capture);

@@ -5,20 +5,20 @@
 -- The manifest is of now, while the stream may have earlier DDL still to replay.  So a table
 -- that was published after "applied" waits.  Returns where the first of those was.
 CREATE FUNCTION repcoord.refresh_subscription(subscription uuid, manifest jsonb,
-	first_state text = 'waiting', applied pg_lsn = NULL)
+	first_state text = 'waiting', applied pg_lsn = NULL, kept pg_lsn = NULL)
 RETURNS pg_lsn LANGUAGE plpgsql AS $$
 DECLARE
 	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
 	later jsonb := (SELECT jsonb_object_agg(e->>'id', e->'since') FROM repcoord.elements(manifest) e
 		WHERE s.ddl AND (e->>'since')::pg_lsn >= applied AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
-			WHERE t.subscription = s.id AND source_id = (e->>'id')::oid));
+			WHERE t.subscription = s.id AND source_id = (e->>'id')::oid AND edits_only = (e->'edits')::boolean));
 	entries jsonb := repcoord.place_manifest(s, (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e
 												 WHERE later->(e->>'id') IS NULL));
 	wanted oid[] := ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e
 		WHERE s.create_tables AND repcoord.needs_definition(e) OR s.ddl AND NOT EXISTS (
 			SELECT FROM repcoord.followed_table WHERE source = s.source AND source_id = (e->>'id')::oid
 				AND relid = (e->>'target')::oid));
-	definitions jsonb;
+	answer jsonb;
 	shared text := (SELECT format('%I.%I', e->>'target_schema', e->>'target_name')
 					FROM repcoord.elements(entries) e GROUP BY 1 HAVING count(*) > 1 LIMIT 1);
 BEGIN
@@ -39,16 +39,17 @@ BEGIN
 
 	IF wanted <> '{}' THEN
 		SELECT repcoord.remote_value(c.dsn, format('node "%s"', s.source),
-			format('SELECT repcoord.definitions(%L, %L)', s.sets, wanted)) INTO definitions
+			format('SELECT jsonb_build_array(repcoord.definitions(%L, %L), repcoord.serve_wal_end())', s.sets, wanted)) INTO answer
 		FROM repcoord.connection c WHERE c.id = s.id;
-		PERFORM repcoord.provide_tables(entries, definitions, s.name_map, s.owner) WHERE s.create_tables;
-		PERFORM repcoord.start_following(s, entries, definitions);
+		PERFORM repcoord.provide_tables(entries, answer->0, s.name_map, s.owner) WHERE s.create_tables;
+		PERFORM repcoord.start_following(s, entries, answer->0, (answer->>1)::pg_lsn);
 		PERFORM repcoord.raise_event('tables_provided', s.id::text,
 			(SELECT jsonb_agg(e)::text FROM repcoord.elements(entries) e WHERE (e->>'id')::oid = ANY (wanted)));
 	END IF;
 
 	PERFORM repcoord.unpublish_other_tables(s.id, ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e));
-	PERFORM repcoord.track_table(s, e, first_state) FROM repcoord.elements(entries) e;
+	PERFORM repcoord.track_table(s, e, first_state, applied, kept) FROM repcoord.elements(entries) e;
+	PERFORM repcoord.loosen_keys(s);
 	RETURN (SELECT min(value::pg_lsn) FROM jsonb_each_text(later));
 END
 $$;

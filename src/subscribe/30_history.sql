@@ -106,6 +106,7 @@ BEGIN
 	SET history = history, start_lsn = coalesce(start, x.start_lsn), may_rejoin = x.may_rejoin AND x.resumes <> resumes
 	WHERE id = s.id AND (x.history IS DISTINCT FROM history OR start IS NOT NULL OR x.may_rejoin);
 
+	PERFORM repcoord.resume_tables_at(s.id, start) WHERE start IS NOT NULL;
 	UPDATE repcoord.fleet_history h SET hub_system = source->>'system' FROM repcoord.node n
 	WHERE n.name = s.source AND h.hub_system = n.system AND n.system <> source->>'system';
 	UPDATE repcoord.node SET system = source->>'system' WHERE name = s.source AND system <> source->>'system';

@@ -8,9 +8,11 @@
 #include "postgres.h"
 
 #include "storage/ipc.h"
+#include "storage/proc.h"
 #include "utils/timestamp.h"
 
 #include "apply/applier.h"
+#include "apply/refusal.h"
 #include "apply/tally.h"
 #include "base/errors.h"
 #include "base/process.h"
@@ -46,14 +48,21 @@ record_failed_stream(RcRound *round, const ErrorData *error)
 	RcStreamStatus *status = round->status;
 	XLogRecPtr lsn;
 	bool try_care;
+	bool gave_way;
 
 	if (applier == NULL || !applier->writer->open)
 		return true;
 
 	lsn = applier->begin.commit_lsn;
 	try_care = error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION && lsn > status->careful_lsn;
+
+	/* Alone and unbatched, the same transaction will wait for as long as it has to. */
+	gave_way = (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && LockTimeout != rc_lock_timeout) ||
+			   (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && lsn > status->careful_lsn);
 	status->careful_lsn = Max(status->careful_lsn, lsn);
 	status->counted = applier->writer->counted;
+	if (gave_way)
+		return false;
 	if (rc_error_blames_row(error->sqlerrcode) && !rc_step_is_running() && lsn > status->subxact_lsn)
 	{
 		if (!try_care)
@@ -64,6 +73,20 @@ record_failed_stream(RcRound *round, const ErrorData *error)
 	/* The fault of a group may be that of an earlier transaction in it. */
 	status->stuck_lsn = applier->group.transactions <= !rc_applier_in_transaction(applier) ? lsn : InvalidXLogRecPtr;
 	return true;
+}
+
+/* This is no failure: the next process parks what has been refused, and goes on. */
+RC_NORETURN static void
+try_again_without_refused(RcRound *round)
+{
+	rc_transaction_begin();
+	rc_refusals_store(round->writer);
+	rc_transaction_commit();
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	if (round->process == RC_ROUND_APPLY_WORKER)
+		round->status->retry_at = 0;
+	LWLockRelease(rc_registry_lock);
+	proc_exit(0);
 }
 
 /* The transaction that met these conflicts is gone, and so are its notifications. */
@@ -86,6 +109,10 @@ rc_round_fail(RcRound *round, ErrorData *error)
 	bool owns_stream = round->process == RC_ROUND_APPLY_WORKER;
 	bool is_failure = true;
 
+	if (round->writer != NULL && round->writer->new_refusals != NIL)
+		try_again_without_refused(round);
+	if (round->replayer != NULL && round->replayer->recent != NULL && round->replayer->recent->subscribed != NULL)
+		round->copying = round->replayer->recent->subscribed;
 	if (round->copying != NULL)
 		record_failed_copy(round, summary);
 	if (rc_step_is_running())

@@ -250,6 +250,7 @@ create_applier(const Shared *shared)
 	SetConfigOption("application_name", subscription->name, PGC_USERSET, PGC_S_OVERRIDE);
 	writer = rc_writer_create(subscription, shared->origin, RC_XACT_TENTATIVE);
 	writer->encoding = shared->encoding;
+	writer->tables = tables;
 	return rc_applier_create(writer, tables, InvalidXLogRecPtr);
 }
 

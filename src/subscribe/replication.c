@@ -125,6 +125,21 @@ rc_copy_start(RcConnection *connection, Oid table, const char *options)
 								  table, quote_literal_cstr(options)));
 }
 
+/*
+ * Have the source send, as it would a copy, the commits that a slot has before "end". It reads
+ * them through a slot of another name, which the caller drops afterwards.
+ */
+void
+rc_replay_start(RcConnection *connection, const char *slot, const char *twin, XLogRecPtr end, const char *options)
+{
+	rc_remote_query(connection,
+					psprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true)", quote_literal_cstr(slot), quote_literal_cstr(twin)), 0);
+	rc_remote_start_copy(connection,
+						 psprintf("COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, VARIADIC %s)) "
+								  "TO STDOUT (FORMAT binary)",
+								  quote_literal_cstr(twin), LSN_FORMAT_ARGS(end), quote_literal_cstr(options)));
+}
+
 /* Fetch a copy's next message without waiting. A frame lasts until the next call. */
 RcReceived
 rc_copy_receive(RcConnection *connection, const char **frame, int *length)

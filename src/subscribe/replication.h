@@ -39,6 +39,7 @@ extern void rc_slot_set_failover(RcConnection *connection, const char *slot, boo
 extern char *rc_slot_drop_command(const char *slot);
 
 extern void rc_copy_start(RcConnection *connection, Oid table, const char *options);
+extern void rc_replay_start(RcConnection *connection, const char *slot, const char *twin, XLogRecPtr end, const char *options);
 extern RcReceived rc_copy_receive(RcConnection *connection, const char **frame, int *length);
 
 extern void rc_stream_start(RcConnection *connection, const char *slot, XLogRecPtr start,

@@ -12,6 +12,7 @@
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
+#include "apply/refusal.h"
 #include "apply/writer.h"
 #include "base/query.h"
 #include "catalog/subscription.h"
@@ -44,6 +45,9 @@ rc_round_create_writer(RcRound *round)
 	writer->log_budget = &round->status->log_budget;
 	rc_transaction_begin();
 	writer->parked = rc_parked_count(round->subscription);
+	writer->tables = round->tables;
+	writer->snapshot_lsn = round->snapshot_lsn;
+	rc_refusals_load(writer);
 	rc_transaction_commit();
 	round->writer = writer;
 	return writer;

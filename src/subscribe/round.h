@@ -53,6 +53,7 @@ typedef struct RcRound
 	RcSubscribedTable *copying;
 	RcWriter *writer;
 	RcApplier *applier;
+	RcApplier *replayer; /* see subscribe/copy/history.c */
 } RcRound;
 
 extern void rc_round_report(RcRound *round, RcStreamState state, const char *reason);

@@ -193,7 +193,7 @@ create_slot(RcRound *round)
 		rc_round_report(round, RC_STREAM_STARTING,
 						"waiting for the transactions that are running on the source");
 	round->snapshot_lsn = rc_slot_create(round->connection, subscription->slot_name, false, true);
-	round->position = round->snapshot_lsn;
+	round->position = round->confirmed_lsn = round->snapshot_lsn;
 }
 
 /* Open a replication connection to the source, and stop the stream if another node answers. */
@@ -271,8 +271,8 @@ rc_round_refresh(RcRound *round)
 
 	rc_transaction_begin();
 	waiting_since = rc_text_to_lsn(
-		rc_query_value("SELECT repcoord.refresh_subscription($1::uuid, $2::jsonb, applied => $3::pg_lsn)",
-					   subscription->id_text, manifest, rc_lsn_to_text(round->position)));
+		rc_query_value("SELECT repcoord.refresh_subscription($1::uuid, $2::jsonb, applied => $3::pg_lsn, kept => $4::pg_lsn)",
+					   subscription->id_text, manifest, rc_lsn_to_text(round->position), rc_lsn_to_text(round->confirmed_lsn)));
 	if (waiting_since != InvalidXLogRecPtr)
 		round->manifest_lsn = Min(round->manifest_lsn, waiting_since);
 	rc_tables_check_behind(subscription, round->confirmed_lsn, round->position);

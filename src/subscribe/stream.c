@@ -148,6 +148,8 @@ acknowledge(Stream *stream, bool ping, TimestampTz now)
 	advance_acknowledged(stream);
 	Assert(stream->acknowledged <= applier->stored_lsn);
 	flushed = stream->acknowledged;
+	if (applier->held_lsn != InvalidXLogRecPtr)
+		flushed = Min(flushed, applier->held_lsn);
 	if (stream->round->has_copier)
 		flushed = Min(flushed, stream->round->status->held_lsn);
 	rc_stream_acknowledge(stream->round->connection, applier->applied.lsn,

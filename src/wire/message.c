@@ -215,15 +215,30 @@ rc_read_chunk(RcReader *in, RcChunks *chunks)
 	chunks->missing -= length;
 }
 
-/* Free the large values of the change that has just been dealt with. */
+/* Read the state of the next change. Its columns can be named only once that change names its table. */
+void
+rc_read_state(RcReader *in, RcChunks *chunks)
+{
+	int length;
+	const char *data = rc_get_bytes(in, &length);
+	char *kept;
+
+	if (chunks->state.next != NULL)
+		rc_wire_damaged("A change has two states.");
+	kept = memcpy(MemoryContextAlloc(chunks->context, length), data, length);
+	chunks->state = (RcReader){kept, kept + length};
+}
+
+/* Free what came ahead of the change that has just been dealt with. */
 void
 rc_chunks_release(RcChunks *chunks)
 {
-	if (likely(chunks->values == NIL))
+	if (likely(chunks->values == NIL && chunks->state.next == NULL))
 		return;
 	MemoryContextReset(chunks->context);
 	chunks->values = NIL;
 	chunks->used = 0;
+	chunks->state = (RcReader){0};
 }
 
 static inline RcValueState
@@ -311,13 +326,28 @@ read_row(RcReader *in, const RcTable *table, RcChunks *chunks, bool key_only, bo
 	return values;
 }
 
-/* Write an insert, update or delete, with its large values ahead of it in chunks. */
+static StringInfo
+start_change(RcFrameWriter *writer, const RcTable *table, const RcChange *change)
+{
+	if (change->state != NULL)
+	{
+		StringInfoData state;
+
+		initStringInfo(&state);
+		rc_put_state(&state, change->state, table->columns, table->ncolumns);
+		rc_put_bytes(start_message(writer, RC_MSG_STATE), state.data, state.len);
+		pfree(state.data);
+	}
+	return start_message(writer, change->leaves ? RC_MSG_LEAVE : change->type);
+}
+
+/* Write an insert, update or delete, with its large values and its state ahead of it. */
 void
 rc_write_change(RcFrameWriter *writer, const RcTable *table, const RcChange *change)
 {
 	bool plain_key = prepare_row(writer, table, change->key, !table->whole_rows);
 	bool plain_row = prepare_row(writer, table, change->row, false);
-	StringInfo out = start_message(writer, change->type);
+	StringInfo out = start_change(writer, table, change);
 
 	Assert((change->row == NULL) == (change->type == RC_MSG_DELETE));
 	Assert(change->type == RC_MSG_UPDATE || (change->key == NULL) == (change->type == RC_MSG_INSERT));
@@ -341,12 +371,20 @@ rc_read_table_id(RcReader *in)
 
 /*
  * Read a change's key and row, which point into the frame and "chunks". The caller has set
- * change->type, and has read the table's id.
+ * change->type to the message's, and has read the table's id.
  */
 void
 rc_read_change(RcReader *in, const RcTable *table, RcChunks *chunks, RcChange *change)
 {
-	bool has_key = change->type == RC_MSG_UPDATE ? get_flag(in) : change->type == RC_MSG_DELETE;
+	bool has_key = change->type == RC_MSG_UPDATE ? get_flag(in) : change->type != RC_MSG_INSERT;
+
+	change->leaves = change->type == RC_MSG_LEAVE;
+	if (change->leaves)
+		change->type = RC_MSG_DELETE;
+	change->state = chunks->state.next != NULL ? rc_get_state(&chunks->state, table->columns, table->ncolumns) : NULL;
+
+	if (!rc_at_end(&chunks->state))
+		rc_wire_damaged("A row's state is longer than its parts.");
 
 	Assert(change->type == RC_MSG_INSERT || change->type == RC_MSG_UPDATE || change->type == RC_MSG_DELETE);
 
@@ -435,25 +473,6 @@ rc_write_rules_changed(RcFrameWriter *writer)
 	start_message(writer, RC_MSG_RULES_CHANGED);
 }
 
-/* Write a gap, in place of a change that cannot be sent. The reason holds no row data. */
-void
-rc_write_gap(RcFrameWriter *writer, Oid table_id, const char *reason)
-{
-	StringInfo out = start_message(writer, RC_MSG_GAP);
-
-	rc_put_uint(out, table_id);
-	rc_put_name(out, reason);
-	rc_frame_end_message(writer);
-}
-
-/* Read a gap: set the table that has to be read again, and return the reason. */
-char *
-rc_read_gap(RcReader *in, int encoding, Oid *table_id)
-{
-	*table_id = rc_read_table_id(in);
-	return rc_get_name(in, encoding);
-}
-
 /* Write how many of a table's blocks a copy has read. In a stream, it is only a sign of life. */
 void
 rc_write_scanned(RcFrameWriter *writer, uint64 done, uint64 total)
@@ -472,26 +491,6 @@ rc_read_scanned(RcReader *in)
 	uint64 total = rc_get_uint(in);
 
 	return done >= total ? 1.0 : (double) done / (double) total;
-}
-
-/* Write the version of a copy's next row, for a table whose policy compares times. */
-void
-rc_write_version(RcFrameWriter *writer, const RcVersion *version)
-{
-	StringInfo out = start_message(writer, RC_MSG_VERSION);
-
-	rc_put_int(out, version->time);
-	appendBinaryStringInfoNT(out, (const char *) version->author.data, UUID_LEN);
-}
-
-/* Read the version of a copy's next row. */
-RcVersion
-rc_read_version(RcReader *in)
-{
-	RcVersion version = {.time = rc_get_int(in)};
-
-	memcpy(version.author.data, rc_get_raw(in, UUID_LEN), UUID_LEN);
-	return version;
 }
 
 /* Read the source's id of a streamed transaction, or of a subtransaction in it. */
@@ -561,4 +560,87 @@ rc_write_stream_abort(RcFrameWriter *writer, TransactionId xid, TransactionId su
 	rc_put_uint(out, xid);
 	rc_put_uint(out, subxid);
 	rc_frame_end_message(writer);
+}
+
+/* Write a gap, in place of a change that cannot be sent. The reason holds no row data. */
+void
+rc_write_gap(RcFrameWriter *writer, const RcGap *gap)
+{
+	StringInfo out = start_message(writer, RC_MSG_GAP);
+
+	rc_put_uint(out, gap->table_id);
+	rc_put_uint(out, gap->partition);
+	rc_put_name(out, gap->reason);
+	rc_frame_end_message(writer);
+}
+
+/* Read a gap. */
+RcGap
+rc_read_gap(RcReader *in, int encoding)
+{
+	RcGap gap = {rc_read_table_id(in)};
+
+	gap.partition = rc_read_table_id(in);
+	gap.reason = rc_get_name(in, encoding);
+	return gap;
+}
+
+/* Write that a table's rows are gone: those that meet the condition, or all. */
+void
+rc_write_clearing(RcFrameWriter *writer, const RcClearing *clearing)
+{
+	StringInfo out = start_message(writer, RC_MSG_CLEARING);
+
+	rc_put_uint(out, clearing->table_id);
+	rc_put_name(out, clearing->condition != NULL ? clearing->condition : "");
+	rc_put_uint(out, clearing->is_relayed);
+	rc_put_uint(out, clearing->state != NULL);
+	if (clearing->state != NULL)
+		rc_put_state(out, clearing->state, NULL, 0);
+	rc_frame_end_message(writer);
+}
+
+/* Read which of a table's rows are gone. */
+RcClearing
+rc_read_clearing(RcReader *in, int encoding)
+{
+	RcClearing clearing = {rc_read_table_id(in)};
+	const char *condition = rc_get_name(in, encoding);
+
+	clearing.condition = condition[0] != '\0' ? condition : NULL;
+	clearing.is_relayed = get_flag(in);
+	if (get_flag(in))
+		clearing.state = rc_get_state(in, NULL, 0);
+	return clearing;
+}
+
+/* Write, ahead of a copy's description of its table, what the source has purged and seen. */
+void
+rc_write_horizon(RcFrameWriter *writer, const RcHorizon *horizon)
+{
+	StringInfo out = start_message(writer, RC_MSG_HORIZON);
+
+	rc_put_int(out, horizon->settled_at);
+	rc_put_int(out, horizon->seen);
+}
+
+/* Read what a copy's source has purged and seen. */
+RcHorizon
+rc_read_horizon(RcReader *in)
+{
+	RcHorizon horizon = {rc_get_time(in)};
+
+	horizon.seen = rc_get_time(in);
+	return horizon;
+}
+
+/* Leave out of an update the values that are neither stamped nor part of the key. */
+void
+rc_change_keep_stamped(const RcTable *table, RcChange *change)
+{
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		if (!table->columns[i].is_key && rc_stamp_find(change->state->stamps, table->columns[i].name) == NULL)
+			change->row[i].state = RC_VALUE_UNCHANGED;
+	}
 }

@@ -14,17 +14,11 @@
 #include "utils/uuid.h"
 
 #include "wire/frame.h"
+#include "wire/state.h"
 #include "wire/value.h"
 
 /* A release speaks one version.  A stream between two that differ waits. */
 #define RC_PROTOCOL_VERSION 2
-
-/* When and where a row was written or deleted. Time 0 is older than any change. */
-typedef struct RcVersion
-{
-	TimestampTz time;
-	pg_uuid_t author;
-} RcVersion;
 
 typedef enum RcMessageType
 {
@@ -36,12 +30,15 @@ typedef enum RcMessageType
 	RC_MSG_INSERT = 'I',
 	RC_MSG_UPDATE = 'U',
 	RC_MSG_DELETE = 'D',
+	RC_MSG_LEAVE = 'L',
+	RC_MSG_CLEARING = 'E',
+	RC_MSG_HORIZON = 'O',
 	RC_MSG_TRUNCATE = 'T',
 	RC_MSG_POSITION = 'P',
 	RC_MSG_RULES_CHANGED = 'M',
 	RC_MSG_GAP = 'G',
 	RC_MSG_SCANNED = 'S',
-	RC_MSG_VERSION = 'W',
+	RC_MSG_STATE = 'W',
 	RC_MSG_DDL = 'X',
 	RC_MSG_STREAM_BLOCK = 'Y',
 	RC_MSG_SUBXACT = 'N',
@@ -101,15 +98,35 @@ typedef struct RcChange
 	RcMessageType type;
 	RcValue *key;
 	RcValue *row;
+	const RcRowState *state; /* if the source tracks the table */
+	bool leaves;			 /* a delete of a row that the source still has */
 } RcChange;
 
-/* Large values that have arrived ahead of their row. */
+/* Changes of a table that cannot be sent. */
+typedef struct RcGap
+{
+	Oid table_id;
+	Oid partition; /* if only its rows are missing */
+	const char *reason;
+} RcGap;
+
+/* The removal of a partition's rows or, in a table that has versions, of all. */
+typedef struct RcClearing
+{
+	Oid table_id;
+	const char *condition; /* NULL for all */
+	bool is_relayed;	   /* the source has sent a delete for each row that this took from it */
+	const RcRowState *state;
+} RcClearing;
+
+/* What has arrived ahead of its row: large values, and a state. */
 typedef struct RcChunks
 {
 	MemoryContext context;
 	List *values;
 	int missing; /* bytes of the last value still to come */
 	int used;	 /* values that the row has claimed */
+	RcReader state;
 } RcChunks;
 
 extern void rc_write_hello(RcFrameWriter *writer, int version, int encoding);
@@ -122,9 +139,10 @@ extern void rc_write_truncate(RcFrameWriter *writer, List *table_ids);
 extern void rc_write_position(RcFrameWriter *writer, const RcPosition *position);
 extern void rc_write_ddl(RcFrameWriter *writer, const char *step);
 extern void rc_write_rules_changed(RcFrameWriter *writer);
-extern void rc_write_gap(RcFrameWriter *writer, Oid table_id, const char *reason);
+extern void rc_write_gap(RcFrameWriter *writer, const RcGap *gap);
+extern void rc_write_clearing(RcFrameWriter *writer, const RcClearing *clearing);
 extern void rc_write_scanned(RcFrameWriter *writer, uint64 done, uint64 total);
-extern void rc_write_version(RcFrameWriter *writer, const RcVersion *version);
+extern void rc_write_horizon(RcFrameWriter *writer, const RcHorizon *horizon);
 extern void rc_write_stream_block(RcFrameWriter *writer, const RcStreamBlock *block);
 extern void rc_write_subxact(RcFrameWriter *writer, TransactionId subxid);
 extern void rc_write_stream_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *begin, uint64 commit_size);
@@ -142,12 +160,15 @@ extern void rc_read_change(RcReader *in, const RcTable *table, RcChunks *chunks,
 extern List *rc_read_truncate(RcReader *in);
 extern void rc_read_position(RcReader *in, RcPosition *position);
 extern char *rc_read_ddl(RcChunks *chunks, int encoding);
-extern char *rc_read_gap(RcReader *in, int encoding, Oid *table_id);
+extern RcGap rc_read_gap(RcReader *in, int encoding);
+extern RcClearing rc_read_clearing(RcReader *in, int encoding);
 extern double rc_read_scanned(RcReader *in);
-extern RcVersion rc_read_version(RcReader *in);
+extern RcHorizon rc_read_horizon(RcReader *in);
+extern void rc_read_state(RcReader *in, RcChunks *chunks);
 extern RcStreamBlock rc_read_stream_block(RcReader *in);
 extern TransactionId rc_read_xid(RcReader *in);
 
+extern void rc_change_keep_stamped(const RcTable *table, RcChange *change);
 extern void rc_chunks_release(RcChunks *chunks);
 
 #endif /* RC_WIRE_MESSAGE_H */

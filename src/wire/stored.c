@@ -62,7 +62,9 @@ read_message(RcReader *in, RcStoredChange *stored, RcChunks *chunks)
 		stored->table = rc_read_table(in, stored->encoding);
 	else if (type == RC_MSG_CHUNK)
 		rc_read_chunk(in, chunks);
-	else if (type != RC_MSG_INSERT && type != RC_MSG_UPDATE && type != RC_MSG_DELETE)
+	else if (type == RC_MSG_STATE)
+		rc_read_state(in, chunks);
+	else if (type != RC_MSG_INSERT && type != RC_MSG_UPDATE && type != RC_MSG_DELETE && type != RC_MSG_LEAVE)
 		rc_wire_damaged("A parked change has an unknown type.");
 	else if (stored->table != NULL && rc_read_table_id(in) == stored->table->id)
 	{
@@ -99,7 +101,7 @@ rc_stored_change_unpack(const bytea *bytes)
 
 	/* Or it would pass for a truncate, which is a hello and no more. */
 	if (VARSIZE_ANY_EXHDR(bytes) == 0 ||
-		(stored.change.type == RC_MSG_TRUNCATE && (stored.table != NULL || chunks.values != NIL)))
+		(stored.change.type == RC_MSG_TRUNCATE && (stored.table != NULL || chunks.values != NIL || chunks.state.next != NULL)))
 		rc_wire_damaged("A parked change is incomplete.");
 	return stored;
 }

@@ -39,7 +39,7 @@ sub replay
 	my $stored = @_ ? pack('C/a', $frame . pack('N', crc32c($frame))) : '';
 
 	return sprintf q{SELECT resolution FROM repcoord.subscription s,
-		repcoord.replay_change(s.id, %d, '\x%s', gen_random_uuid(), now(), true)},
+		repcoord.replay_change(s.id, %d, '\x%s', gen_random_uuid(), now(), 'apply_remote')},
 	  $source->rows(q{SELECT 't'::regclass::oid}), unpack('H*', $stored);
 }
 

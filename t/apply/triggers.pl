@@ -157,12 +157,12 @@ $target->same_rows($source, 'heads',
 	'a deferred trigger waits for the end of the transaction');
 
 $source->sql('INSERT INTO heads VALUES (2)');
-$target->reports(
-	'more', 'retrying',
-	qr/head 2 has no line/, "a deferred trigger's error holds the stream"
+$target->eventually_returns(q{SELECT error ~ 'head 2 has no line' FROM repcoord.conflicts WHERE resolution = 'parked'},
+	't', "a deferred trigger's error parks its row");
+$target->sql(
+	q{INSERT INTO lines VALUES (2);
+	SELECT repcoord.resolve_conflict(id, 'retry') FROM repcoord.conflicts WHERE resolution = 'parked'}
 );
-$target->sql('INSERT INTO lines VALUES (2)');
-$target->sync;
 $target->same_rows($source, 'heads', 'and the transaction is not lost');
 
 done_testing();

@@ -84,16 +84,14 @@ $hub->eventually_returns(
 	"the hub's status counts what is parked anywhere"
 );
 
-# A change that came back to its author would be counted there.
-$w1->sql('SELECT repcoord.reset_conflict_stats()');
 $hub->sql(
 	"SELECT repcoord.resolve_conflict(id, 'apply_remote') $parked
 	AND subscription = 'w1_to_hub'"
 );
 $hub->sync;
 $hub->returns('SELECT v FROM notes WHERE id = 5', 'w1', 'the hub takes one row');
-$w1->returns("SELECT count(*) $parked UNION ALL SELECT count FROM repcoord.conflict_stats()",
-	'1', 'and does not send it back to its author');
+$w1->returns("SELECT remote_row->>'v' $parked ORDER BY id",
+	'hub, w1', "and its decision waits behind what the policy has parked on the row's author");
 
 $hub->sql(q{SELECT repcoord.set_conflict_policy('notes', 'default')});
 $fleet->settle->apart(map { [ $_, 'INSERT INTO notes VALUES (6, current_database())' ] }

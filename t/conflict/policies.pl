@@ -139,8 +139,8 @@ $target->sync;
 $target->same_rows($source, 'SELECT id, v FROM rewritten',
 	'a table that was rewritten here streams on');
 $target->returns(conflicts_of('rewritten', 'kind'), '', 'with no false conflict');
-$target->refuses('ALTER TABLE by_last_update_wins ALTER id TYPE bigint',
-	[qr/by_last_update_wins/], 'a rewrite is refused where commit times decide');
+$target->refuses('ALTER TABLE by_last_update_wins ALTER id TYPE bigint USING id * 10',
+	[qr/by_last_update_wins.*"id"/], 'a rewrite with new values is refused where times decide');
 $source->returns(
 	q{SELECT relreplident FROM pg_class WHERE relname = 'by_last_update_wins'},
 	'f', 'such a table sends whole rows');

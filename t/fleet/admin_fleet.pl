@@ -66,9 +66,10 @@ $w1->sql('INSERT INTO usage_events (customer_id, quantity) VALUES (1, 8)');
 $hub->sync;
 $hub->returns(q{SELECT repcoord.resolve_conflict(id, 'apply_remote') FROM repcoord.conflicts WHERE resolution = 'parked'},
 	1, 'a conflict is seen and settled');
-$hub->sql('UPDATE usage_events SET quantity = 0 WHERE worker_id = 2');
-$hub->returns(q{SELECT problem FROM repcoord.verify('usage_events')}, 'differs', 'verify finds drift');
-$hub->returns(q{SELECT repcoord.repair('usage_events')}, 1, 'which repair mends');
+$root{w1}->sql('SET session_replication_role = replica; UPDATE customers SET name = name || 1 WHERE id = (SELECT min(id) FROM customers)');
+$w1->returns(q{SELECT problem FROM repcoord.verify('customers')}, 'differs', 'verify finds drift');
+$w1->returns(q{SELECT repcoord.repair('customers')}, 1, 'which repair mends');
+$hub->returns(q{SELECT * FROM repcoord.verify('usage_events')}, '', 'the hub verifies its workers');
 $w1->returns(q{SELECT * FROM repcoord.verify('customers')}, '', 'a worker verifies through a role that only reads');
 
 $w2->sql('SET repcoord.replicate_ddl = off; CREATE VIEW tiers AS SELECT tier FROM plans');

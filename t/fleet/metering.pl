@@ -53,7 +53,7 @@ $hub->eventually_returns(
 $w1->returns(
 	q{SELECT table_name, state, rows_copied FROM repcoord.tables
 	WHERE subscription = 'hub_to_w1' ORDER BY 1},
-	'public.customers|ready|2, public.plans|ready|2, public.prices|ready|3',
+	'public.customers|ready|2, public.plans|ready|2, public.prices|ready|3, public.usage_events|ready|0',
 	"tables shows a worker's finished copies"
 );
 $hub->eventually_returns(

@@ -69,10 +69,7 @@ for my $columns (sort keys %unfit)
 my $archive = new_node($server, 'archive');
 $hub->sql(q{SELECT repcoord.publish('notices', 'notices')});
 $archive->sql(q{CREATE TABLE notices (v text); INSERT INTO notices VALUES ('once')});
-like(
-	$archive->messages('SELECT ' . $hub->subscribe_call('notices')),
-	qr/WARNING: .*notices has no key.*doubled/,
-	'a subscriber is told that rows without a key cannot be merged'
-);
+$archive->subscribe($hub, 'notices')->sync;
+$archive->returns('TABLE notices', 'once', 'a new subscriber pairs the rows without a key that it has already');
 
 done_testing();

@@ -154,7 +154,7 @@ $node->sql(q{SELECT repcoord.resync_mirror('lake', 'small')});
 $mirror->follows('small', 'which works');
 
 # Only our own tables can make the files miss a change.
-$node->sql('DELETE FROM small WHERE id = 2; INSERT INTO small VALUES (100)');
+$node->sql('BEGIN; DELETE FROM small WHERE id = 2; INSERT INTO small VALUES (100); COMMIT');
 $mirror->capture;
 $node->sql(
 	q{BEGIN; SELECT repcoord.restart_mirror(id) FROM repcoord.mirror;

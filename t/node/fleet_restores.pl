@@ -99,7 +99,7 @@ $copy = restore_dump($w1, $spare_server, 'w1_again', '--jobs=2');
 draw($w1, 'the original');
 $hub->sql(q{UPDATE notes SET v = 'newer' WHERE id = 2});
 $hub->sync;
-$copy->sql(q{UPDATE notes SET v = v});
+$copy->sql('VACUUM FULL notes');
 is_held_back($copy, 'a restored dump');
 $copy->refuses('SELECT repcoord.rejoin()', [ qr/DSN of node "hub"/, qr/set_dsn/ ], 'it asks for the DSNs');
 $w1->server->stop;

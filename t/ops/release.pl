@@ -213,8 +213,8 @@ my %records = (
 	'slots' => 'SELECT slot_name FROM pg_replication_slots WHERE database = current_database() AND NOT temporary ORDER BY 1',
 
 	# No public view says when a table was copied.  The others are made or dropped in the backlog.
-	'times of the copies' => q{SELECT target::text, synced_at FROM repcoord.subscribed_table
-		WHERE target::text !~ 'regions|alarms|seasons|drafts' ORDER BY 1, 2}
+	'times of the copies' => q{SELECT target::text, synced_at FROM repcoord.subscribed_table t
+		WHERE target::text !~ 'regions|alarms|seasons|drafts' AND NOT to_jsonb(t) @> '{"edits_only": true}' ORDER BY 1, 2}
 );
 
 sub records

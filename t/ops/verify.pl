@@ -140,14 +140,24 @@ $hub->sql(
 	q{DELETE FROM usage_events WHERE (worker_id, quantity) = (1, 1);
 	UPDATE usage_events SET quantity = 0 WHERE (worker_id, quantity) = (2, 2)}
 );
-$hub->returns(
-	q{SELECT subscription, problem FROM repcoord.verify('usage_events') ORDER BY 1},
-	'w1_to_hub|missing, w2_to_hub|differs',
-	'the hub checks each worker, and a row that one has pruned is not extra'
+$hub->sync;
+$hub->returns(problems('usage_events'), '', 'a row that either holder has deleted is neither missing nor extra');
+$hub->returns(q{SELECT repcoord.repair('usage_events')}, '0', 'so repair leaves it');
+$hub->returns('SELECT worker_id, sum(quantity) FROM usage_events GROUP BY 1 ORDER BY 1',
+	'1|5, 2|4', "and the hub's delete and edit stand");
+
+# An edit that the worker passes over.
+$w2->sql(
+	q{CREATE FUNCTION pass_over() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+	CREATE TRIGGER pass_over BEFORE UPDATE ON usage_events FOR EACH ROW EXECUTE FUNCTION pass_over();
+	SET repcoord.replicate_ddl = off; ALTER TABLE usage_events ENABLE ALWAYS TRIGGER pass_over}
 );
-repairs($hub, 'usage_events', 2);
-$hub->returns(
-	'SELECT worker_id, sum(quantity) FROM usage_events GROUP BY 1 ORDER BY 1',
-	'1|6, 2|6', 'the hub has all that was ever collected');
+$hub->sql('UPDATE usage_events SET quantity = 9 WHERE (worker_id, quantity) = (2, 3)');
+$hub->sync;
+$w2->sql('DROP TRIGGER pass_over ON usage_events');
+$hub->returns(q{SELECT subscription, problem FROM repcoord.verify('usage_events')}, 'w2_to_hub|differs', 'the hub checks each worker');
+like($hub->messages(q{SELECT repcoord.repair('usage_events')}), qr/hub has edited it.*on the worker/s, 'its repair keeps its own edit');
+repairs($w2, 'usage_events', 1);
+$_->returns('SELECT sum(quantity) FROM usage_events WHERE worker_id = 2', '10', 'which ' . $_->name . ' has in the end') for $hub, $w2;
 
 done_testing();

@@ -155,7 +155,7 @@ scenario 'refusals' => sub {
 		  'ALTER v TYPE float8 USING random()', 'ALTER v TYPE bigint USING v + id';
 	}
 	$hub->refuses('ALTER TABLE notes ALTER v TYPE bigint USING v * 100',
-		[qr/HINT/], 'and any rewrite of a shared table');
+		[qr/HINT/], 'and a rewrite that gives a shared table new values');
 	$hub->accepts(
 		'ALTER TABLE events ADD at timestamptz; ALTER TABLE events ALTER at SET DEFAULT now()',
 		'a default that is set afterwards is accepted');

@@ -73,7 +73,7 @@ $target->refuses(q{SELECT repcoord.skip_transaction('nonesuch')},
 $target->sql(
 	q{CREATE SEQUENCE attempts;
 	CREATE FUNCTION object() RETURNS trigger LANGUAGE plpgsql AS
-		$$BEGIN PERFORM nextval('public.attempts'); RAISE 'late objection'; END$$;
+		$$BEGIN PERFORM nextval('public.attempts'); RAISE insufficient_privilege USING MESSAGE = 'late objection'; END$$;
 	CREATE CONSTRAINT TRIGGER object AFTER INSERT ON late
 		INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION object();
 	ALTER TABLE late ENABLE ALWAYS TRIGGER object;
@@ -94,7 +94,7 @@ $target->eventually_returns('SELECT v FROM t WHERE id > 10',
 my $so_far = $target->sql('SELECT last_value FROM attempts');
 $target->wait_until("last_value >= $so_far + 3 FROM attempts");
 $target->reports('main', 'retrying', qr/late objection/,
-	"a deferred trigger's error holds the stream");
+	"an error that is not the row's fault holds the stream");
 $target->sql($skip);
 $target->sync;
 $target->returns('SELECT v FROM t WHERE id > 10 ORDER BY id',

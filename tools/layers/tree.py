@@ -17,7 +17,7 @@ SQL_NAME = re.compile(r"(?<![\w/])repcoord\.(\w+)\b(?!%)")
 SQL_DEFINITION = re.compile(
     r"^CREATE (?:FUNCTION|PROCEDURE|VIEW|(?:UNLOGGED )?TABLE|TYPE) repcoord\.(\w+)", re.M
 )
-TABLE_ARGUMENT = re.compile(r'\brc_(?:access|catalog)_\w+\("(\w+?)(?:_id_seq)?"')
+TABLE_ARGUMENT = re.compile(r'\brc_(?:access|catalog)_\w+\("(\w+?)(?:_id_seq|_pkey)?"')
 STATEMENT = re.compile(
     r"\b(SELECT|PERFORM|FUNCTION|FROM|INTO|JOIN) |^\{?repcoord\.\w+(,|\(\w)"
     r"|^(?i:SELECT|UPDATE|CALL|TABLE|TRUNCATE|LOCK) "

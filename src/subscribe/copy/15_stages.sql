@@ -2,7 +2,7 @@
 
 -- A trigger would have to see the rows that came before, and another plugin would see none.
 CREATE FUNCTION repcoord.can_stage(subscription uuid, source_id oid) RETURNS boolean LANGUAGE sql AS $$
-	SELECT repcoord.is_sole_writer(t) AND NOT repcoord.is_versioned(t.target)
+	SELECT repcoord.is_sole_writer(t) AND NOT EXISTS (SELECT FROM repcoord.tracked_table WHERE relid = t.target)
 		AND NOT EXISTS (SELECT FROM repcoord.tree(t.target) member JOIN pg_class c ON c.oid = member
 			WHERE pg_relation_size(member) > 0 OR c.relkind = 'f' OR member IN (SELECT relid FROM repcoord.rule)
 				OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = member AND tgenabled IN ('A', 'R')))

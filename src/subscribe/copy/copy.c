@@ -13,6 +13,7 @@
  * 	b:    passed over    passed over   applied
  *
  * So a table is ready with all of its rows or not at all, whenever we are stopped.
+ * Where a copy cannot stand in for those changes, history.c replays them first.
  * Once any table is ready, copier.c does the copying, so that its stream goes on.
  *
  *-------------------------------------------------------------------------
@@ -29,6 +30,7 @@
 #include "catalog/subscribed.h"
 #include "remote/connection.h"
 #include "subscribe/copy/copy.h"
+#include "subscribe/copy/history.h"
 #include "subscribe/copy/leader.h"
 #include "subscribe/copy/load.h"
 #include "subscribe/copy/table.h"
@@ -125,6 +127,8 @@ void
 rc_round_copy_due(RcRound *round)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	List *due = NIL;
+	List *fresh = NIL;
 	List *large = NIL;
 	List *rest = NIL;
 	ListCell *cell;
@@ -132,10 +136,21 @@ rc_round_copy_due(RcRound *round)
 	foreach(cell, round->tables)
 	{
 		RcSubscribedTable *table = lfirst(cell);
+
+		if (!is_pending(table) || table->retry_at > now || table->resume_lsn > round->snapshot_lsn ||
+			!rc_round_rule_is_current(round, table))
+			continue;
+		due = lappend(due, table);
+		if (table->failures == 0)
+			fresh = lappend(fresh, table);
+	}
+	rc_round_replay(round, fresh);
+
+	foreach(cell, due)
+	{
+		RcSubscribedTable *table = lfirst(cell);
 		int ranges;
 
-		if (!is_pending(table) || table->retry_at > now || !rc_round_rule_is_current(round, table))
-			continue;
 		if (!suits_loader(table))
 			rest = lappend(rest, table);
 		else if ((ranges = count_ranges(table)) < 2 || !rc_copy_table_in_ranges(round, table, ranges))
@@ -159,7 +174,10 @@ rc_round_copy_due(RcRound *round)
 	rc_loaders_await(0);
 
 	foreach(cell, rest)
+	{
+		rc_round_replay(round, list_make1(lfirst(cell)));
 		rc_copy_table(round, lfirst(cell));
+	}
 }
 
 static bool

@@ -20,12 +20,17 @@
 #include "utils/snapmgr.h"
 
 #include "apply/attempt.h"
+#include "apply/clearing.h"
+#include "apply/collected.h"
 #include "apply/conflict.h"
 #include "apply/heap.h"
 #include "apply/leaf.h"
+#include "apply/lift.h"
 #include "apply/lookup.h"
 #include "apply/modify.h"
 #include "apply/open.h"
+#include "apply/received.h"
+#include "apply/shared.h"
 #include "apply/tally.h"
 #include "apply/target.h"
 #include "apply/xact.h"
@@ -45,7 +50,10 @@ struct RcLoad
 	RcTarget *target; /* NULL until the source has described the table */
 	RcLoadProgress progress;
 
-	RcVersion version; /* of the next row */
+	RcVersion version; /* of a row that comes with none */
+	TimestampTz cut;   /* the copy has all that the source committed before */
+	bool has_horizon;
+	RcHorizon horizon;
 
 	bool marking;
 	Snapshot before; /* the rows that were here when the marking began */
@@ -59,12 +67,12 @@ bool
 rc_load_suits_bulk(const RcSubscribedTable *table)
 {
 	return rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL &&
-		   table->state != RC_SYNC_RECONCILING && table->failures == 0;
+		   table->state != RC_SYNC_RECONCILING && table->failures == 0 && !table->edits_only;
 }
 
 /* Begin to write a copy of a table in the writer's open transaction; if "staged", into its stages. */
 RcLoad *
-rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged)
+rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged, TimestampTz cut)
 {
 	RcLoad *load = palloc0(sizeof(RcLoad));
 
@@ -73,6 +81,7 @@ rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged)
 	load->writer = writer;
 	load->subscribed = table;
 	load->remote.subscribed = table;
+	load->cut = cut;
 	load->version.author = writer->subscription->source_uuid;
 	initStringInfo(&load->scratch);
 	load->chunks.context =
@@ -114,6 +123,15 @@ is_marked(RcLoad *load, const pg_uuid_t *address)
 	return memcmp(mark->data, address->data, UUID_LEN) == 0;
 }
 
+/* Is a row that the source lacks one that it has deleted, and not one that it has yet to get? */
+static bool
+may_remove(const RcLoad *load, RcLeaf *leaf, bool is_ours)
+{
+	if (!rc_target_has_versions(load->target))
+		return is_ours || load->subscribed->sole_writer;
+	return load->subscribed->heard ? rc_shared_found_is_known(leaf) : is_ours;
+}
+
 /*
  * Where others write too, only a row that came from this source is ours to remove. One that
  * was written here, or that the source may have lost, is put on record before it goes.
@@ -121,7 +139,8 @@ is_marked(RcLoad *load, const pg_uuid_t *address)
 static void
 remove_if_extra(RcLoad *load, RcLeaf *leaf)
 {
-	static const RcChange nothing_sent = {RC_MSG_DELETE, NULL, NULL};
+	RcChange nothing_sent = {RC_MSG_DELETE, .leaves = load->subscribed->filtered};
+	bool has_versions = rc_target_has_versions(load->target);
 	RcWriter *writer = load->writer;
 	pg_uuid_t address = rc_found_address(leaf);
 	bool is_ours;
@@ -131,24 +150,28 @@ remove_if_extra(RcLoad *load, RcLeaf *leaf)
 	if (is_marked(load, &address))
 		return;
 	is_ours = rc_conflict_row_is_ours(leaf);
-	if (!is_ours && !load->subscribed->sole_writer)
+	if (!may_remove(load, leaf, is_ours))
 		return;
-	is_conflict = rc_conflict_origin_differs(leaf);
+	is_conflict = !has_versions && rc_conflict_origin_differs(leaf);
 	is_kept = !is_ours || load->subscribed->rejoining;
 
 	writer->attempt = (RcAttempt){.change = &nothing_sent, .kind = RC_DELETE_ORIGIN_DIFFERS};
 	if (is_kept)
 		rc_conflict_keep_found(leaf);
-	if (rc_modify_delete(leaf) != RC_WRITTEN || !is_kept)
+	if ((has_versions ? rc_shared_remove_found(leaf, NULL) : rc_modify_delete(leaf)) != RC_WRITTEN || !is_kept)
 		return;
 	rc_attempt_record(writer, &load->remote);
 	if (is_conflict)
 		rc_tally_add(writer, load->subscribed->target, RC_DELETE_ORIGIN_DIFFERS);
 }
 
+/* Another source's equal row is another row. A hub knows its replayed ones by their birth. */
 static void
 add_to_pairing(RcLoad *load, RcLeaf *leaf)
 {
+	if (load->subscribed->state == RC_SYNC_WAITING &&
+		(rc_conflict_row_is_anothers(leaf) || (load->target->tracked != NULL && rc_conflict_row_is_ours(leaf))))
+		return;
 	rc_writer_act_for(load->writer, leaf->rel);
 	rc_pairing_add_found(load->pairing, leaf);
 }
@@ -183,7 +206,13 @@ visit_rows(RcLoad *load, void (*visit)(RcLoad *load, RcLeaf *leaf))
 static bool
 removes_extra(const RcLoad *load)
 {
-	return load->subscribed->replicates_deletes && !load->subscribed->keeps_extra;
+	const RcSubscribedTable *table = load->subscribed;
+
+	if (!table->replicates_deletes || table->partitions != NULL)
+		return false;
+	if (load->target != NULL && rc_target_has_versions(load->target) && table->heard)
+		return rc_shared_takes_absence(load->target);
+	return table->state == RC_SYNC_RECONCILING && !table->keeps_extra;
 }
 
 /* With no key, a row that was updated looks like one that was lost and one that is new. */
@@ -212,7 +241,7 @@ end_marking(RcLoad *load)
 
 		visit_rows(load, add_to_pairing);
 		unpaired = rc_pairing_match(load->pairing, load->marks);
-		if (!removes_extra(load) && unpaired.here > 0 && unpaired.sent > 0)
+		if (load->subscribed->state == RC_SYNC_RECONCILING && !removes_extra(load) && unpaired.here > 0 && unpaired.sent > 0)
 			record_doubt(load, unpaired);
 	}
 	tuplesort_performsort(load->marks);
@@ -267,6 +296,7 @@ can_pair(RcLoad *load)
 static void
 supersede_parked(RcLoad *load)
 {
+	rc_writer_drop_role(load->writer);
 	rc_parked_supersede(load->writer->subscription, load->subscribed);
 	rc_writer_next_command();
 }
@@ -304,34 +334,62 @@ fire_statement_triggers(RcTarget *target, bool before)
 	rc_writer_next_command();
 }
 
+/* Does a hub know by their births which rows it has had? */
+static bool
+goes_by_birth(const RcLoad *load)
+{
+	return load->has_horizon && load->target->tracked != NULL && load->target->tracked->kind == RC_TRACK_EDITS && load->target->seen != 0;
+}
+
+/* A first copy pairs too, as both sides may have had the same rows before. */
+static bool
+needs_pairing(RcLoad *load)
+{
+	if (load->subscribed->partitions != NULL || (goes_by_birth(load) && !removes_extra(load)))
+		return false;
+	if (load->subscribed->state == RC_SYNC_RECONCILING)
+		return can_pair(load);
+	return load->writer->copy_kind != RC_COPY_STAGE && has_rows_in_scope(load->target);
+}
+
 static void
 start_table(RcLoad *load, RcTable *table)
 {
 	const RcSubscribedTable *subscribed = load->subscribed;
+	RcWriter *writer = load->writer;
+	RcTarget *target;
 
 	if (table->id != subscribed->source_id)
 		rc_wire_damaged("The source sent another table than was asked for.");
-
 	load->remote.table = table;
-	if (table->keyless)
-		supersede_keyless(load);
-	else if (subscribed->state == RC_SYNC_RECONCILING && removes_extra(load))
+	if (subscribed->edits_only && !rc_collected_fits(writer, &load->remote))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE), errmsg("table %s has yet to get the hub's definition", subscribed->source_name));
+	if (!table->keyless && !subscribed->heard && !writer->subscription->from_worker && removes_extra(load))
 		supersede_parked(load);
-	load->target = rc_target_open(load->writer, &load->remote);
-	if (subscribed->state == RC_SYNC_RECONCILING && table->keyless && can_pair(load))
-		load->pairing = rc_pairing_begin();
-	if (subscribed->state == RC_SYNC_RECONCILING && !table->keyless && load->writer->copy_kind == RC_COPY_ADD)
-		rc_writer_set_copy_kind(load->writer, RC_COPY_LEVEL);
 
-	/* Where versions decide, a row that the source lacks may be one that it has yet to get. */
-	load->marking = load->pairing != NULL ||
-					(load->writer->copy_kind == RC_COPY_LEVEL && removes_extra(load) && load->target->versions == NULL);
+	target = load->target = rc_target_open(writer, &load->remote);
+	target->has_horizon = load->has_horizon;
+	target->horizon = load->horizon;
+	if (target->tracked != NULL)
+		target->seen = rc_tracked_seen(target->tracked, &writer->subscription->source_uuid).time;
+
+	if (table->keyless && !subscribed->edits_only && needs_pairing(load))
+	{
+		if (subscribed->state == RC_SYNC_RECONCILING)
+			supersede_keyless(load);
+		load->pairing = rc_pairing_begin();
+	}
+	if (subscribed->state == RC_SYNC_RECONCILING && !table->keyless && writer->copy_kind == RC_COPY_ADD)
+		rc_writer_set_copy_kind(writer, RC_COPY_LEVEL);
+	writer->may_lift = !table->keyless && (writer->copy_kind == RC_COPY_LEVEL || target->seen != 0);
+
+	load->marking = load->pairing != NULL || (!table->keyless && removes_extra(load));
 	if (load->marking)
 	{
 		load->before = RegisterSnapshot(GetTransactionSnapshot());
 		load->marks = rc_sort_begin(UUIDOID);
 	}
-	fire_statement_triggers(load->target, true);
+	fire_statement_triggers(target, true);
 }
 
 static void
@@ -352,29 +410,83 @@ mark_row(RcLoad *load, const RcRow *row)
 	tuplesort_putdatum(load->marks, UUIDPGetDatum(&address), false);
 }
 
+/* Only a tracked table is sent anything but inserts, and a table that is not passes over the deletes. */
+static bool
+is_taken(const RcLoad *load, const RcChange *change)
+{
+	if (change->type == RC_MSG_DELETE)
+		return rc_target_has_versions(load->target) && !load->marking;
+
+	/* A replayed row has no partner to wait for. */
+	return load->pairing == NULL || change->state == NULL || load->target->tracked == NULL ||
+		   load->subscribed->state != RC_SYNC_WAITING || !rc_received_has(load->target, change->state);
+}
+
 static void
-load_row(RcLoad *load, RcReader *in)
+load_row(RcLoad *load, RcReader *in, RcMessageType type)
 {
 	MemoryContext caller = MemoryContextSwitchTo(load->writer->row_context);
 	RcTarget *target = load->target;
-	RcChange change = {RC_MSG_INSERT, NULL, NULL};
+	RcChange change = {type};
 
 	if (target == NULL || rc_read_table_id(in) != target->table->id)
 		rc_wire_damaged("A row belongs to a table that was not described.");
-	rc_read_change(in, target->table, &load->chunks, &change);
+	rc_read_change(in, load->remote.table, &load->chunks, &change);
 	load->writer->change.ordinal++;
-	if (load->marking)
+
+	if (!is_taken(load, &change))
+		;
+	else if (load->marking)
 	{
 		rc_target_decode(target, change.row, target->row);
 		mark_row(load, target->row);
+		if (change.key != NULL)
+		{
+			rc_target_decode(target, change.key, target->key);
+			mark_row(load, target->key);
+		}
 	}
 	else if (load->pairing == NULL || rc_pairing_is_missing(load->pairing, load->progress.rows))
 		rc_attempt_change(load->writer, &load->remote, &change, &load->version);
 
+	if (!load->marking && change.state != NULL && change.state->version.time > load->cut && load->writer->subscription->from_worker &&
+		target->tracked != NULL && !rc_target_has_versions(target))
+	{
+		/* What this copy brings must not count as had until it is over. */
+		(void) rc_received_has(target, change.state);
+		rc_received_add(load->writer, load->subscribed->target, change.state->version.time);
+	}
 	rc_chunks_release(&load->chunks);
-	load->progress.rows++;
+	load->progress.rows += type != RC_MSG_DELETE;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(load->writer->row_context);
+}
+
+/* A removal that we have had, and purged, must not take the rows that have been written and purged since. */
+static void
+load_clearing(RcLoad *load, RcClearing clearing)
+{
+	if (load->target == NULL || clearing.table_id != load->target->table->id || clearing.state == NULL)
+		rc_wire_damaged("A removal of rows belongs to a table that was not described.");
+	if (!load->marking && clearing.state->stored_at > load->target->seen)
+		(void) rc_clearing_apply(load->writer, &load->remote, &clearing, load->version);
+}
+
+static void
+load_lifted(RcLoad *load)
+{
+	MemoryContext caller;
+	RcStoredChange stored;
+
+	rc_lifted_put_back(load->target);
+	caller = MemoryContextSwitchTo(load->writer->row_context);
+	while (rc_lifted_next(load->writer, &stored))
+	{
+		load->writer->change.ordinal++;
+		rc_attempt_change(load->writer, &load->remote, &stored.change, &load->version);
+		MemoryContextReset(load->writer->row_context);
+	}
+	MemoryContextSwitchTo(caller);
 }
 
 /* Write the rows of one frame, or in a first pass mark them. Returns how far the pass has got. */
@@ -385,19 +497,29 @@ rc_load_frame(RcLoad *load, const char *frame, int length)
 
 	while (!rc_at_end(&in))
 	{
+		RcMessageType type;
 		RcTable *table;
 
 		CHECK_FOR_INTERRUPTS();
-		switch (rc_get_byte(&in))
+		switch (type = rc_get_byte(&in))
 		{
 			case RC_MSG_INSERT:
-				load_row(load, &in);
+			case RC_MSG_UPDATE:
+			case RC_MSG_DELETE:
+				load_row(load, &in, type);
+				break;
+			case RC_MSG_CLEARING:
+				load_clearing(load, rc_read_clearing(&in, load->writer->encoding));
+				break;
+			case RC_MSG_HORIZON:
+				load->horizon = rc_read_horizon(&in);
+				load->has_horizon = true;
 				break;
 			case RC_MSG_CHUNK:
 				rc_read_chunk(&in, &load->chunks);
 				break;
-			case RC_MSG_VERSION:
-				load->version = rc_read_version(&in);
+			case RC_MSG_STATE:
+				rc_read_state(&in, &load->chunks);
 				break;
 			case RC_MSG_SCANNED:
 				load->progress.scanned = rc_read_scanned(&in);
@@ -432,6 +554,7 @@ rc_load_end_pass(RcLoad *load)
 	}
 	if (load->pairing != NULL)
 		rc_pairing_end(load->pairing);
+	load_lifted(load);
 	fire_statement_triggers(load->target, false);
 	rc_xact_settle(load->writer);
 	return false;

@@ -19,7 +19,7 @@ typedef struct RcLoadProgress
 } RcLoadProgress;
 
 extern bool rc_load_suits_bulk(const RcSubscribedTable *table);
-extern RcLoad *rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged);
+extern RcLoad *rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged, TimestampTz cut);
 extern RcLoadProgress rc_load_frame(RcLoad *load, const char *frame, int length);
 extern bool rc_load_end_pass(RcLoad *load);
 

@@ -17,7 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "conflict/version.h"
+#include "conflict/key.h"
 #include "subscribe/copy/pairing.h"
 
 typedef struct Entry

@@ -13,6 +13,7 @@
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -25,12 +26,11 @@
 
 #include "base/arguments.h"
 #include "base/query.h"
-#include "catalog/policy.h"
-#include "conflict/version.h"
 #include "publish/projection.h"
 #include "publish/rule.h"
 #include "publish/source.h"
 #include "subscribe/copy/scan.h"
+#include "subscribe/copy/states.h"
 
 /* Rows between progress reports, which also show that we are alive. */
 #define REPORT_INTERVAL 50000
@@ -52,7 +52,7 @@ struct RcScan
 	RcFrameWriter writer;
 	List *frames; /* made, and not yet returned */
 
-	RcVersions *versions; /* if the table has them */
+	RcStateScan *states; /* if the table is tracked */
 	int ncolumns;
 	List *leaves; /* still to be read */
 	uint64 blocks_total;
@@ -119,6 +119,17 @@ check_storage(Relation rel)
 					   RelationGetRelationName(rel)));
 }
 
+static bool
+is_wanted(Relation leaf, List *partitions)
+{
+	bool wanted = partitions == NIL || list_member_oid(partitions, RelationGetRelid(leaf));
+	ListCell *cell;
+
+	foreach(cell, wanted ? NIL : get_partition_ancestors(RelationGetRelid(leaf)))
+		wanted |= list_member_oid(partitions, lfirst_oid(cell));
+	return wanted;
+}
+
 /* Begin to read a table under the active snapshot, if it is published and the user may. */
 RcScan *
 rc_scan_begin(Oid relid, const RcOutputOptions *options)
@@ -127,7 +138,7 @@ rc_scan_begin(Oid relid, const RcOutputOptions *options)
 	Relation rel = rc_argument_table(relid, AccessShareLock);
 	List *tree = list_make1_oid(relid);
 	List *rules;
-	const RcTable *table;
+	RcSource *source;
 	ListCell *cell;
 
 	scan->options = *options;
@@ -144,17 +155,17 @@ rc_scan_begin(Oid relid, const RcOutputOptions *options)
 
 	rc_frame_writer_init(&scan->writer, options->compress, keep_frame, scan);
 	rc_write_hello(&scan->writer, RC_PROTOCOL_VERSION, GetDatabaseEncoding());
-	table = &rc_source_build(rel, rules, options->recipient)->table;
-	if (rc_policies_load(relid)->versioned)
-		scan->versions = rc_versions_open(rel);
-	scan->ncolumns = table->ncolumns;
-	rc_write_table(&scan->writer.messages, table);
+	source = rc_source_build(rel, rules, options->recipient);
+	scan->ncolumns = source->table.ncolumns;
+	scan->states = rc_states_begin(rel, source, options, scan->snapshot, &scan->writer);
+	if (scan->states != NULL && !rc_states_want_rows(scan->states))
+		tree = NIL;
 	table_close(rel, NoLock);
 
 	foreach(cell, tree)
 	{
 		rel = table_open(lfirst_oid(cell), NoLock);
-		if (rel->rd_rel->relkind == RELKIND_RELATION)
+		if (rel->rd_rel->relkind == RELKIND_RELATION && is_wanted(rel, options->partitions))
 		{
 			scan->leaves = lappend_oid(scan->leaves, lfirst_oid(cell));
 			scan->blocks_total += RelationGetNumberOfBlocks(rel);
@@ -200,6 +211,8 @@ open_leaf(RcScan *scan)
 					   RelationGetRelationName(scan->rel)),
 				errhint("Give the two rules the same columns, or unpublish one of them."));
 	scan->slot = table_slot_create(scan->rel, NULL);
+	if (scan->states != NULL)
+		rc_states_enter_leaf(scan->states, scan->rel);
 
 	/* A scan that joined another in mid-table could not say how far it is. */
 	scan->table_scan = table_beginscan_strat(scan->rel, scan->snapshot, 0, NULL, true, false);
@@ -230,21 +243,16 @@ static void
 write_row(RcScan *scan)
 {
 	RcSource *source = scan->source;
-	RcChange change = {RC_MSG_INSERT, NULL, NULL};
 	char *reason;
 
 	slot_getallattrs(scan->slot);
 	switch (rc_source_test(source, source->copy_filter, scan->slot, &reason))
 	{
 		case RC_ROW_PASSES:
-			if (scan->versions != NULL)
-			{
-				RcVersion version = rc_version_of_row(scan->versions, scan->slot, scan->snapshot);
-
-				rc_write_version(&scan->writer, &version);
-			}
-			change.row = rc_source_encode(source, scan->slot, false, false);
-			rc_write_change(&scan->writer, &source->table, &change);
+			if (scan->states != NULL)
+				rc_states_write_row(scan->states, source, scan->slot);
+			else
+				rc_write_change(&scan->writer, &source->table, &(RcChange){RC_MSG_INSERT, NULL, rc_source_encode(source, scan->slot, false, false)});
 			break;
 		case RC_ROW_FAILS:
 			break;
@@ -285,6 +293,17 @@ read_row(RcScan *scan)
 		rc_frame_flush(&scan->writer);
 }
 
+static bool
+write_delete(RcScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->row_context);
+	bool more = scan->states != NULL && rc_states_write_delete(scan->states);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->row_context);
+	return more;
+}
+
 /* Return the next frame, in the current memory context, or NULL after the last. */
 bytea *
 rc_scan_next_frame(RcScan *scan)
@@ -292,6 +311,8 @@ rc_scan_next_frame(RcScan *scan)
 	bytea *kept;
 	bytea *frame;
 
+	while (scan->frames == NIL && write_delete(scan))
+		CHECK_FOR_INTERRUPTS();
 	while (scan->frames == NIL && (scan->rel != NULL || scan->leaves != NIL))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -318,5 +339,7 @@ rc_scan_end(RcScan *scan)
 {
 	if (scan->rel != NULL)
 		close_leaf(scan);
+	if (scan->states != NULL)
+		rc_states_end(scan->states);
 	UnregisterSnapshot(scan->snapshot);
 }

@@ -37,7 +37,7 @@ report_progress(RcRound *round, Oid table, RcLoadProgress progress)
 }
 
 static RcLoadProgress
-read_table(RcRound *round, const RcSubscribedTable *table, RcLoad *load)
+read_table(RcRound *round, const RcSubscribedTable *table, const char *options, RcLoad *load)
 {
 	RcLoadProgress progress = {0};
 	RcReceived received;
@@ -45,7 +45,7 @@ read_table(RcRound *round, const RcSubscribedTable *table, RcLoad *load)
 	int length;
 
 	report_progress(round, table->source_id, progress);
-	rc_copy_start(round->connection, table->source_id, round->options);
+	rc_copy_start(round->connection, table->source_id, options);
 	while ((received = rc_copy_receive(round->connection, &frame, &length)) != RC_RECEIVED_END)
 	{
 		if (received == RC_RECEIVED_NOTHING)
@@ -59,11 +59,11 @@ read_table(RcRound *round, const RcSubscribedTable *table, RcLoad *load)
 	return progress;
 }
 
-/* The stream passes over the table's DDL up to the snapshot, as it does its rows. */
+/* The stream passes over the table's DDL up to the snapshot, as it does its rows. A collected table's comes by itself. */
 static const char *
 fetch_definition(RcRound *round, const RcSubscribedTable *table)
 {
-	if (!round->subscription->ddl)
+	if (!round->subscription->ddl || table->edits_only)
 		return NULL;
 	return rc_query_first(rc_remote_query(round->connection,
 										  psprintf("SELECT repcoord.definitions(%s, '{%u}')",
@@ -108,20 +108,28 @@ commit_table(RcRound *round, const char *definitions, int64 rows)
 {
 	rc_replay_for_copy(round->subscription, definitions, "details");
 	rc_table_set_ready(round->subscription, round->copying, round->snapshot_lsn, rows, rc_round_leaves_behind(round));
+	rc_query_rows("SELECT repcoord.note_copied($1::uuid, $2::oid, $3::jsonb->'cut')", round->subscription->id_text,
+				  rc_oid_to_text(round->copying->source_id), round->source);
 	rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
+	round->copying->state = RC_SYNC_READY;
+	round->copying->sync_lsn = round->snapshot_lsn;
 }
 
 static int64
 load_rows(RcRound *round, RcSubscribedTable *table, bool staged)
 {
+	const char *options = rc_query_value("SELECT $1::text[] || repcoord.copy_options($2::uuid, $3::oid, $4)", round->options,
+										 round->subscription->id_text, rc_oid_to_text(table->target), table->partitions);
 	RcLoadProgress progress;
 	RcLoad *load;
 
+
 	if (!rc_round_has_origin(round))
 		rc_neutral_xid_add(table->target, &round->subscription->id);
-	load = rc_load_begin(round->writer, table, staged);
+	load = rc_load_begin(round->writer, table, staged,
+						 rc_text_to_timestamp(rc_query_value("SELECT $1::jsonb #>> '{cut,time}'", round->source)));
 	do
-		progress = read_table(round, table, load);
+		progress = read_table(round, table, options, load);
 	while (rc_load_end_pass(load));
 	return progress.rows;
 }

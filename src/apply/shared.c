@@ -1,0 +1,616 @@
+/*-------------------------------------------------------------------------
+ *
+ * shared.c
+ *	  Applying changes to a table whose policy compares times.
+ *
+ * Each key has a version, and the later of two wins.  A change of key is a delete and an insert,
+ * each of which may win or lose.  A counter's totals are merged whichever wins.  Whatever changes
+ * a key's state here is announced to this node's own subscribers.
+ *
+ * Entries are purged once every peer has had them, so a copy also meets keys that have none, on
+ * either side.  Each side knows up to when it has had the other's entries ("seen"), and up to
+ * when it has purged its own ("settled").  A node that has not seen what the other has settled
+ * has gone back or been away, and is outdated:
+ *
+ *    the source has   we have     what wins
+ *    an entry         an entry    the later
+ *    an entry         none        the source's, unless we have seen it
+ *    none             an entry    ours, unless only we are outdated and the source has seen it
+ *    none             none        the side that is not outdated; else the later commit here or there
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "apply/conflict.h"
+#include "apply/heap.h"
+#include "apply/lookup.h"
+#include "apply/shared.h"
+#include "base/query.h"
+#include "conflict/cleared.h"
+#include "conflict/total.h"
+
+/* One key, as it stands here and as the change would have it. */
+typedef struct Key
+{
+	const RcRow *row; /* gives it */
+	RcLeaf *leaf;	  /* whose "found" has it, or NULL */
+	RcEntry entry;
+	RcVersion local;
+	RcVersion remote;
+	bool is_known;		/* the change tells nothing new of its version */
+	bool is_imposed;	/* it replaces what we have with no comparison */
+	List *totals;		/* merged */
+	bool is_disputed;	/* the source must hear of those too */
+	bool by_difference; /* the change has none, so each node adds its increments to a base of its own */
+} Key;
+
+static TupleTableSlot *
+form_key(RcTarget *target, const Key *key)
+{
+	return rc_target_form_row(target, key->row, false);
+}
+
+static RcVersion
+later_of(RcVersion a, RcVersion b)
+{
+	return rc_version_compare(&a, &b) > 0 ? a : b;
+}
+
+/* An insert need not look for its row while nothing speaks for one: the unique index will. */
+static bool
+may_skip_lookup(const RcArrival *change)
+{
+	const RcWriter *writer = change->target->writer;
+
+	return change->type == RC_MSG_INSERT && writer->mode == RC_WRITE_FAST && !rc_writer_is_copying(writer);
+}
+
+/* The truncate of a partition locks only that, and may have committed while we waited for it. */
+static void
+enter_leaf(RcTarget *target, const Key *key)
+{
+	(void) rc_leaf_route(target, form_key(target, key));
+	if (target->leaves_entered != list_length(target->leaves))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(target->tracked->context);
+
+		target->cleared = rc_cleared_load(target->tracked);
+		target->leaves_entered = list_length(target->leaves);
+		MemoryContextSwitchTo(caller);
+	}
+}
+
+/* The later of that version and those of the removals that cover a key. */
+static RcVersion
+with_cleared(RcTarget *target, const Key *key, RcVersion version)
+{
+	ListCell *cell;
+
+	foreach(cell, target->cleared)
+	{
+		if (rc_cleared_covers(lfirst(cell), target->rel, target->estate, form_key(target, key)))
+			version = later_of(version, ((RcCleared *) lfirst(cell))->state.version);
+	}
+	return version;
+}
+
+/* Is the change sure to lose to a removal? Then its row is not looked for, as its partition may be gone. */
+static bool
+is_overtaken(const RcArrival *change, Key *key)
+{
+	RcTarget *target = change->target;
+
+	if (likely(target->cleared == NIL) || target->routing == NULL || target->counters != NIL || change->state == NULL ||
+		target->writer->xact_kind == RC_XACT_BY_HAND || rc_shared_takes_absence(target) ||
+		target->policies->by_kind[RC_UPDATE_MISSING] != RC_POLICY_LAST_UPDATE_WINS ||
+		target->policies->by_kind[RC_DELETE_MISSING] != RC_POLICY_LAST_UPDATE_WINS)
+		return false;
+	key->local = with_cleared(target, key, (RcVersion){0});
+	return key->local.time != 0 && rc_version_compare(&key->local, &change->attempt->version) >= 0;
+}
+
+/* The row of a delete that comes late may have had a partition that is gone, to which its key would not route. */
+static RcLeaf *
+find_in_any_leaf(RcTarget *target, const RcRow *row)
+{
+	ListCell *cell;
+
+	rc_heap_flush_target(target);
+	rc_writer_new_snapshot();
+	foreach(cell, rc_leaves_all(target))
+	{
+		if (rc_lookup_in_leaf(lfirst(cell), row))
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static Key
+read_key(const RcArrival *change, const RcRow *row)
+{
+	RcTarget *target = change->target;
+	RcArrival probe = {target, .key = row};
+	Key key = {row};
+	bool may_not_route = target->routing != NULL && change->row == NULL && (rc_writer_is_copying(target->writer) || target->cleared != NIL);
+
+	if (is_overtaken(change, &key))
+		return key;
+	if (may_not_route)
+		key.leaf = find_in_any_leaf(target, row);
+	else if (target->routing != NULL && target->key_routes)
+		enter_leaf(target, &key);
+	if (!may_not_route && !may_skip_lookup(change))
+		key.leaf = rc_plain_find(&probe);
+	key.entry = rc_entry_read(target->tracked, form_key(target, &key));
+
+	/* We may have waited for its insert. */
+	if (key.leaf == NULL && key.entry.exists && !key.entry.deleted)
+		key.leaf = may_not_route ? find_in_any_leaf(target, row) : rc_plain_find(&probe);
+	key.local = rc_version_of_row(target->tracked, &key.entry, key.leaf != NULL ? key.leaf->found : NULL);
+	if (key.leaf == NULL)
+		key.local = with_cleared(target, &key, key.local);
+	return key;
+}
+
+static bool
+source_is_outdated(const RcTarget *target)
+{
+	return target->subscribed->heard && target->seen != 0 && target->tracked->settled_at > target->horizon.seen;
+}
+
+/* In a copy: does a key for which the source has no entry, nor perhaps a row, overrule ours? */
+bool
+rc_shared_takes_absence(const RcTarget *target)
+{
+	return rc_target_is_outdated(target) && target->horizon.seen != 0 && !source_is_outdated(target);
+}
+
+static RcVersion
+just_after(RcVersion version)
+{
+	version.step++;
+	return version;
+}
+
+/* The table at the head of this file. */
+static void
+weigh_copy(const RcArrival *change, Key *key)
+{
+	const RcTarget *target = change->target;
+	const RcRowState *ours = key->entry.exists ? &key->entry.state : NULL;
+	TimestampTz stored_at = change->state->stored_at;
+	bool may_guess = ours == NULL && key->leaf != NULL && key->local.time == 0;
+
+	if (stored_at != 0 && ours == NULL && stored_at <= target->seen)
+		key->is_known = true;
+	else if (stored_at != 0)
+		may_guess &= target->seen == 0;
+	else if (rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->horizon.seen))
+		key->is_imposed = true;
+	else
+		key->is_known = target->seen != 0 && (ours != NULL || (source_is_outdated(target) && !rc_target_is_outdated(target)));
+
+	/* A source that does not hear from us has no way to give in. */
+	if (may_guess && target->subscribed->heard)
+		key->local = rc_version_estimate(target->tracked, key->leaf->found);
+	if (key->is_imposed)
+		key->remote = later_of(key->remote, just_after(key->local));
+}
+
+/* A source that keeps no versions sends its own changes in order, whatever its clock has said. */
+static void
+weigh(const RcArrival *change, Key *key)
+{
+	bool is_copy = rc_writer_is_copying(change->target->writer);
+	bool has_author = rc_uuid_equal(&change->attempt->version.author, &key->local.author);
+
+	key->remote = change->attempt->version;
+	if (change->state == NULL && has_author && !is_copy)
+		key->remote = later_of(key->remote, just_after(key->local));
+	if (change->state != NULL && is_copy)
+		weigh_copy(change, key);
+	if (has_author && !key->is_imposed && rc_version_compare(&key->remote, &key->local) <= 0)
+		key->is_known = !change->attempt->forced;
+}
+
+static bool
+is_later(const RcArrival *change, const Key *key)
+{
+	return !key->is_known && !change->attempt->declined && rc_version_compare(&key->remote, &key->local) > 0;
+}
+
+static const char *
+counter_name(const RcTarget *target, int column)
+{
+	return target->table->columns[column].name;
+}
+
+/* A table that does not count a column yet keeps the winner's totals, which its value goes with. */
+static void
+merge_totals(const RcArrival *change, Key *key, List *theirs)
+{
+	const RcTarget *target = change->target;
+	List *ours = key->entry.state.totals;
+	ListCell *cell;
+
+	if (target->counters == NIL)
+	{
+		key->totals = is_later(change, key) ? theirs : ours;
+		return;
+	}
+	foreach(cell, key->leaf != NULL ? target->counters : NIL)
+	{
+		const char *name = counter_name(target, lfirst_int(cell));
+
+		if (!rc_totals_cover(ours, name) && rc_totals_have_base(theirs, name))
+			ours = rc_totals_with_base(ours, name, rc_counter_value(key->leaf->found, name));
+	}
+	key->totals = rc_totals_merge(ours, theirs, rc_writer_is_copying(target->writer) ? &key->is_disputed : NULL);
+}
+
+/* Put the values of the key's counters into the attempt. Those that come with no totals go by their difference. */
+static void
+count(RcArrival *change, Key *key, RcLeaf *leaf)
+{
+	RcTarget *target = change->target;
+	List *theirs = change->state != NULL ? change->state->totals : NIL;
+	RcRow *counts;
+	ListCell *cell;
+
+	if (target->counters == NIL)
+		return;
+	if (leaf != NULL && theirs == NIL)
+		rc_plain_count(change, leaf);
+	key->by_difference = change->attempt->counts != NULL;
+	counts = rc_row_overlay(target, change->attempt->counts, NULL);
+	foreach(cell, target->counters)
+	{
+		int i = lfirst_int(cell);
+		const char *name = counter_name(target, i);
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target->rel), target->columns[i].attnum - 1);
+		Oid function;
+		Oid ioparam;
+
+		if (!rc_totals_cover(key->totals, name))
+			continue;
+		if (counts->given[i])
+		{
+			getTypeOutputInfo(column->atttypid, &function, &(bool){false});
+			key->totals = rc_totals_add_to_base(key->totals, name, OidOutputFunctionCall(function, counts->values[i]));
+			continue;
+		}
+		getTypeInputInfo(column->atttypid, &function, &ioparam);
+		counts->values[i] = OidInputFunctionCall(function, unconstify(char *, rc_totals_value(key->totals, name)), ioparam, column->atttypmod);
+		counts->nulls[i] = false;
+		counts->given[i] = true;
+	}
+	change->attempt->counts = counts;
+	change->counts_change = leaf != NULL && !rc_found_equals(leaf, counts);
+}
+
+/* Did the change's author not know the row as it is here? */
+static bool
+is_concurrent(const RcArrival *change, const Key *key)
+{
+	if (change->type == RC_MSG_INSERT && change->target->writer->copy_kind != RC_COPY_LEVEL)
+		return true;
+	return key->local.time != 0 && !rc_uuid_equal(&key->local.author, &key->remote.author) &&
+		   (change->old == NULL || !rc_found_equals(key->leaf, change->old));
+}
+
+/* A copy of a row that came from a third node may just be out of date. */
+static bool
+loses_quietly(const RcArrival *change, const Key *key)
+{
+	const RcWriter *writer = change->target->writer;
+
+	return key->is_known || change->attempt->declined ||
+		   (rc_writer_is_copying(writer) && !is_later(change, key) &&
+			(key->remote.time == 0 || !rc_uuid_equal(&key->remote.author, &writer->subscription->source_uuid)));
+}
+
+static RcOutcome
+meet_row(const RcArrival *change, const Key *key)
+{
+	RcAttempt *attempt = change->attempt;
+	const RcTarget *target = change->target;
+	RcOrder order = is_later(change, key) ? RC_REMOTE_LATER : RC_REMOTE_EARLIER;
+	bool is_copy = rc_writer_is_copying(target->writer);
+
+	if (loses_quietly(change, key))
+		return rc_plain_write_counts(change, key->leaf);
+
+	/* An equal row is not written again, but its later version is kept and passed on. */
+	if (change->type == RC_MSG_INSERT && rc_found_equals(key->leaf, change->row) && !change->counts_change)
+	{
+		attempt->conflicted = attempt->identical = true;
+		attempt->kind = RC_INSERT_EXISTS;
+		attempt->action = order == RC_REMOTE_LATER ? RC_ACTION_APPLY : RC_ACTION_KEEP;
+		if (order != RC_REMOTE_LATER || (is_copy && (change->state == NULL || change->state->stored_at == 0)))
+			return RC_NOT_WRITTEN;
+		attempt->old_leaf = attempt->new_leaf = key->leaf;
+		attempt->new_row = key->leaf->found;
+		return rc_heap_lock(key->leaf) ? RC_WRITTEN : RC_AGAIN;
+	}
+	if (key->is_imposed)
+		return rc_plain_overwrite(change, key->leaf);
+	if (is_concurrent(change, key) ||
+		(order == RC_REMOTE_EARLIER && target->policies->by_kind[rc_plain_kind(change)] == RC_POLICY_LAST_UPDATE_WINS))
+		return rc_plain_decide(change, key->leaf, order);
+	return is_copy && target->subscribed->rejoining ? rc_plain_overwrite(change, key->leaf) : rc_plain_write(change, key->leaf);
+}
+
+static RcOutcome
+meet_no_row(const RcArrival *change, const Key *key)
+{
+	if (loses_quietly(change, key))
+		return RC_NOT_WRITTEN;
+
+	/* A copy sends each delete that it knows of, whether or not we ever had the row. */
+	if (change->row == NULL && rc_writer_is_copying(change->target->writer))
+		return is_later(change, key) ? RC_WRITTEN : RC_NOT_WRITTEN;
+	return rc_plain_meet_no_row(change, is_later(change, key) ? RC_REMOTE_LATER : RC_REMOTE_EARLIER);
+}
+
+/* Returns false if another transaction has written the key, and we have written nothing. */
+static bool
+store(RcTarget *target, Key *key, RcVersion version, bool deleted)
+{
+	const RcAttempt *attempt = &target->writer->attempt;
+
+	/* A new row may be in the slot in which a key is formed, and has yet to be announced. */
+	TupleTableSlot *row = key->leaf != NULL ? key->leaf->found : deleted ? form_key(target, key)
+																		 : attempt->new_row;
+
+	key->entry.state = (RcRowState){version, .totals = key->totals};
+	key->entry.deleted = deleted;
+	key->entry.command = FirstCommandId;
+	if (rc_entry_write(target->tracked, &key->entry, row))
+		return true;
+	if (attempt->old_leaf != NULL || attempt->new_leaf != NULL)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE), errmsg("a row was written here while it was being inserted"));
+	return false;
+}
+
+/* Tell our own subscribers what has become of the key. A delete that found no row may find one there. */
+static void
+announce(RcTarget *target, const Key *key, List *former_totals)
+{
+	const RcAttempt *attempt = &target->writer->attempt;
+	RcLeaf *old = attempt->old_leaf;
+	RcLeaf *new = attempt->new_leaf;
+	RcNoteReach reach = key->is_disputed ? RC_REACH_ALL : RC_REACH_OTHERS;
+	RcRowState state = {key->entry.state.version, .totals = key->by_difference ? NIL : key->totals, .former_totals = former_totals};
+
+	/* A row in an old shape has kept our values of the new columns, so its author must take it back. */
+	if (target->table != target->remote->table && old != NULL && old == new)
+	{
+		state.version = just_after(state.version);
+		reach = RC_REACH_ALL;
+	}
+	if (!target->relays && reach != RC_REACH_ALL)
+		return;
+	if (old == NULL && new == NULL && key->leaf != NULL)
+		rc_version_announce(key->leaf->rel, key->leaf->found, key->leaf->found, &state, reach, false);
+	else if (old == NULL && new == NULL)
+		rc_version_announce(target->rel, form_key(target, key), NULL, &state, reach, false);
+	else if (old == new)
+		rc_version_announce(new->rel, old->found, attempt->new_row, &state, reach, false);
+	else
+	{
+		if (old != NULL)
+			rc_version_announce(old->rel, old->found, NULL, &(RcRowState){state.version, .totals = new != NULL ? former_totals : key->totals},
+								reach, new != NULL || attempt->change->leaves);
+		if (new != NULL)
+			rc_version_announce(new->rel, NULL, attempt->new_row, &(RcRowState){state.version, .totals = key->totals}, reach, false);
+	}
+}
+
+/* A row that a first copy finds settled needs no entry here either, unless others are to get it from us. */
+static bool
+needs_entry(const RcArrival *change, const Key *key)
+{
+	return !rc_writer_is_copying(change->target->writer) || change->target->relays || key->entry.exists ||
+		   change->state == NULL || change->state->stored_at != 0;
+}
+
+static bool
+was_set_aside(const RcAttempt *attempt)
+{
+	return attempt->lifted || (attempt->conflicted && (attempt->action == RC_ACTION_PARK || attempt->action == RC_ACTION_HOLD ||
+													   attempt->kind == RC_APPLY_ERROR));
+}
+
+static RcOutcome
+apply_to_key(RcArrival change, const RcRow *row, List *totals)
+{
+	RcTarget *target = change.target;
+	RcAttempt *attempt = change.attempt;
+	Key key = read_key(&change, row);
+	RcOutcome outcome;
+	bool has_row;
+
+	attempt->old_leaf = attempt->new_leaf = NULL;
+	attempt->counts = NULL;
+	weigh(&change, &key);
+	merge_totals(&change, &key, totals);
+	count(&change, &key, key.leaf);
+	outcome = key.leaf != NULL ? meet_row(&change, &key) : meet_no_row(&change, &key);
+
+	if (attempt->lifted && key.leaf != NULL && target->relays)
+		rc_version_announce(key.leaf->rel, key.leaf->found, NULL, &(RcRowState){just_after(key.local)}, RC_REACH_OTHERS, true);
+	if (outcome == RC_AGAIN || was_set_aside(attempt) || !needs_entry(&change, &key) ||
+		(outcome == RC_NOT_WRITTEN && key.totals == key.entry.state.totals && !attempt->partly_written))
+		return outcome;
+
+	has_row = attempt->new_leaf != NULL || (key.leaf != NULL && attempt->old_leaf == NULL);
+	attempt->partly_written |= outcome == RC_NOT_WRITTEN;
+	if (outcome == RC_NOT_WRITTEN && key.leaf != NULL && attempt->old_leaf == NULL && !rc_heap_lock(key.leaf))
+		return RC_AGAIN;
+	if (!store(target, &key, outcome == RC_WRITTEN ? key.remote : key.local, !has_row))
+		return RC_AGAIN;
+	announce(target, &key, NIL);
+	return outcome;
+}
+
+/* The update is made as one if it wins under both keys, so that the row keeps what only this node has of it. */
+static RcOutcome
+change_key(RcArrival *change, List *totals, List *former_totals)
+{
+	RcTarget *target = change->target;
+	RcAttempt *attempt = change->attempt;
+	Key new = read_key(change, change->row);
+	Key old = read_key(change, change->key);
+	RcOutcome outcome;
+
+	weigh(change, &old);
+	weigh(change, &new);
+	if (old.leaf == NULL || new.leaf != NULL || !is_later(change, &old) || !is_later(change, &new))
+	{
+		RcArrival half = {target, attempt, RC_MSG_DELETE, change->key, change->old, .state = change->state};
+
+		if (apply_to_key(half, change->key, former_totals) == RC_AGAIN)
+			return RC_AGAIN;
+		if (was_set_aside(attempt))
+			return RC_NOT_WRITTEN;
+		attempt->touched = true;
+		half = (RcArrival){target, attempt, RC_MSG_INSERT, change->row, NULL, change->row, change->state};
+		outcome = apply_to_key(half, change->row, totals);
+		attempt->partly_written = !was_set_aside(attempt);
+		return outcome;
+	}
+
+	merge_totals(change, &old, former_totals);
+	merge_totals(change, &new, totals);
+	count(change, &new, old.leaf);
+	outcome = meet_row(change, &old);
+	if (outcome != RC_WRITTEN)
+		return outcome;
+	(void) store(target, &old, old.remote, true);
+	(void) store(target, &new, new.remote, attempt->new_leaf == NULL);
+	announce(target, &new, old.totals);
+	return outcome;
+}
+
+static void
+assert_row(RcTarget *target, Relation rel, TupleTableSlot *row, bool exists)
+{
+	TimestampTz floor = Max(target->writer->attempt.version.time, rc_version_floor(target->tracked));
+
+	rc_version_local_write(target->tracked, &(RcLocalWrite){rel, row, exists ? row : NULL, NULL, InvalidCommandId, floor});
+}
+
+static bool
+assert_key(const RcArrival *change, const RcRow *row)
+{
+	RcLeaf *leaf = rc_lookup_find(change->target, row);
+
+	if (leaf != NULL && !rc_heap_lock(leaf))
+		return false;
+	assert_row(change->target, leaf != NULL ? leaf->rel : change->target->rel,
+			   leaf != NULL ? leaf->found : rc_target_form_row(change->target, row, false), leaf != NULL);
+	return true;
+}
+
+/*
+ * A person's decision is a write of this node's, which every other node takes. So is the row that
+ * stood in a declined change's way: the change's author has had to park it.
+ */
+static RcOutcome
+assert_decision(const RcArrival *change)
+{
+	RcTarget *target = change->target;
+
+	if (!assert_key(change, change->key) || (change->row != NULL && change->row != change->key && !assert_key(change, change->row)))
+		return RC_AGAIN;
+	if (change->attempt->declined && change->row != NULL)
+	{
+		RcLeaf *leaf = rc_leaf_route(target, rc_target_form_row(target, change->row, true));
+		bool is_here = rc_lookup_in_leaf(leaf, change->row);
+		ItemPointerData self = leaf->found->tts_tid;
+		RcCollision collision =
+			rc_conflict_find_collision(leaf, rc_leaf_convert(leaf, rc_target_form_row(target, change->row, true)), is_here ? &self : NULL);
+
+		if (collision.rows > 0 && table_tuple_fetch_row_version(leaf->rel, &collision.tid, SnapshotAny, leaf->found) && rc_heap_lock(leaf))
+			assert_row(target, leaf->rel, leaf->found, true);
+	}
+	return RC_WRITTEN;
+}
+
+static bool
+keys_differ(const RcArrival *change)
+{
+	RcTarget *target = change->target;
+	pg_uuid_t old;
+	pg_uuid_t new;
+
+	if (change->row == NULL || change->row == change->key)
+		return false;
+	old = rc_key_digest(target->tracked->key, rc_target_form_row(target, change->key, false), false);
+	new = rc_key_digest(target->tracked->key, rc_target_form_row(target, change->row, false), false);
+	return !rc_uuid_equal(&old, &new);
+}
+
+/* Try a change once. */
+RcOutcome
+rc_shared_try(RcArrival *change)
+{
+	RcAttempt *attempt = change->attempt;
+	const RcWriter *writer = change->target->writer;
+	RcOutcome outcome;
+
+	/* That is the state of a row that was still collected when it was written. */
+	if (change->state != NULL && change->state->stamps != NIL)
+		change->state = NULL;
+	if (change->state != NULL)
+		attempt->version = change->state->version;
+	rc_writer_check_clock(attempt->version.time);
+
+	/* A batched row's entry comes before it, where an application's comes after. */
+	if (may_skip_lookup(change))
+		rc_writer_give_way(true);
+
+	if (keys_differ(change))
+		outcome = change_key(change, change->state != NULL ? change->state->totals : NIL, change->state != NULL ? change->state->former_totals : NIL);
+	else
+		outcome = apply_to_key(*change, change->key, change->state != NULL ? change->state->totals : NIL);
+
+	if (writer->xact_kind == RC_XACT_BY_HAND && (attempt->declined ? outcome != RC_AGAIN : attempt->forced && outcome == RC_WRITTEN))
+		return assert_decision(change);
+	return outcome;
+}
+
+/* In a copy: has the source had leaf->found as it is here? */
+bool
+rc_shared_found_is_known(RcLeaf *leaf)
+{
+	RcEntry entry = rc_entry_read(leaf->target->tracked, leaf->found);
+
+	return !entry.exists || entry.state.stored_at <= leaf->target->horizon.seen;
+}
+
+/* Delete leaf->found if it is older than that version, or with none, whatever its version is. */
+RcOutcome
+rc_shared_remove_found(RcLeaf *leaf, const RcVersion *version)
+{
+	RcTarget *target = leaf->target;
+	Key key = {.leaf = leaf, .entry = rc_entry_read(target->tracked, leaf->found)};
+	RcOutcome outcome;
+
+	key.local = rc_version_of_row(target->tracked, &key.entry, leaf->found);
+	key.totals = key.entry.state.totals;
+	if (version != NULL && rc_version_compare(version, &key.local) <= 0)
+		return RC_NOT_WRITTEN;
+	target->writer->attempt.new_leaf = NULL;
+	outcome = rc_modify_delete(leaf);
+	if (outcome != RC_WRITTEN)
+		return outcome;
+	(void) store(target, &key, version != NULL ? *version : just_after(key.local), true);
+	announce(target, &key, NIL);
+	return outcome;
+}
