@@ -5,7 +5,7 @@ root := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 # These goals find or install a server themselves, so they must work on a
 # machine that has no pg_config yet.  See docs/development.md.
-tool_goals = compile test test-all test-slow demo bench fuzz lint format dist deb
+tool_goals = compile test test-all test-slow demo bench bench-rows fuzz lint format dist deb
 
 ifneq ($(filter-out $(tool_goals),$(or $(MAKECMDGOALS),all)),)
 include $(root)/tools/extension.mk
@@ -26,3 +26,6 @@ test-slow:
 bench:
 	@$(if $(filter mirror,$(CASE)),:,$(root)/bench/run)
 	@$(if $(filter-out mirror,$(CASE))$(filter no,$(MIRROR)),:,$(root)/bench/mirror)
+
+bench-rows:
+	@$(root)/bench/rows
