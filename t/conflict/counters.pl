@@ -36,12 +36,7 @@ scenario 'a new worker adds before the hub has read its table' => sub {
 	all_return($rows, '1|12', 'both increments count');
 };
 
-# Ways in which the first worker and the others do not hear of each other's writes.
-my %separations = (
-	apart => sub { shift; apart(@_) },
-	'in a gap' => sub { shift; gap(@_) },
-	'while a worker is away' => \&away
-);
+my %separations = separations();
 for my $how (sort keys %separations)
 {
 	my $separate = $separations{$how};

@@ -13,12 +13,7 @@ my $fill = q{INSERT INTO t SELECT generate_series(1, 4), 'old'};
 my $shared = "$table; $fill; SELECT repcoord.share('t')";
 my $rows = 'SELECT id, v FROM t ORDER BY id';
 
-# Ways in which the first worker and the others do not hear of each other's writes.
-my %separations = (
-	apart => sub { shift; apart(@_) },
-	'in a gap' => sub { shift; gap(@_) },
-	'while a worker is away' => \&away
-);
+my %separations = separations();
 for my $how (sort keys %separations)
 {
 	my $separate = $separations{$how};

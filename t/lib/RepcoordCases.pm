@@ -16,7 +16,7 @@ use Test::More;
 
 our @EXPORT_OK = qw(
   scenario fleet pair mesh spare_database
-  settle apart gap gap_in away open_session hold_copies await_purge
+  settle apart gap gap_in away separations open_session hold_copies await_purge
   parked settle_parked all_return all_agree nothing_parked
 );
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
@@ -216,6 +216,16 @@ sub away
 	_run(@writes);
 	$hub->sql('SELECT ' . $worker->add_worker_call($id));
 	return settle();
+}
+
+# By name, ways in which a worker and the others do not hear of each other's writes.  Each takes what away() does.
+sub separations
+{
+	return (
+		apart => sub { shift; apart(@_) },
+		'in a gap' => sub { shift; gap(@_) },
+		'while a worker is away' => \&away
+	);
 }
 
 # A session that ends with the case, at the latest.
