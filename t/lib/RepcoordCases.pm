@@ -2,7 +2,8 @@
 # server, so one that dies or leaves a stream stuck hides no other.
 #
 # The functions act on the nodes of the running case.  REPCOORD_CASES takes a
-# regular expression, and runs only the cases whose names match.
+# regular expression, and runs only the cases whose names match.  REPCOORD_REPEAT
+# runs each that many times, to bring out a race.
 package RepcoordCases;
 
 use strict;
@@ -46,6 +47,15 @@ sub scenario
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
 	return if $name !~ ($ENV{REPCOORD_CASES} || qr/^/);
+	_run_case($name, $code) for 1 .. $ENV{REPCOORD_REPEAT} || 1;
+	return;
+}
+
+sub _run_case
+{
+	my ($name, $code) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
 	_fresh_server();
 	subtest $name => sub {
 		eval { $code->(); 1 } or fail("$name: it runs to its end") or diag $@;
