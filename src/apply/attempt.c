@@ -100,7 +100,7 @@ rc_attempt_record(RcWriter *writer, RcRemoteRel *remote)
 static bool
 was_refused(const RcAttempt *attempt)
 {
-	return attempt->conflicted && !attempt->partly_written &&
+	return attempt->conflicted && !attempt->partly_written && !attempt->lifted &&
 		   attempt->action != RC_ACTION_APPLY && attempt->action != RC_ACTION_RESOLVE;
 }
 

@@ -4,7 +4,7 @@
  *	  Applying one insert, update or delete to an open target.
  *
  * A table takes its changes in one of three ways: by version (shared.c), by column (collected.c),
- * or as they come (plain.c).
+ * or as they come (plain.c).  Those that were made for another way go to late.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,6 +14,7 @@
 
 #include "apply/change.h"
 #include "apply/collected.h"
+#include "apply/late.h"
 #include "apply/plain.h"
 #include "apply/shared.h"
 
@@ -47,23 +48,13 @@ rename_state(const RcTarget *target, const RcRowState *sent)
 	return rc_get_state(&(RcReader){bytes.data, bytes.data + bytes.len}, target->table->columns, target->table->ncolumns);
 }
 
-/* A worker may have made an update while the table was still collected. It writes only what it has changed. */
-static void
-keep_stamped(const RcTarget *target, RcRow *row, const RcRowState *state)
-{
-	for (int i = 0; i < target->table->ncolumns; i++)
-	{
-		const RcColumn *column = &target->table->columns[i];
-
-		row->given[i] &= column->is_key || rc_stamp_find(state->stamps, column->name) != NULL;
-	}
-}
-
 static RcOutcome
 try_change(RcArrival change)
 {
 	const RcTarget *target = change.target;
 
+	if (unlikely(target->is_late))
+		return rc_late_try(&change);
 	if (likely(target->tracked == NULL))
 		return target->subscribed->edits_only ? RC_NOT_WRITTEN : rc_plain_try(&change);
 	return rc_target_has_versions(target) ? rc_shared_try(&change) : rc_collected_try(&change);
@@ -95,8 +86,6 @@ rc_change_apply(RcTarget *target, const RcChange *sent)
 	}
 	if (sent->type == RC_MSG_UPDATE)
 		complete_from_key(target, target->row, change.key);
-	if (sent->type == RC_MSG_UPDATE && change.state != NULL && change.state->stamps != NIL && target->tracked == NULL)
-		keep_stamped(target, target->row, change.state);
 
 	while (try_change(change) == RC_AGAIN)
 	{

@@ -85,7 +85,6 @@ clear_versions(RcWriter *writer, RcRemoteRel *remote, const char *condition, Oid
 {
 	RcTarget *target = rc_target_open(writer, remote);
 	RcCleared cleared = {condition, {version}};
-	MemoryContext caller;
 	ListCell *cell;
 
 	if (is_cleared_already(target, &version))
@@ -112,9 +111,7 @@ clear_versions(RcWriter *writer, RcRemoteRel *remote, const char *condition, Oid
 		rc_note_write(&(RcNote){RC_NOTE_CLEARED, .text = condition, .relid = target->tracked->relid,
 								.state = rc_note_pack_state(&cleared.state, NULL)});
 	rc_writer_next_command();
-	caller = MemoryContextSwitchTo(target->tracked->context);
-	target->cleared = rc_cleared_load(target->tracked);
-	MemoryContextSwitchTo(caller);
+	rc_target_read_cleared(target);
 }
 
 static bool

@@ -76,7 +76,7 @@ merge_stamped(const RcArrival *change, RcLeaf *leaf, Merge *merge, int column, R
 	const RcStamp *ours = rc_stamp_find(merge->entry.state.stamps, theirs.column);
 	bool is_concurrent = ours != NULL && ours->is_own && ours->time > theirs.after && theirs.is_own;
 	bool wins = ours != NULL ? theirs.time > ours->time || (theirs.time == ours->time && is_concurrent && target->subscribed->edits_only)
-							 : theirs.time > target->seen;
+							 : theirs.time > target->remote->seen;
 
 	wins |= change->attempt->forced;
 	if (is_concurrent && found_differs(leaf, change->row, column))
@@ -107,7 +107,7 @@ merge_columns(const RcArrival *change, RcLeaf *leaf, bool takes_all)
 		if (theirs != NULL)
 			merge_stamped(change, leaf, &merge, i, *theirs);
 		else
-			merge.row->given[i] = takes_all && (ours == NULL || !ours->is_own || ours->time <= target->horizon.seen);
+			merge.row->given[i] = takes_all && (ours == NULL || !ours->is_own || ours->time <= target->remote->horizon.seen);
 	}
 	merge.takes = change->counts_change || !rc_found_equals(leaf, merge.row);
 	return merge;
@@ -187,15 +187,9 @@ update_found(RcArrival *change, RcLeaf *leaf, bool takes_all)
 static RcOutcome
 park_missing(const RcArrival *change, const char *reason)
 {
-	RcAttempt *attempt = change->attempt;
-
-	if (attempt->forced || change->target->policies->by_kind[RC_UPDATE_MISSING] != RC_POLICY_DEFAULT)
+	if (change->attempt->forced || change->target->policies->by_kind[RC_UPDATE_MISSING] != RC_POLICY_DEFAULT)
 		return rc_plain_meet_no_row(change, RC_REMOTE_LATER);
-	attempt->conflicted = true;
-	attempt->kind = RC_UPDATE_MISSING;
-	attempt->action = RC_ACTION_PARK;
-	attempt->error = reason;
-	return RC_NOT_WRITTEN;
+	return rc_plain_park_missing(change, reason);
 }
 
 /* The entry tells the copy that follows that this is its row. */
@@ -244,9 +238,9 @@ copy_new(RcArrival *change)
 
 	change->key = change->row;
 	change->type = RC_MSG_UPDATE;
-	if (may_be_older && target->seen != 0 && target->table->keyless)
+	if (may_be_older && target->remote->seen != 0 && target->table->keyless)
 		return park_missing(change, "the table has no key, so the row may be here in an earlier version");
-	if (may_be_older && target->seen != 0 && is_pruned(target))
+	if (may_be_older && target->remote->seen != 0 && is_pruned(target))
 		return park_missing(change, "the row is not here, and may be one that has been deleted here");
 	return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 }
@@ -261,7 +255,7 @@ is_same_row(const RcArrival *change, RcLeaf *leaf)
 
 	if (entry.exists && entry.state.version.time == state->version.time)
 		return true;
-	if (target->seen == 0)
+	if (target->remote->seen == 0)
 		return target->subscribed->state == RC_SYNC_RECONCILING || rc_conflict_row_is_ours(leaf);
 	return state->may_be_older || state->version.time == 0 || state->was_updated ||
 		   (!target->subscribed->rejoining && rc_conflict_row_is_ours(leaf));
@@ -283,11 +277,11 @@ try_copied(RcArrival *change)
 			leaf = rc_lookup_find(target, change->key);
 	}
 	if (leaf == NULL && is_known)
-		return state->stamps != NIL && state->stored_at > target->seen && rc_plain_is_whole(change) ? update_missing(change) : RC_NOT_WRITTEN;
+		return state->stamps != NIL && state->stored_at > target->remote->seen && rc_plain_is_whole(change) ? update_missing(change) : RC_NOT_WRITTEN;
 	if (leaf == NULL)
 		return copy_new(change);
 	if (is_known || is_same_row(change, leaf))
-		return update_found(change, leaf, (target->seen != 0 && rc_target_is_outdated(target)) || (!is_known && !state->may_be_older));
+		return update_found(change, leaf, (target->remote->seen != 0 && rc_target_is_outdated(target)) || (!is_known && !state->may_be_older));
 	return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 }
 
@@ -304,7 +298,7 @@ rc_collected_try(RcArrival *change)
 		return target->subscribed->edits_only ? RC_NOT_WRITTEN : rc_plain_try(change);
 
 	/* That is the state of a row that was still shared when it was written. */
-	if (change->state != NULL && change->state->stamps == NIL)
+	if (!rc_arrival_is_edit(change))
 		change->state = NULL;
 	leaf = rc_plain_find(change);
 	if (leaf == NULL)

@@ -82,6 +82,16 @@ rc_conflict_origin_differs(RcLeaf *leaf)
 		   !rc_xid_is_neutral(RelationGetRelid(target->rel), rc_row_xmin(leaf->found));
 }
 
+/* Has another written leaf->found after that time? */
+bool
+rc_conflict_is_later(RcLeaf *leaf, TimestampTz than)
+{
+	RepOriginId origin;
+	TimestampTz time;
+
+	return rc_conflict_origin_differs(leaf) && found_written(leaf, &origin, &time) && time > than;
+}
+
 /* Is this subscription known to have been the last to write leaf->found? */
 bool
 rc_conflict_row_is_ours(RcLeaf *leaf)

@@ -29,6 +29,7 @@ typedef struct RcLocalRow
 
 extern RcCollision rc_conflict_find_collision(RcLeaf *leaf, TupleTableSlot *row, ItemPointer self);
 extern bool rc_conflict_origin_differs(RcLeaf *leaf);
+extern bool rc_conflict_is_later(RcLeaf *leaf, TimestampTz than);
 extern bool rc_conflict_row_is_ours(RcLeaf *leaf);
 
 extern bool rc_conflict_row_is_anothers(RcLeaf *leaf);

@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "apply/bounds.h"
 #include "apply/leaf.h"
 #include "apply/stage.h"
 #include "apply/writer.h"
@@ -114,8 +115,8 @@ static bool
 is_done_by_writer(const RcLeaf *leaf, const Trigger *trigger)
 {
 	if (strcmp(trigger->tgname, RC_VERSION_TRIGGER) == 0)
-		return rc_target_has_versions(leaf->target);
-	return strcmp(trigger->tgname, RC_EDIT_TRIGGER) == 0 && leaf->target->writer->subscription->in_fleet;
+		return rc_target_has_versions(leaf->target) || leaf->target->is_late;
+	return rc_is_edit_trigger(trigger->tgname) && leaf->target->writer->subscription->in_fleet;
 }
 
 /* Will the source tell us what has become of that table's rows, or are they none of our business? */
@@ -243,7 +244,8 @@ open_leaf(RcTarget *target, Oid relid)
 	find_actions(leaf);
 	split_triggers(leaf);
 	leaf->may_batch = leaf->info->ri_TrigDesc == NULL && !leaf->defers_user_triggers &&
-					  !target->volatile_defaults && !(rc_target_has_versions(target) && rc_writer_is_copying(target->writer));
+					  !target->volatile_defaults && target->late_tracked == NULL &&
+					  !(rc_target_has_versions(target) && rc_writer_is_copying(target->writer));
 	if (rc_writer_is_copying(target->writer))
 	{
 		leaf->was_empty = target->writer->copy_kind == RC_COPY_STAGE || RelationGetNumberOfBlocks(leaf->rel) == 0;
@@ -342,6 +344,18 @@ rc_leaf_route(RcTarget *target, TupleTableSlot *target_row)
 	if (target->recent_leaf == NULL || target->recent_leaf->rel != rel)
 		target->recent_leaf = rc_leaf_find(target, RelationGetRelid(rel));
 	return target->recent_leaf;
+}
+
+/* Return the leaf in which a row of the target's layout would be, or NULL if there is none. */
+RcLeaf *
+rc_leaf_locate(RcTarget *target, TupleTableSlot *target_row)
+{
+	Oid relid;
+
+	if (target->routing == NULL)
+		return target->recent_leaf;
+	relid = rc_bounds_find_leaf(target, target_row);
+	return OidIsValid(relid) ? rc_leaf_find(target, relid) : NULL;
 }
 
 /*

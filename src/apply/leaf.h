@@ -48,6 +48,7 @@ extern RcLeaf *rc_leaf_find(RcTarget *target, Oid relid);
 extern void rc_leaves_prepare(RcTarget *target);
 extern void rc_leaves_close(RcTarget *target);
 extern RcLeaf *rc_leaf_route(RcTarget *target, TupleTableSlot *target_row);
+extern RcLeaf *rc_leaf_locate(RcTarget *target, TupleTableSlot *target_row);
 extern List *rc_leaves_all(RcTarget *target);
 extern TupleTableSlot *rc_leaf_convert(RcLeaf *leaf, TupleTableSlot *target_row);
 

@@ -52,6 +52,17 @@ describe_lifted(void)
 	return desc;
 }
 
+/* Let the writer's copy lift rows. Not in a subtransaction, to which the store's files would belong. */
+void
+rc_lifted_begin(RcWriter *writer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
+	writer->lifted = tuplestore_begin_heap(true, false, work_mem);
+	writer->may_lift = true;
+	MemoryContextSwitchTo(caller);
+}
+
 /* Put off the change at hand. For an update, take out leaf->found, which is locked. */
 void
 rc_lift(RcLeaf *leaf, TupleTableSlot *updated)
@@ -73,13 +84,6 @@ rc_lift(RcLeaf *leaf, TupleTableSlot *updated)
 	}
 	else
 		attempt->conflicted = false;
-	if (writer->lifted == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(writer->context);
-
-		writer->lifted = tuplestore_begin_heap(true, false, work_mem);
-		MemoryContextSwitchTo(caller);
-	}
 	tuplestore_putvalues(writer->lifted, describe_lifted(), values, nulls);
 	attempt->lifted = true;
 }

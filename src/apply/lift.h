@@ -11,6 +11,7 @@
 #include "apply/leaf.h"
 #include "wire/stored.h"
 
+extern void rc_lifted_begin(RcWriter *writer);
 extern void rc_lift(RcLeaf *leaf, TupleTableSlot *updated);
 extern void rc_lifted_put_back(RcTarget *target);
 extern bool rc_lifted_next(RcWriter *writer, RcStoredChange *stored);

@@ -486,8 +486,8 @@ search_target(RcTarget *target, const RcRow *key)
 
 	if (target->key_routes)
 	{
-		leaf = rc_leaf_route(target, rc_target_form_row(target, key, false));
-		return rc_lookup_in_leaf(leaf, key) ? leaf : NULL;
+		leaf = rc_leaf_locate(target, rc_target_form_row(target, key, false));
+		return leaf != NULL && rc_lookup_in_leaf(leaf, key) ? leaf : NULL;
 	}
 
 	foreach(cell, rc_leaves_all(target))

@@ -48,7 +48,7 @@ rc_modify_resolve(RcLeaf *leaf, RcConflictKind kind, Jsonb *local)
 bool
 rc_modify_takes_repeats(const RcTarget *target)
 {
-	return target->tracked == NULL || (target->tracked->kind == RC_TRACK_EDITS && rc_writer_is_copying(target->writer) && target->seen == 0);
+	return target->tracked == NULL || (target->tracked->kind == RC_TRACK_EDITS && rc_writer_is_copying(target->writer) && target->remote->seen == 0);
 }
 
 /* No other node knows of this delete, so it is one of our own. */

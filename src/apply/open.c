@@ -19,6 +19,7 @@
 #include "apply/heap.h"
 #include "apply/history.h"
 #include "apply/increment.h"
+#include "apply/late.h"
 #include "apply/leaf.h"
 #include "apply/lookup.h"
 #include "apply/open.h"
@@ -28,7 +29,6 @@
 #include "catalog/note.h"
 #include "catalog/policy.h"
 #include "catalog/types.h"
-#include "conflict/cleared.h"
 #include "conflict/version.h"
 #include "publish/rule.h"
 
@@ -136,33 +136,50 @@ prepare_scope(RcTarget *target)
 }
 
 /* Versions are filed under this table's key, which must come with every change. */
+static bool
+is_key_sent(const RcTarget *target)
+{
+	const RcKeyShape *key = target->tracked->key;
+
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		int column = rc_target_column(target, key->columns[i].name);
+
+		if (column < 0 || !target->table->columns[column].is_key)
+			return false;
+	}
+	return !target->table->keyless;
+}
+
 static void
 prepare_versions(RcTarget *target)
 {
-	List *sent = NIL;
-
 	rc_writer_require_commit(target->writer, "writes a table whose policy compares times");
 	if (target->tracked == NULL || target->tracked->key == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("table \"%s\" needs a key for its conflict policy", RelationGetRelationName(target->rel)),
 				errhint("Add a primary key, or choose a policy that does not compare times."));
-	for (int i = 0; i < target->table->ncolumns; i++)
-	{
-		if (target->table->columns[i].is_key && !target->table->keyless)
-			sent = lappend(sent, target->table->columns[i].name);
-	}
-	for (int i = 0; i < target->tracked->key->ncolumns; i++)
-	{
-		if (!rc_name_listed(sent, target->tracked->key->columns[i].name))
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-					errmsg("table \"%s\" needs the same key as on the source for its conflict policy",
-						   RelationGetRelationName(target->rel)),
-					errhint("Give both the same primary key."));
-	}
+	if (!is_key_sent(target))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("table \"%s\" needs the same key as on the source for its conflict policy", RelationGetRelationName(target->rel)),
+				errhint("Give both the same primary key."));
+	rc_target_read_cleared(target);
+}
 
-	target->cleared = rc_cleared_load(target->tracked);
+static bool
+has_key(const RcTracked *tracked)
+{
+	return tracked != NULL && tracked->key != NULL;
+}
+
+static bool
+takes_late_changes(const RcTarget *target)
+{
+	if (!target->writer->subscription->from_worker || rc_writer_is_copying(target->writer))
+		return false;
+	return rc_late_is_turned(target) || (rc_target_has_versions(target) && has_key(target->tracked) && !is_key_sent(target));
 }
 
 /* A worker has one subscriber of its fleet's tables, which is where their changes come from. */
@@ -188,7 +205,14 @@ prepare_tracking(RcTarget *target)
 	if (!target->policies->versioned && !subscription->from_worker && !target->subscribed->edits_only)
 		return;
 	target->tracked = rc_tracked_open(target->rel, NULL);
-	if (target->policies->versioned)
+	target->is_late = takes_late_changes(target);
+	if (target->is_late)
+	{
+		rc_writer_require_commit(target->writer, "is older than its table's direction or key");
+		target->late_tracked = has_key(target->tracked) ? target->tracked : NULL;
+		target->tracked = NULL;
+	}
+	else if (target->policies->versioned)
 	{
 		prepare_versions(target);
 		target->relays = has_other_subscribers(target);
@@ -258,6 +282,8 @@ close_target(RcTarget *target)
 	}
 	if (target->tracked != NULL)
 		rc_entries_close(target->tracked);
+	if (target->late_tracked != NULL)
+		rc_entries_close(target->late_tracked);
 	rc_leaves_close(target);
 	rc_executor_close(target->estate);
 	table_close(rel, NoLock);

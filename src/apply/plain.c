@@ -142,6 +142,18 @@ is_concurrent(const RcArrival *change, RcLeaf *leaf)
 	return rc_conflict_origin_differs(leaf) && (change->old == NULL || !rc_found_equals(leaf, change->old));
 }
 
+/* An edit writes only what it has changed, even where its table has since lost its entries. */
+static const RcRow *
+stamped_columns(const RcArrival *change)
+{
+	const RcTable *table = change->target->table;
+	RcRow *row = rc_row_overlay(change->target, change->row, NULL);
+
+	for (int i = 0; i < table->ncolumns; i++)
+		row->given[i] &= table->columns[i].is_key || rc_stamp_find(change->state->stamps, table->columns[i].name) != NULL;
+	return row;
+}
+
 /* Apply a change to leaf->found, in a table that keeps no entries. */
 RcOutcome
 rc_plain_meet_row(RcArrival *change, RcLeaf *leaf)
@@ -151,6 +163,8 @@ rc_plain_meet_row(RcArrival *change, RcLeaf *leaf)
 
 	if (is_copy && rc_found_equals(leaf, change->row))
 		return RC_NOT_WRITTEN;
+	if (unlikely(rc_arrival_is_edit(change)) && !is_copy)
+		change->row = stamped_columns(change);
 	rc_plain_count(change, leaf);
 	if (is_concurrent(change, leaf))
 		return rc_plain_decide(change, leaf, RC_REMOTE_LATER);
@@ -195,6 +209,19 @@ rc_plain_meet_no_row(const RcArrival *change, RcOrder order)
 		default:
 			return RC_NOT_WRITTEN;
 	}
+}
+
+/* Park an update of a row that may have been deleted here on purpose. */
+RcOutcome
+rc_plain_park_missing(const RcArrival *change, const char *reason)
+{
+	RcAttempt *attempt = change->attempt;
+
+	attempt->conflicted = true;
+	attempt->kind = RC_UPDATE_MISSING;
+	attempt->action = RC_ACTION_PARK;
+	attempt->error = reason;
+	return RC_NOT_WRITTEN;
 }
 
 /* In a stream the unique index finds the row that an insert meets. A copy cannot count on one. */

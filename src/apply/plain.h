@@ -23,6 +23,13 @@ typedef struct RcArrival
 	bool counts_change;		 /* attempt->counts differ from the row that is here */
 } RcArrival;
 
+/* Is it an update of a collected row, whose stamps say what it has changed? */
+static inline bool
+rc_arrival_is_edit(const RcArrival *change)
+{
+	return change->state != NULL && change->state->stamps != NIL;
+}
+
 extern bool rc_plain_is_whole(const RcArrival *change);
 extern RcConflictKind rc_plain_kind(const RcArrival *change);
 extern RcLeaf *rc_plain_find(const RcArrival *change);
@@ -33,6 +40,7 @@ extern RcOutcome rc_plain_overwrite(const RcArrival *change, RcLeaf *leaf);
 extern RcOutcome rc_plain_decide(const RcArrival *change, RcLeaf *leaf, RcOrder order);
 extern RcOutcome rc_plain_meet_row(RcArrival *change, RcLeaf *leaf);
 extern RcOutcome rc_plain_meet_no_row(const RcArrival *change, RcOrder order);
+extern RcOutcome rc_plain_park_missing(const RcArrival *change, const char *reason);
 extern RcOutcome rc_plain_try(RcArrival *change);
 
 #endif /* RC_APPLY_PLAIN_H */

@@ -8,6 +8,9 @@
  * The hub has had all that committed before the time in repcoord.table_peer.  Commit times are not
  * in the order of the stream, so the later ones are listed one by one, until the purge moves on.
  *
+ * A table that becomes shared starts that time anew.  An empty list then keeps the old one, until
+ * the worker's first copy has been compared with it.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -42,7 +45,7 @@ typedef struct Receipt
 	Datum times[MAX_TIMES];
 } Receipt;
 
-/* Those that were stored when a target was opened. */
+/* Those that were stored when a transaction first asked. */
 typedef struct RcReceipts
 {
 	RcSeen seen;
@@ -122,8 +125,9 @@ load_receipts(const RcTarget *target)
 {
 	const pg_uuid_t *node = &target->writer->subscription->source_uuid;
 	RcTableScan scan = rc_access_begin("received_commits", NULL, 2, (Datum[]){ObjectIdGetDatum(target->tracked->relid), PointerGetDatum(node)});
-	MemoryContext caller = MemoryContextSwitchTo(target->tracked->context);
+	MemoryContext caller = MemoryContextSwitchTo(target->writer->context);
 	RcReceipts *receipts = palloc(sizeof(RcReceipts));
+	TimestampTz former = 0;
 	StringInfoData times;
 
 	initStringInfo(&times);
@@ -132,23 +136,29 @@ load_receipts(const RcTarget *target)
 	{
 		ArrayType *array = DatumGetArrayTypeP(rc_access_get(&scan, RECEIVED_TIMES, NULL));
 
+		if (ARR_NDIM(array) == 0)
+			former = Max(former, DatumGetTimestampTz(rc_access_get(&scan, RECEIVED_LATEST, NULL)));
 		appendBinaryStringInfo(&times, ARR_DATA_PTR(array), ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) * (int) sizeof(TimestampTz));
 	}
 	rc_access_end(&scan);
 	*receipts = (RcReceipts){rc_tracked_seen(target->tracked, node), times.len / sizeof(TimestampTz), (TimestampTz *) times.data};
+	if (receipts->seen.time == 0 && former != 0)
+		receipts->seen = (RcSeen){former, FirstNormalTransactionId};
 	qsort(receipts->times, receipts->count, sizeof(TimestampTz), compare_times);
 	return receipts;
 }
 
-/* Had the hub had the row with that birth, when the target was first asked? */
+/* Had the hub had the row with that birth, when this transaction first asked? */
 bool
 rc_received_has(RcTarget *target, const RcRowState *state)
 {
+	RcRemoteRel *remote = target->remote;
 	const RcReceipts *receipts;
 
-	if (target->received == NULL)
-		target->received = load_receipts(target);
-	receipts = target->received;
+	if (remote->received == NULL || remote->received_in != target->writer->transactions)
+		remote->received = load_receipts(target);
+	remote->received_in = target->writer->transactions;
+	receipts = remote->received;
 	if (state->version.time == 0)
 		return state->birth_xid < receipts->seen.xid;
 	return state->version.time <= receipts->seen.time ||

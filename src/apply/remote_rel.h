@@ -25,6 +25,13 @@ typedef struct RcRemoteRel
 	int64 fits_in;		/* the transaction in which its columns were found to be those of its edits */
 	bool has_parked;
 	int64 checked_in; /* the transaction in which that was found out */
+	struct RcReceipts *received;
+	int64 received_in; /* the transaction in which those were read */
+
+	/* In a copy of a tracked table. */
+	bool has_horizon;
+	RcHorizon horizon; /* the source's */
+	TimestampTz seen;  /* we have had what the source stored before */
 } RcRemoteRel;
 
 #endif /* RC_APPLY_REMOTE_REL_H */

@@ -29,6 +29,7 @@
 #include "apply/conflict.h"
 #include "apply/heap.h"
 #include "apply/lookup.h"
+#include "apply/received.h"
 #include "apply/shared.h"
 #include "base/query.h"
 #include "conflict/cleared.h"
@@ -46,6 +47,7 @@ typedef struct Key
 	bool is_imposed;	/* it replaces what we have with no comparison */
 	List *totals;		/* merged */
 	bool is_disputed;	/* the source must hear of those too */
+	bool overrules;		/* the source must take what we have, although that has no entry yet */
 	bool by_difference; /* the change has none, so each node adds its increments to a base of its own */
 } Key;
 
@@ -74,15 +76,9 @@ may_skip_lookup(const RcArrival *change)
 static void
 enter_leaf(RcTarget *target, const Key *key)
 {
-	(void) rc_leaf_route(target, form_key(target, key));
+	(void) rc_leaf_locate(target, form_key(target, key));
 	if (target->leaves_entered != list_length(target->leaves))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(target->tracked->context);
-
-		target->cleared = rc_cleared_load(target->tracked);
-		target->leaves_entered = list_length(target->leaves);
-		MemoryContextSwitchTo(caller);
-	}
+		rc_target_read_cleared(target);
 }
 
 /* The later of that version and those of the removals that cover a key. */
@@ -99,58 +95,22 @@ with_cleared(RcTarget *target, const Key *key, RcVersion version)
 	return version;
 }
 
-/* Is the change sure to lose to a removal? Then its row is not looked for, as its partition may be gone. */
-static bool
-is_overtaken(const RcArrival *change, Key *key)
-{
-	RcTarget *target = change->target;
-
-	if (likely(target->cleared == NIL) || target->routing == NULL || target->counters != NIL || change->state == NULL ||
-		target->writer->xact_kind == RC_XACT_BY_HAND || rc_shared_takes_absence(target) ||
-		target->policies->by_kind[RC_UPDATE_MISSING] != RC_POLICY_LAST_UPDATE_WINS ||
-		target->policies->by_kind[RC_DELETE_MISSING] != RC_POLICY_LAST_UPDATE_WINS)
-		return false;
-	key->local = with_cleared(target, key, (RcVersion){0});
-	return key->local.time != 0 && rc_version_compare(&key->local, &change->attempt->version) >= 0;
-}
-
-/* The row of a delete that comes late may have had a partition that is gone, to which its key would not route. */
-static RcLeaf *
-find_in_any_leaf(RcTarget *target, const RcRow *row)
-{
-	ListCell *cell;
-
-	rc_heap_flush_target(target);
-	rc_writer_new_snapshot();
-	foreach(cell, rc_leaves_all(target))
-	{
-		if (rc_lookup_in_leaf(lfirst(cell), row))
-			return lfirst(cell);
-	}
-	return NULL;
-}
-
 static Key
 read_key(const RcArrival *change, const RcRow *row)
 {
 	RcTarget *target = change->target;
 	RcArrival probe = {target, .key = row};
 	Key key = {row};
-	bool may_not_route = target->routing != NULL && change->row == NULL && (rc_writer_is_copying(target->writer) || target->cleared != NIL);
 
-	if (is_overtaken(change, &key))
-		return key;
-	if (may_not_route)
-		key.leaf = find_in_any_leaf(target, row);
-	else if (target->routing != NULL && target->key_routes)
+	if (target->key_routes)
 		enter_leaf(target, &key);
-	if (!may_not_route && !may_skip_lookup(change))
+	if (!may_skip_lookup(change))
 		key.leaf = rc_plain_find(&probe);
 	key.entry = rc_entry_read(target->tracked, form_key(target, &key));
 
 	/* We may have waited for its insert. */
 	if (key.leaf == NULL && key.entry.exists && !key.entry.deleted)
-		key.leaf = may_not_route ? find_in_any_leaf(target, row) : rc_plain_find(&probe);
+		key.leaf = rc_plain_find(&probe);
 	key.local = rc_version_of_row(target->tracked, &key.entry, key.leaf != NULL ? key.leaf->found : NULL);
 	if (key.leaf == NULL)
 		key.local = with_cleared(target, &key, key.local);
@@ -160,14 +120,14 @@ read_key(const RcArrival *change, const RcRow *row)
 static bool
 source_is_outdated(const RcTarget *target)
 {
-	return target->subscribed->heard && target->seen != 0 && target->tracked->settled_at > target->horizon.seen;
+	return target->subscribed->heard && target->remote->seen != 0 && target->tracked->settled_at > target->remote->horizon.seen;
 }
 
 /* In a copy: does a key for which the source has no entry, nor perhaps a row, overrule ours? */
 bool
 rc_shared_takes_absence(const RcTarget *target)
 {
-	return rc_target_is_outdated(target) && target->horizon.seen != 0 && !source_is_outdated(target);
+	return rc_target_is_outdated(target) && target->remote->horizon.seen != 0 && !source_is_outdated(target);
 }
 
 static RcVersion
@@ -175,6 +135,16 @@ just_after(RcVersion version)
 {
 	version.step++;
 	return version;
+}
+
+/* On a hub: has it had this very row while the table was collected? What it has made of it since then stands. */
+static bool
+was_collected(const RcArrival *change)
+{
+	RcTarget *target = change->target;
+
+	return target->writer->subscription->from_worker && target->remote->seen == 0 &&
+		   (change->state->version.time != 0 || !target->subscribed->rejoining) && rc_received_has(target, change->state);
 }
 
 /* The table at the head of this file. */
@@ -186,18 +156,22 @@ weigh_copy(const RcArrival *change, Key *key)
 	TimestampTz stored_at = change->state->stored_at;
 	bool may_guess = ours == NULL && key->leaf != NULL && key->local.time == 0;
 
-	if (stored_at != 0 && ours == NULL && stored_at <= target->seen)
+	if (stored_at != 0 && ours == NULL && stored_at <= target->remote->seen)
 		key->is_known = true;
 	else if (stored_at != 0)
-		may_guess &= target->seen == 0;
-	else if (rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->horizon.seen))
+		may_guess &= target->remote->seen == 0;
+	else if (rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->remote->horizon.seen))
 		key->is_imposed = true;
+	else if (ours == NULL && was_collected(change))
+		key->overrules = true;
 	else
-		key->is_known = target->seen != 0 && (ours != NULL || (source_is_outdated(target) && !rc_target_is_outdated(target)));
+		key->is_known = target->remote->seen != 0 && (ours != NULL || (source_is_outdated(target) && !rc_target_is_outdated(target)));
 
 	/* A source that does not hear from us has no way to give in. */
 	if (may_guess && target->subscribed->heard)
 		key->local = rc_version_estimate(target->tracked, key->leaf->found);
+	if (key->overrules)
+		key->local = (RcVersion){Max(key->local.time, key->remote.time) + 1, target->tracked->local_node};
 	if (key->is_imposed)
 		key->remote = later_of(key->remote, just_after(key->local));
 }
@@ -384,7 +358,7 @@ announce(RcTarget *target, const Key *key, List *former_totals)
 	const RcAttempt *attempt = &target->writer->attempt;
 	RcLeaf *old = attempt->old_leaf;
 	RcLeaf *new = attempt->new_leaf;
-	RcNoteReach reach = key->is_disputed ? RC_REACH_ALL : RC_REACH_OTHERS;
+	RcNoteReach reach = key->is_disputed || key->overrules ? RC_REACH_ALL : RC_REACH_OTHERS;
 	RcRowState state = {key->entry.state.version, .totals = key->by_difference ? NIL : key->totals, .former_totals = former_totals};
 
 	/* A row in an old shape has kept our values of the new columns, so its author must take it back. */
@@ -444,6 +418,7 @@ apply_to_key(RcArrival change, const RcRow *row, List *totals)
 
 	if (attempt->lifted && key.leaf != NULL && target->relays)
 		rc_version_announce(key.leaf->rel, key.leaf->found, NULL, &(RcRowState){just_after(key.local)}, RC_REACH_OTHERS, true);
+	attempt->partly_written |= key.overrules && !attempt->identical;
 	if (outcome == RC_AGAIN || was_set_aside(attempt) || !needs_entry(&change, &key) ||
 		(outcome == RC_NOT_WRITTEN && key.totals == key.entry.state.totals && !attempt->partly_written))
 		return outcome;
@@ -525,12 +500,13 @@ static RcOutcome
 assert_decision(const RcArrival *change)
 {
 	RcTarget *target = change->target;
+	RcLeaf *leaf;
 
 	if (!assert_key(change, change->key) || (change->row != NULL && change->row != change->key && !assert_key(change, change->row)))
 		return RC_AGAIN;
-	if (change->attempt->declined && change->row != NULL)
+	leaf = change->attempt->declined && change->row != NULL ? rc_leaf_locate(target, rc_target_form_row(target, change->row, true)) : NULL;
+	if (leaf != NULL)
 	{
-		RcLeaf *leaf = rc_leaf_route(target, rc_target_form_row(target, change->row, true));
 		bool is_here = rc_lookup_in_leaf(leaf, change->row);
 		ItemPointerData self = leaf->found->tts_tid;
 		RcCollision collision =
@@ -565,7 +541,7 @@ rc_shared_try(RcArrival *change)
 	RcOutcome outcome;
 
 	/* That is the state of a row that was still collected when it was written. */
-	if (change->state != NULL && change->state->stamps != NIL)
+	if (rc_arrival_is_edit(change))
 		change->state = NULL;
 	if (change->state != NULL)
 		attempt->version = change->state->version;
@@ -591,7 +567,7 @@ rc_shared_found_is_known(RcLeaf *leaf)
 {
 	RcEntry entry = rc_entry_read(leaf->target->tracked, leaf->found);
 
-	return !entry.exists || entry.state.stored_at <= leaf->target->horizon.seen;
+	return !entry.exists || entry.state.stored_at <= leaf->target->remote->horizon.seen;
 }
 
 /* Delete leaf->found if it is older than that version, or with none, whatever its version is. */

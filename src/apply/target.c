@@ -15,6 +15,7 @@
 #include "utils/rls.h"
 
 #include "apply/target.h"
+#include "conflict/cleared.h"
 #include "base/query.h"
 
 /* Open a subscribed table, refusing one that is gone, or is the system's or our own. */
@@ -164,4 +165,15 @@ rc_target_column(const RcTarget *target, const char *name)
 			return i;
 	}
 	return -1;
+}
+
+/* Read which ranges of keys have been removed from a table with versions. */
+void
+rc_target_read_cleared(RcTarget *target)
+{
+	MemoryContext caller = MemoryContextSwitchTo(target->tracked->context);
+
+	target->cleared = rc_cleared_load(target->tracked);
+	target->leaves_entered = list_length(target->leaves);
+	MemoryContextSwitchTo(caller);
 }

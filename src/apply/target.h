@@ -66,11 +66,10 @@ typedef struct RcTarget
 	bool relays;		/* it has subscribers besides this source */
 	List *counters;		/* source columns, by index */
 
-	/* In a copy of a tracked table. */
-	bool has_horizon;
-	RcHorizon horizon; /* the source's */
-	TimestampTz seen;  /* we have had what the source stored before */
-	struct RcReceipts *received;
+	/* If its changes are late: see late.c. */
+	bool is_late;
+	RcTracked *late_tracked; /* in place of "tracked" */
+	bool has_sent_gap;
 
 	List *leaves; /* those opened so far */
 	struct RcLeaf *recent_leaf;
@@ -79,12 +78,14 @@ typedef struct RcTarget
 	HTAB *leaf_index;
 	ModifyTableState *routing_state;
 	PartitionTupleRouting *routing;
+	struct RcLevel *top_level; /* see bounds.c */
 	bool has_all_leaves;
 	bool key_routes; /* a row's key settles its partition */
 } RcTarget;
 
 extern Relation rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock);
 extern void rc_target_check_security(Relation rel);
+extern void rc_target_read_cleared(RcTarget *target);
 extern RcRow *rc_row_create(int ncolumns);
 extern RcRow *rc_row_overlay(const RcTarget *target, const RcRow *below, const RcRow *above);
 extern int rc_target_column(const RcTarget *target, const char *name);
@@ -102,7 +103,7 @@ rc_target_has_versions(const RcTarget *target)
 static inline bool
 rc_target_is_outdated(const RcTarget *target)
 {
-	return target->has_horizon && target->horizon.settled_at > target->seen;
+	return target->remote->has_horizon && target->remote->horizon.settled_at > target->remote->seen;
 }
 
 #endif /* RC_APPLY_TARGET_H */

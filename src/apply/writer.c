@@ -21,7 +21,8 @@
  * 	CAREFUL --> SUBXACT   any error that a row is to blame for
  * 	either  --> FAST      past that commit, once 3 s have gone by with no collision
  *
- * A copy is FAST at its first try, and CAREFUL after that.  A replay is CAREFUL, and then SUBXACT.
+ * A copy is FAST at its first try, then CAREFUL, and SUBXACT if it may park a row that has failed it.
+ * A replay is CAREFUL, and then SUBXACT.
  *
  * Its RcCopyKind is chosen once, since a writer serves one copy (see subscribe/copy/load.c):
  *
@@ -81,7 +82,6 @@ void
 rc_writer_set_copy_kind(RcWriter *writer, RcCopyKind kind)
 {
 	Assert(writer->xact_kind == RC_XACT_ORIGIN || writer->xact_kind == RC_XACT_NO_ORIGIN);
-	Assert(writer->mode != RC_WRITE_SUBXACT);
 	Assert(kind != RC_COPY_NONE);
 	Assert(writer->copy_kind == (kind == RC_COPY_LEVEL ? RC_COPY_ADD : RC_COPY_NONE));
 	Assert(kind != RC_COPY_STAGE || writer->xact_kind == RC_XACT_NO_ORIGIN);

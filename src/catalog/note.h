@@ -26,6 +26,7 @@ typedef enum RcNoteKind
 	RC_NOTE_DETACH = 'd',	  /* likewise, with their partition */
 	RC_NOTE_CLEARED = 'c',	  /* a peer's removal of such rows, for those who keep versions */
 	RC_NOTE_ATTACH = 'a',	  /* a partition has come with its rows */
+	RC_NOTE_GAP = 'g',		  /* the transaction's author has to read the table again */
 } RcNoteKind;
 
 /* Whom a note is for, in a transaction that writes a source's rows. */

@@ -11,6 +11,7 @@
 
 #include "utils/builtins.h"
 
+#include "base/errors.h"
 #include "base/query.h"
 #include "catalog/subscribed.h"
 
@@ -26,6 +27,13 @@ read_state(const RcRecord *row)
 	if (strcmp(rc_field(row, "state"), "ready") == 0)
 		return rc_text_to_bool(rc_field(row, "behind")) ? RC_SYNC_BEHIND : RC_SYNC_READY;
 	return strcmp(rc_field(row, "state"), "waiting") == 0 ? RC_SYNC_WAITING : RC_SYNC_RECONCILING;
+}
+
+/* An error is stored with its code in brackets in front. */
+static bool
+blames_row(const char *error)
+{
+	return error != NULL && strlen(error) > 6 && rc_error_blames_row(MAKE_SQLSTATE(error[1], error[2], error[3], error[4], error[5]));
 }
 
 static RcSubscribedTable *
@@ -50,6 +58,7 @@ read_table(const RcRecord *row)
 		.partitions = rc_field(row, "partition_list"),
 		.published = rc_text_to_bool(rc_field(row, "published")),
 		.failures = pg_strtoint32(rc_field(row, "failures")),
+		.failed_at_row = blames_row(rc_field(row, "error")),
 		.retry_at = rc_text_to_timestamp(rc_field(row, "retry_at")),
 		.conflicts_counted = pg_strtoint64(rc_field(row, "conflicts_counted")),
 		.size = pg_strtoint64(rc_field(row, "size")),

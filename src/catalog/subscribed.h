@@ -42,6 +42,7 @@ typedef struct RcSubscribedTable
 	char *partitions;	   /* the source's, as its option has them, if the copy needs no others */
 	bool published;
 	int failures;
+	bool failed_at_row; /* the last time */
 	TimestampTz retry_at;
 	int64 conflicts_counted; /* among this many of its rows */
 	int64 size;				 /* on the source, in bytes */

@@ -47,6 +47,22 @@ CREATE FUNCTION repcoord.version_time(floor timestamptz, at_commit boolean, writ
 		WHERE at_commit AND NOT EXISTS (SELECT FROM repcoord.incarnation WHERE restored_at >= committed)))
 $$;
 
+CREATE FUNCTION repcoord.edit_trigger_name(tbl regclass) RETURNS text STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	own CONSTANT name := '~repcoord_edit';
+	before_row_update CONSTANT int := 19;
+	last name := (SELECT max(tgname::text) FROM repcoord.tree(tbl) member JOIN pg_trigger ON tgrelid = member
+		WHERE tgtype & before_row_update = before_row_update AND tgname > own AND tgfoid <> 'repcoord.track_edit'::regproc);
+BEGIN
+	IF concat(last, own)::name::text <> concat(last, own) THEN
+		RAISE name_too_long USING
+			MESSAGE = format('trigger "%s" of collected table %s would fire after the one that tracks its updates', last, tbl),
+			HINT = 'Give it a shorter name, or one that begins with an ASCII letter.';
+	END IF;
+	RETURN concat(last, own);
+END
+$$;
+
 -- Our triggers that a table and its partitions should have.  Those for rows reach partitions by themselves.
 CREATE FUNCTION repcoord.wanted_triggers(t repcoord.tracked_table) RETURNS TABLE (member regclass, name text, definition text)
 STABLE LANGUAGE sql AS $$
@@ -54,7 +70,8 @@ STABLE LANGUAGE sql AS $$
 	FROM repcoord.tree(t.relid) member JOIN pg_class c ON c.oid = member, LATERAL (VALUES
 		('versions', 'repcoord_version', 'AFTER INSERT OR UPDATE OR DELETE', 'ROW', 'track_write', member = t.relid),
 		('versions', 'repcoord_truncate', 'BEFORE TRUNCATE', 'STATEMENT', 'track_truncate', relkind = 'r'),
-		('edits', '~repcoord_edit', 'BEFORE UPDATE', 'ROW', 'track_edit', member = t.relid AND t.key_columns IS NOT NULL),
+		('edits', CASE WHEN member = t.relid AND t.kind = 'edits' THEN repcoord.edit_trigger_name(member) END,
+			'BEFORE UPDATE', 'ROW', 'track_edit', member = t.relid AND t.key_columns IS NOT NULL),
 		('edits', 'repcoord_pruned', 'AFTER DELETE OR TRUNCATE', 'STATEMENT', 'track_pruning',
 			relkind <> 'f' AND EXISTS (SELECT FROM repcoord.node WHERE is_local AND role = 'hub'))
 		) triggers (kind, name, events, level, function, applies)
@@ -63,7 +80,7 @@ $$;
 
 CREATE FUNCTION repcoord.tracking_triggers(tbl regclass) RETURNS SETOF pg_trigger STABLE LANGUAGE sql AS $$
 	SELECT g FROM repcoord.tree(tbl) member JOIN pg_trigger g ON tgrelid = member
-	WHERE tgname IN ('repcoord_version', 'repcoord_truncate', '~repcoord_edit', 'repcoord_pruned', 'repcoord_tombstone')
+	WHERE tgname IN ('repcoord_version', 'repcoord_truncate', 'repcoord_pruned', 'repcoord_tombstone') OR tgfoid = 'repcoord.track_edit'::regproc
 $$;
 
 -- Give a table and its partitions the triggers for the tracking of "t", which may be null, and no others.
@@ -151,12 +168,19 @@ BEGIN
 
 	EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', tbl);
 	PERFORM repcoord.forget_entries(tbl) WHERE old IS NOT NULL;
-	PERFORM repcoord.forget_peers(tbl) WHERE 'versions' IN (old, new) OR NOT EXISTS (SELECT FROM repcoord.node WHERE is_local AND role = 'hub');
+	IF NOT EXISTS (SELECT FROM repcoord.node WHERE is_local AND role = 'hub') OR old = 'versions' AND new IS NULL THEN
+		PERFORM repcoord.forget_peers(tbl);
+	ELSIF new = 'versions' THEN
+		-- The first copy from each worker needs to know which rows the hub has had: see apply/received.c.
+		WITH peers AS (DELETE FROM repcoord.table_peer WHERE relid = tbl RETURNING *)
+		INSERT INTO repcoord.received_commits SELECT relid, node, seen, '{}' FROM peers WHERE seen > '2000-01-01 00:00+00';
+	END IF;
 	IF new IS NULL THEN
 		PERFORM repcoord.set_triggers(tbl, NULL);
 	ELSE
 		INSERT INTO repcoord.tracked_table VALUES (tbl, new, clock_timestamp());
 		PERFORM repcoord.keep_tracking(tbl);
+		PERFORM repcoord.mark_pruned(tbl) FROM repcoord.node WHERE old = 'versions' AND is_local AND role = 'hub';
 	END IF;
 END
 $$;

@@ -29,6 +29,7 @@
 #include "catalog/access.h"
 #include "catalog/note.h"
 #include "conflict/edit.h"
+#include "conflict/version.h"
 #include "node/standing.h"
 
 /* The columns of repcoord.moved_partition. */
@@ -176,4 +177,22 @@ rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, Tup
 	}
 	rc_edit_store(tracked, &entry, old, new);
 	rc_note_write(&(RcNote){.kind = RC_NOTE_EDIT, .relid = RelationGetRelid(leaf), .state = rc_note_pack_state(&sent, desc)});
+}
+
+/* Have the other holder take a stored row, except for the columns that it has edited since "time". */
+void
+rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *row, TimestampTz time)
+{
+	RcEntry entry = rc_entry_read(tracked, row);
+
+	for (int i = 0; i < tracked->ncolumns; i++)
+	{
+		const char *name = tracked->columns[i].name;
+		RcStamp stamp = next_stamp(tracked, rc_stamp_find(entry.state.stamps, name), name, time);
+
+		if (name[0] != '\0')
+			entry.state.stamps = rc_stamps_put(entry.state.stamps, stamp);
+	}
+	rc_edit_store(tracked, &entry, row, row);
+	rc_version_announce(leaf, row, row, &entry.state, RC_REACH_ALL, false);
 }

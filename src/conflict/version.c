@@ -132,6 +132,7 @@ try_write(RcTracked *tracked, const RcLocalWrite *write)
 	RcEntry entry = rc_entry_read(tracked, new != NULL ? new : old);
 	RcEntry former = entry;
 	RcRowState state;
+	TimestampTz floor;
 	bool is_moved = false;
 
 	if (old != NULL && new != NULL)
@@ -149,7 +150,10 @@ try_write(RcTracked *tracked, const RcLocalWrite *write)
 	if (old == NULL && new == NULL)
 		return true;
 
-	state = rc_version_next(tracked, Max(write->floor, Max(entry.state.version.time, former.state.version.time)));
+	floor = Max(write->floor, Max(entry.state.version.time, former.state.version.time));
+	state = rc_version_next(tracked, floor);
+	if (write->time != 0)
+		state = (RcRowState){{Max(write->time, floor + 1), state.version.author, state.version.step}};
 	if (new != NULL && !store_write(tracked, &entry, &state, write, is_moved ? NULL : old, new))
 		return false;
 	if (old != NULL && (is_moved || new == NULL) && !store_write(tracked, &former, &state, write, old, NULL))

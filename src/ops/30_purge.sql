@@ -144,8 +144,7 @@ CREATE FUNCTION repcoord.purge_records() RETURNS void LANGUAGE sql AS $$
 	DELETE FROM repcoord.moved_partition WHERE repcoord.qualified(partition) IS NULL;
 	DELETE FROM repcoord.cleared_rows c USING repcoord.tracked_table x WHERE x.relid = c.relid AND c.stored_at <= x.settled_at;
 	DELETE FROM repcoord.received_commits r
-	WHERE latest <= (SELECT seen FROM repcoord.table_peer p WHERE (p.relid, p.node) = (r.relid, r.node))
-		OR repcoord.is_versioned(relid);
+	WHERE latest <= (SELECT seen FROM repcoord.table_peer p WHERE (p.relid, p.node) = (r.relid, r.node));
 	SELECT repcoord.forget_peers(relid) FROM (SELECT relid FROM repcoord.table_peer UNION SELECT relid FROM repcoord.received_commits) known
 	WHERE repcoord.qualified(relid) IS NULL;
 $$;

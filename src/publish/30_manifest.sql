@@ -76,6 +76,9 @@ BEGIN
 		END IF;
 		entries := entries || (repcoord.table_entry(t.relid, sets)
 			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since,
+				'tracked_since', (SELECT since FROM repcoord.tracked_table WHERE relid = t.relid),
+				'copied_from', ARRAY(SELECT source_uuid FROM repcoord.subscribed_table x
+					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND from_worker AND state = 'ready'),
 				'writers', ARRAY(SELECT source_uuid FROM repcoord.subscribed_table x
 					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND published))
 			|| (SELECT jsonb_build_object('edits', bool_and(operations = '{write_back}'),

@@ -66,9 +66,9 @@ send_row(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel,
 }
 
 static void
-send_gap(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *table, char *reason)
+send_gap(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *table, const char *reason)
 {
-	rc_decoder_send(plugin, txn, lsn, table, &(RcSourceChange){RC_MSG_GAP, NULL, NULL, reason});
+	rc_decoder_send(plugin, txn, lsn, table, &(RcSourceChange){RC_MSG_GAP, NULL, NULL, pstrdup(reason)});
 }
 
 static void
@@ -134,6 +134,10 @@ follow_for_table(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relat
 			break;
 		case RC_NOTE_ATTACH:
 			send_attachment(plugin, txn, lsn, table);
+			break;
+		case RC_NOTE_GAP:
+			if (rc_decoder_serves_subscriber(plugin) && (plugin->current->echo || plugin->current->muted))
+				send_gap(plugin, txn, lsn, table, "the hub has taken changes from before it distributed the table");
 			break;
 		default:
 			send_removal(plugin, txn, lsn, rel, table, note);

@@ -8,6 +8,7 @@
 #ifndef RC_PUBLISH_RULE_H
 #define RC_PUBLISH_RULE_H
 
+#include "common/string.h"
 #include "access/htup.h"
 #include "nodes/pg_list.h"
 #include "utils/relcache.h"
@@ -28,10 +29,17 @@ typedef enum RcOperation
 #define RC_VERSION_TRIGGER "repcoord_version"
 #define RC_EDIT_TRIGGER	   "~repcoord_edit"
 
+/* That one's name has a prefix if it would not sort last without. */
+static inline bool
+rc_is_edit_trigger(const char *name)
+{
+	return pg_str_endswith(name, RC_EDIT_TRIGGER);
+}
+
 static inline bool
 rc_is_tracking_trigger(const char *name)
 {
-	return strcmp(name, RC_VERSION_TRIGGER) == 0 || strcmp(name, RC_EDIT_TRIGGER) == 0;
+	return strcmp(name, RC_VERSION_TRIGGER) == 0 || rc_is_edit_trigger(name);
 }
 
 /* One row of repcoord.rule. Names in its lists are C strings. */

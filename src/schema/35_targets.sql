@@ -141,7 +141,7 @@ CREATE FUNCTION repcoord.track_table(s repcoord.subscription, entry jsonb, first
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	edits boolean := (entry->'edits')::boolean IS TRUE;
-	is_heard boolean := s.in_fleet AND entry->>'fleet_kind' = 'shared' OR entry->'writers' ? (SELECT uuid::text FROM repcoord.local_node);
+	is_heard boolean := CASE WHEN s.in_fleet THEN entry->>'fleet_kind' = 'shared' ELSE entry->'writers' ? (SELECT uuid::text FROM repcoord.local_node) END;
 	old repcoord.subscribed_table;
 	new repcoord.subscribed_table;
 	target regclass := repcoord.target_of(entry);
@@ -169,14 +169,21 @@ BEGIN
 		PERFORM repcoord.check_target(entry) WHERE NOT edits AND (old.target IS DISTINCT FROM target OR NOT s.ddl)
 			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
 				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
-		-- A worker that returns has the hub's rows as they were when it left.
-		IF s.in_fleet AND NOT edits AND EXISTS (SELECT FROM repcoord.former_fleet_table
-				WHERE relid = target AND hub_relid = (entry->>'id')::oid AND kind = 'distributed') THEN
+		-- A worker that returns has the hub's rows as they were when it left.  So has one that has ceased to send them.
+		IF s.in_fleet AND NOT edits AND (EXISTS (SELECT FROM repcoord.former_fleet_table
+					WHERE relid = target AND hub_relid = (entry->>'id')::oid AND kind = 'distributed')
+				OR EXISTS (SELECT FROM repcoord.fleet_table, repcoord.local_node l
+					WHERE relid = target AND kind = 'distributed' AND entry->'copied_from' ? l.uuid::text)) THEN
 			first_state := 'reconciling';
 		END IF;
 
 		new := repcoord.restart_table(old, s.id, (entry->>'id')::oid, target, entry->>'signature',
 			(entry->>'size')::bigint, first_state, applied, kept);
+
+		-- A shared table has become collected, and the stream has brought all that the worker wrote before.
+		UPDATE repcoord.table_peer SET seen = greatest(seen, (entry->>'tracked_since')::timestamptz)
+		WHERE relid = target AND node = (SELECT uuid FROM repcoord.node WHERE name = s.source AND role = 'worker')
+			AND seen > '2000-01-01 00:00+00' AND entry->>'fleet_kind' = 'collected' AND old.heard AND old.state = 'ready' AND NOT old.behind;
 
 		-- Another filter lets through rows that have not been had, however old they are.
 		UPDATE repcoord.table_peer SET seen = DEFAULT

@@ -76,6 +76,26 @@ explains_creation(const ExplainStmt *statement)
 	return IsA(query, Query) && query->utilityStmt != NULL && IsA(query->utilityStmt, CreateTableAsStmt);
 }
 
+/* The table of a trigger that the statement gives a name that sorts after ours for edits, or NULL. */
+static const RangeVar *
+table_of_last_trigger(const Node *statement)
+{
+	const RangeVar *table = NULL;
+	const char *name = "";
+
+	if (IsA(statement, CreateTrigStmt))
+	{
+		table = ((const CreateTrigStmt *) statement)->relation;
+		name = ((const CreateTrigStmt *) statement)->trigname;
+	}
+	else if (IsA(statement, RenameStmt) && ((const RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
+	{
+		table = ((const RenameStmt *) statement)->relation;
+		name = ((const RenameStmt *) statement)->newname;
+	}
+	return strcmp(name, RC_EDIT_TRIGGER) > 0 && !rc_is_edit_trigger(name) ? table : NULL;
+}
+
 /* Can this kind of statement concern a rule? */
 bool
 rc_guard_wants(const Node *statement)
@@ -97,6 +117,8 @@ rc_guard_wants(const Node *statement)
 		case T_IndexStmt:
 		case T_RenameStmt:
 			return true;
+		case T_CreateTrigStmt:
+			return table_of_last_trigger(statement) != NULL;
 		case T_ExplainStmt:
 			return explains_creation((const ExplainStmt *) statement);
 		default:
@@ -221,6 +243,8 @@ rc_guard_note_statement(const Node *statement, bool is_subcommand)
 		return;
 	if (IsA(statement, AlterTableStmt))
 		note_alter_table((const AlterTableStmt *) statement);
+	else if (table_of_last_trigger(statement) != NULL)
+		note(&notes->altered, RangeVarGetRelid(table_of_last_trigger(statement), NoLock, true));
 
 	caller = MemoryContextSwitchTo(notes->context);
 	rc_capture_statement(notes->capture, statement, is_subcommand);

@@ -3,15 +3,17 @@
 -- Bring a subscription's tables into line with its source's manifest.
 --
 -- The manifest is of now, while the stream may have earlier DDL still to replay.  So a table
--- that was published after "applied" waits.  Returns where the first of those was.
+-- that was published after "applied" waits.  In a fleet, so does one that has changed direction
+-- since, as a copy could not stand in for the changes of the old one.  Returns where the first of those was.
 CREATE FUNCTION repcoord.refresh_subscription(subscription uuid, manifest jsonb,
 	first_state text = 'waiting', applied pg_lsn = NULL, kept pg_lsn = NULL)
 RETURNS pg_lsn LANGUAGE plpgsql AS $$
 DECLARE
 	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
 	later jsonb := (SELECT jsonb_object_agg(e->>'id', e->'since') FROM repcoord.elements(manifest) e
-		WHERE s.ddl AND (e->>'since')::pg_lsn >= applied AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
-			WHERE t.subscription = s.id AND source_id = (e->>'id')::oid AND edits_only = (e->'edits')::boolean));
+		LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid
+		WHERE (e->>'since')::pg_lsn >= applied AND (s.ddl AND t.edits_only IS DISTINCT FROM (e->'edits')::boolean
+			OR s.in_fleet AND t.state = 'ready' AND t.signature <> e->>'signature' AND (t.heard OR e->>'fleet_kind' = 'shared')));
 	entries jsonb := repcoord.place_manifest(s, (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e
 												 WHERE later->(e->>'id') IS NULL));
 	wanted oid[] := ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e

@@ -162,7 +162,9 @@ for my $write_back (qw(true false))
 scenario 'the hub truncates or drops what it has billed' => sub {
 	my ($hub, $worker) = events(1);
 
-	$worker->sql(for_tables('INSERT INTO e (id, month) VALUES (4, 2)', @by_month));
+	# A purge would spare the copy those rows.
+	$hub->sql(q{ALTER SYSTEM SET repcoord.purge_interval = '1h'; SELECT pg_reload_conf()});
+	$worker->sql(for_tables('INSERT INTO e (id, month) VALUES (4, 2), (6, 1)', @by_month));
 	settle();
 	$hub->sql('TRUNCATE plain, marked, by_worker, by_month_1; DROP TABLE marked_by_month_1');
 	settle();
@@ -170,6 +172,40 @@ scenario 'the hub truncates or drops what it has billed' => sub {
 	each_returns($hub, 'SELECT id FROM e WHERE id <> 4', '5', 'a gap brings only what is new');
 	each_returns($hub, 'SELECT id FROM e WHERE id = 4', '4', 'another partition stays', @by_month);
 	nothing_parked();
+};
+
+scenario 'a gap brings rows that the hub refuses' => sub {
+	my ($hub, $worker) = events(1);
+
+	$hub->sql('SET repcoord.replicate_ddl = off; DROP TABLE by_month_2, marked_by_month_2;' . for_tables('ALTER TABLE e ADD CHECK (units >= 0)'));
+	gap(
+		[ $worker, for_tables('INSERT INTO e (id, units) VALUES (4, -1), (5, 1); UPDATE e SET units = 2 WHERE id = 1') ],
+		[ $worker, for_tables('INSERT INTO e (id, month) VALUES (6, 2)', @by_month) ]
+	);
+	each_returns($hub, $rows, '1|2|f, 2|0|f, 3|0|f, 5|1|f', 'the others arrive');
+	$hub->returns(q{SELECT key->'id', count(*) FROM repcoord.conflicts WHERE resolution = 'parked' GROUP BY 1 ORDER BY 1},
+		'4|' . @tables . ', 6|' . @by_month, 'and those are parked');
+};
+
+scenario 'the hub edits a row whose partition the worker has dropped' => sub {
+	my ($hub, $worker) = events(1);
+
+	$worker->sql('SET repcoord.replicate_ddl = off; DROP TABLE by_month_1');
+	$hub->sql('UPDATE by_month SET billed = true');
+	settle();
+	nothing_parked();
+};
+
+scenario "a trigger's name sorts after ours" => sub {
+	my ($hub, $worker) = events(1);
+	my $trigger = 'CREATE TRIGGER %s BEFORE UPDATE ON e FOR EACH ROW EXECUTE FUNCTION bill()';
+
+	$worker->sql('CREATE FUNCTION bill() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.billed := NOT OLD.billed; RETURN NEW; END$$');
+	$worker->sql(for_tables(sprintf("$trigger; UPDATE e SET units = 1 WHERE id = 1", "\xc3\xa4ndern")));
+	$worker->sql(for_tables("ALTER TRIGGER \xc3\xa4ndern ON e RENAME TO \xc3\xbcber; UPDATE e SET units = 2 WHERE id = 2"));
+	settle();
+	each_returns($hub, $rows, '1|1|t, 2|2|t, 3|0|f', 'what it changes arrives');
+	$worker->refuses(for_tables(sprintf($trigger, "\xc3\xbf" x 30), 'plain'), [ qr/would fire after/, qr/shorter name/ ], 'unless no name can follow it');
 };
 
 scenario 'the hub deletes a row while its worker is away' => sub {

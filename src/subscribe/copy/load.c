@@ -46,14 +46,13 @@ struct RcLoad
 	const RcSubscribedTable *subscribed;
 	StringInfoData scratch;
 	RcChunks chunks;
-	RcRemoteRel remote;
-	RcTarget *target; /* NULL until the source has described the table */
+	RcRemoteRel remote; /* has no table until the source has described it */
+	bool has_versions;
+	bool has_births;
 	RcLoadProgress progress;
 
 	RcVersion version; /* of a row that comes with none */
 	TimestampTz cut;   /* the copy has all that the source committed before */
-	bool has_horizon;
-	RcHorizon horizon;
 
 	bool marking;
 	Snapshot before; /* the rows that were here when the marking began */
@@ -68,6 +67,22 @@ rc_load_suits_bulk(const RcSubscribedTable *table)
 {
 	return rc_table_is_large(table) && table->sole_writer && table->scope_column == NULL &&
 		   table->state != RC_SYNC_RECONCILING && table->failures == 0 && !table->edits_only;
+}
+
+/* A row's subtransaction closes it. */
+static RcTarget *
+target_of(RcLoad *load)
+{
+	return rc_target_open(load->writer, &load->remote);
+}
+
+/* A copy that stands in for a stream's changes parks a row as the stream would have. A first one that fails wants mending. */
+static RcWriteMode
+choose_mode(const RcWriter *writer, const RcSubscribedTable *table)
+{
+	if (table->failures > 1 && table->failed_at_row && (table->state == RC_SYNC_RECONCILING || writer->subscription->from_worker))
+		return RC_WRITE_SUBXACT;
+	return table->failures > 0 ? RC_WRITE_CAREFUL : RC_WRITE_FAST;
 }
 
 /* Begin to write a copy of a table in the writer's open transaction; if "staged", into its stages. */
@@ -87,7 +102,7 @@ rc_load_begin(RcWriter *writer, RcSubscribedTable *table, bool staged, Timestamp
 	load->chunks.context =
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord chunks", ALLOCSET_SMALL_SIZES);
 
-	rc_writer_set_mode(writer, table->failures > 0 ? RC_WRITE_CAREFUL : RC_WRITE_FAST);
+	rc_writer_set_mode(writer, choose_mode(writer, table));
 	if (staged)
 		rc_writer_set_copy_kind(writer, RC_COPY_STAGE);
 	else
@@ -127,7 +142,7 @@ is_marked(RcLoad *load, const pg_uuid_t *address)
 static bool
 may_remove(const RcLoad *load, RcLeaf *leaf, bool is_ours)
 {
-	if (!rc_target_has_versions(load->target))
+	if (!load->has_versions)
 		return is_ours || load->subscribed->sole_writer;
 	return load->subscribed->heard ? rc_shared_found_is_known(leaf) : is_ours;
 }
@@ -140,7 +155,6 @@ static void
 remove_if_extra(RcLoad *load, RcLeaf *leaf)
 {
 	RcChange nothing_sent = {RC_MSG_DELETE, .leaves = load->subscribed->filtered};
-	bool has_versions = rc_target_has_versions(load->target);
 	RcWriter *writer = load->writer;
 	pg_uuid_t address = rc_found_address(leaf);
 	bool is_ours;
@@ -152,13 +166,13 @@ remove_if_extra(RcLoad *load, RcLeaf *leaf)
 	is_ours = rc_conflict_row_is_ours(leaf);
 	if (!may_remove(load, leaf, is_ours))
 		return;
-	is_conflict = !has_versions && rc_conflict_origin_differs(leaf);
+	is_conflict = !load->has_versions && rc_conflict_origin_differs(leaf);
 	is_kept = !is_ours || load->subscribed->rejoining;
 
 	writer->attempt = (RcAttempt){.change = &nothing_sent, .kind = RC_DELETE_ORIGIN_DIFFERS};
 	if (is_kept)
 		rc_conflict_keep_found(leaf);
-	if ((has_versions ? rc_shared_remove_found(leaf, NULL) : rc_modify_delete(leaf)) != RC_WRITTEN || !is_kept)
+	if ((load->has_versions ? rc_shared_remove_found(leaf, NULL) : rc_modify_delete(leaf)) != RC_WRITTEN || !is_kept)
 		return;
 	rc_attempt_record(writer, &load->remote);
 	if (is_conflict)
@@ -170,7 +184,7 @@ static void
 add_to_pairing(RcLoad *load, RcLeaf *leaf)
 {
 	if (load->subscribed->state == RC_SYNC_WAITING &&
-		(rc_conflict_row_is_anothers(leaf) || (load->target->tracked != NULL && rc_conflict_row_is_ours(leaf))))
+		(rc_conflict_row_is_anothers(leaf) || (load->has_births && rc_conflict_row_is_ours(leaf))))
 		return;
 	rc_writer_act_for(load->writer, leaf->rel);
 	rc_pairing_add_found(load->pairing, leaf);
@@ -180,7 +194,7 @@ add_to_pairing(RcLoad *load, RcLeaf *leaf)
 static void
 visit_rows(RcLoad *load, void (*visit)(RcLoad *load, RcLeaf *leaf))
 {
-	List *leaves = list_copy(rc_leaves_all(load->target));
+	List *leaves = list_copy(rc_leaves_all(target_of(load)));
 	ListCell *cell;
 
 	list_sort(leaves, compare_leaves);
@@ -204,14 +218,14 @@ visit_rows(RcLoad *load, void (*visit)(RcLoad *load, RcLeaf *leaf))
 }
 
 static bool
-removes_extra(const RcLoad *load)
+removes_extra(RcLoad *load)
 {
 	const RcSubscribedTable *table = load->subscribed;
 
 	if (!table->replicates_deletes || table->partitions != NULL)
 		return false;
-	if (load->target != NULL && rc_target_has_versions(load->target) && table->heard)
-		return rc_shared_takes_absence(load->target);
+	if (load->has_versions && table->heard)
+		return rc_shared_takes_absence(target_of(load));
 	return table->state == RC_SYNC_RECONCILING && !table->keeps_extra;
 }
 
@@ -282,7 +296,7 @@ can_pair(RcLoad *load)
 
 	if (subscribed->sole_writer && (subscribed->replicates_deletes || subscribed->rejoining))
 		return true;
-	if (has_rows_in_scope(load->target))
+	if (has_rows_in_scope(target_of(load)))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot copy table %s again without doubling rows, as it has no key",
@@ -338,7 +352,7 @@ fire_statement_triggers(RcTarget *target, bool before)
 static bool
 goes_by_birth(const RcLoad *load)
 {
-	return load->has_horizon && load->target->tracked != NULL && load->target->tracked->kind == RC_TRACK_EDITS && load->target->seen != 0;
+	return load->remote.has_horizon && load->has_births && load->remote.seen != 0;
 }
 
 /* A first copy pairs too, as both sides may have had the same rows before. */
@@ -349,7 +363,7 @@ needs_pairing(RcLoad *load)
 		return false;
 	if (load->subscribed->state == RC_SYNC_RECONCILING)
 		return can_pair(load);
-	return load->writer->copy_kind != RC_COPY_STAGE && has_rows_in_scope(load->target);
+	return load->writer->copy_kind != RC_COPY_STAGE && has_rows_in_scope(target_of(load));
 }
 
 static void
@@ -367,11 +381,11 @@ start_table(RcLoad *load, RcTable *table)
 	if (!table->keyless && !subscribed->heard && !writer->subscription->from_worker && removes_extra(load))
 		supersede_parked(load);
 
-	target = load->target = rc_target_open(writer, &load->remote);
-	target->has_horizon = load->has_horizon;
-	target->horizon = load->horizon;
+	target = target_of(load);
+	load->has_versions = rc_target_has_versions(target);
+	load->has_births = target->tracked != NULL && !load->has_versions;
 	if (target->tracked != NULL)
-		target->seen = rc_tracked_seen(target->tracked, &writer->subscription->source_uuid).time;
+		load->remote.seen = rc_tracked_seen(target->tracked, &writer->subscription->source_uuid).time;
 
 	if (table->keyless && !subscribed->edits_only && needs_pairing(load))
 	{
@@ -381,7 +395,8 @@ start_table(RcLoad *load, RcTable *table)
 	}
 	if (subscribed->state == RC_SYNC_RECONCILING && !table->keyless && writer->copy_kind == RC_COPY_ADD)
 		rc_writer_set_copy_kind(writer, RC_COPY_LEVEL);
-	writer->may_lift = !table->keyless && (writer->copy_kind == RC_COPY_LEVEL || target->seen != 0);
+	if (!table->keyless && (writer->copy_kind == RC_COPY_LEVEL || load->remote.seen != 0))
+		rc_lifted_begin(writer);
 
 	load->marking = load->pairing != NULL || (!table->keyless && removes_extra(load));
 	if (load->marking)
@@ -400,36 +415,48 @@ mark_row(RcLoad *load, const RcRow *row)
 
 	if (load->pairing != NULL)
 	{
-		rc_pairing_add_sent(load->pairing, load->target, row, load->progress.rows);
+		rc_pairing_add_sent(load->pairing, target_of(load), row, load->progress.rows);
 		return;
 	}
-	leaf = rc_lookup_find(load->target, row);
+	leaf = rc_lookup_find(target_of(load), row);
 	if (leaf == NULL)
 		return;
 	address = rc_found_address(leaf);
 	tuplesort_putdatum(load->marks, UUIDPGetDatum(&address), false);
 }
 
+static void
+mark_change(RcLoad *load, const RcChange *change)
+{
+	RcTarget *target = target_of(load);
+
+	rc_target_decode(target, change->row, target->row);
+	mark_row(load, target->row);
+	if (change->key == NULL)
+		return;
+	rc_target_decode(target, change->key, target->key);
+	mark_row(load, target->key);
+}
+
 /* Only a tracked table is sent anything but inserts, and a table that is not passes over the deletes. */
 static bool
-is_taken(const RcLoad *load, const RcChange *change)
+is_taken(RcLoad *load, const RcChange *change)
 {
 	if (change->type == RC_MSG_DELETE)
-		return rc_target_has_versions(load->target) && !load->marking;
+		return load->has_versions && !load->marking;
 
 	/* A replayed row has no partner to wait for. */
-	return load->pairing == NULL || change->state == NULL || load->target->tracked == NULL ||
-		   load->subscribed->state != RC_SYNC_WAITING || !rc_received_has(load->target, change->state);
+	return load->pairing == NULL || change->state == NULL || !load->has_births ||
+		   load->subscribed->state != RC_SYNC_WAITING || !rc_received_has(target_of(load), change->state);
 }
 
 static void
 load_row(RcLoad *load, RcReader *in, RcMessageType type)
 {
 	MemoryContext caller = MemoryContextSwitchTo(load->writer->row_context);
-	RcTarget *target = load->target;
 	RcChange change = {type};
 
-	if (target == NULL || rc_read_table_id(in) != target->table->id)
+	if (load->remote.table == NULL || rc_read_table_id(in) != load->remote.table->id)
 		rc_wire_damaged("A row belongs to a table that was not described.");
 	rc_read_change(in, load->remote.table, &load->chunks, &change);
 	load->writer->change.ordinal++;
@@ -437,23 +464,15 @@ load_row(RcLoad *load, RcReader *in, RcMessageType type)
 	if (!is_taken(load, &change))
 		;
 	else if (load->marking)
-	{
-		rc_target_decode(target, change.row, target->row);
-		mark_row(load, target->row);
-		if (change.key != NULL)
-		{
-			rc_target_decode(target, change.key, target->key);
-			mark_row(load, target->key);
-		}
-	}
+		mark_change(load, &change);
 	else if (load->pairing == NULL || rc_pairing_is_missing(load->pairing, load->progress.rows))
 		rc_attempt_change(load->writer, &load->remote, &change, &load->version);
 
 	if (!load->marking && change.state != NULL && change.state->version.time > load->cut && load->writer->subscription->from_worker &&
-		target->tracked != NULL && !rc_target_has_versions(target))
+		load->has_births)
 	{
 		/* What this copy brings must not count as had until it is over. */
-		(void) rc_received_has(target, change.state);
+		(void) rc_received_has(target_of(load), change.state);
 		rc_received_add(load->writer, load->subscribed->target, change.state->version.time);
 	}
 	rc_chunks_release(&load->chunks);
@@ -466,9 +485,9 @@ load_row(RcLoad *load, RcReader *in, RcMessageType type)
 static void
 load_clearing(RcLoad *load, RcClearing clearing)
 {
-	if (load->target == NULL || clearing.table_id != load->target->table->id || clearing.state == NULL)
+	if (load->remote.table == NULL || clearing.table_id != load->remote.table->id || clearing.state == NULL)
 		rc_wire_damaged("A removal of rows belongs to a table that was not described.");
-	if (!load->marking && clearing.state->stored_at > load->target->seen)
+	if (!load->marking && clearing.state->stored_at > load->remote.seen)
 		(void) rc_clearing_apply(load->writer, &load->remote, &clearing, load->version);
 }
 
@@ -478,7 +497,7 @@ load_lifted(RcLoad *load)
 	MemoryContext caller;
 	RcStoredChange stored;
 
-	rc_lifted_put_back(load->target);
+	rc_lifted_put_back(target_of(load));
 	caller = MemoryContextSwitchTo(load->writer->row_context);
 	while (rc_lifted_next(load->writer, &stored))
 	{
@@ -512,8 +531,8 @@ rc_load_frame(RcLoad *load, const char *frame, int length)
 				load_clearing(load, rc_read_clearing(&in, load->writer->encoding));
 				break;
 			case RC_MSG_HORIZON:
-				load->horizon = rc_read_horizon(&in);
-				load->has_horizon = true;
+				load->remote.horizon = rc_read_horizon(&in);
+				load->remote.has_horizon = true;
 				break;
 			case RC_MSG_CHUNK:
 				rc_read_chunk(&in, &load->chunks);
@@ -529,7 +548,7 @@ rc_load_frame(RcLoad *load, const char *frame, int length)
 				break;
 			case RC_MSG_TABLE:
 				table = rc_read_table(&in, load->writer->encoding);
-				if (load->target == NULL)
+				if (load->remote.table == NULL)
 					start_table(load, table);
 				break;
 			default:
@@ -543,7 +562,7 @@ rc_load_frame(RcLoad *load, const char *frame, int length)
 bool
 rc_load_end_pass(RcLoad *load)
 {
-	if (load->target == NULL)
+	if (load->remote.table == NULL)
 		rc_wire_damaged("A copy did not describe its table.");
 
 	if (load->marking)
@@ -555,7 +574,7 @@ rc_load_end_pass(RcLoad *load)
 	if (load->pairing != NULL)
 		rc_pairing_end(load->pairing);
 	load_lifted(load);
-	fire_statement_triggers(load->target, false);
+	fire_statement_triggers(target_of(load), false);
 	rc_xact_settle(load->writer);
 	return false;
 }
