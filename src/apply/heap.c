@@ -20,6 +20,7 @@
 #include "apply/lookup.h"
 #include "apply/triggers.h"
 #include "apply/writer.h"
+#include "catalog/note.h"
 #include "conflict/entry.h"
 
 /* Limits on the batches of all leaves together. */
@@ -122,12 +123,13 @@ flush_leaf(RcLeaf *leaf)
 		ReleaseBulkInsertStatePin(leaf->bulk);
 }
 
-/* Write the batched rows of every leaf, and make them visible to what follows. */
+/* Write the gathered notes and the batched rows of every leaf, and make them visible to what follows. */
 void
 rc_heap_flush(RcWriter *writer)
 {
 	ListCell *cell;
 
+	rc_notes_flush();
 	if (writer->batching == NIL)
 		return;
 

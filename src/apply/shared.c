@@ -63,7 +63,7 @@ later_of(RcVersion a, RcVersion b)
 	return rc_version_compare(&a, &b) > 0 ? a : b;
 }
 
-/* An insert need not look for its row while nothing speaks for one: the unique index will. */
+/* An insert need not look for its row or its entry while nothing speaks for one: the unique indexes will. */
 static bool
 may_skip_lookup(const RcArrival *change)
 {
@@ -106,7 +106,11 @@ read_key(const RcArrival *change, const RcRow *row)
 		enter_leaf(target, &key);
 	if (!may_skip_lookup(change))
 		key.leaf = rc_plain_find(&probe);
-	key.entry = rc_entry_read(target->tracked, form_key(target, &key));
+	if (may_skip_lookup(change) && !target->remote->reuses_keys)
+		key.entry = rc_entry_assume(target->tracked, form_key(target, &key));
+	else
+		key.entry = rc_entry_read(target->tracked, form_key(target, &key));
+	target->remote->reuses_keys |= change->type == RC_MSG_INSERT && key.entry.exists;
 
 	/* We may have waited for its insert. */
 	if (key.leaf == NULL && key.entry.exists && !key.entry.deleted)
@@ -351,6 +355,15 @@ store(RcTarget *target, Key *key, RcVersion version, bool deleted)
 	return false;
 }
 
+static void
+relay(const RcTarget *target, RcNote note)
+{
+	if (target->writer->mode == RC_WRITE_SUBXACT)
+		rc_note_write(&note);
+	else
+		rc_note_gather(&note);
+}
+
 /* Tell our own subscribers what has become of the key. A delete that found no row may find one there. */
 static void
 announce(RcTarget *target, const Key *key, List *former_totals)
@@ -370,18 +383,18 @@ announce(RcTarget *target, const Key *key, List *former_totals)
 	if (!target->relays && reach != RC_REACH_ALL)
 		return;
 	if (old == NULL && new == NULL && key->leaf != NULL)
-		rc_version_announce(key->leaf->rel, key->leaf->found, key->leaf->found, &state, reach, false);
+		relay(target, rc_version_note(key->leaf->rel, key->leaf->found, key->leaf->found, &state, reach, false));
 	else if (old == NULL && new == NULL)
-		rc_version_announce(target->rel, form_key(target, key), NULL, &state, reach, false);
+		relay(target, rc_version_note(target->rel, form_key(target, key), NULL, &state, reach, false));
 	else if (old == new)
-		rc_version_announce(new->rel, old->found, attempt->new_row, &state, reach, false);
+		relay(target, rc_version_note(new->rel, old->found, attempt->new_row, &state, reach, false));
 	else
 	{
 		if (old != NULL)
-			rc_version_announce(old->rel, old->found, NULL, &(RcRowState){state.version, .totals = new != NULL ? former_totals : key->totals},
-								reach, new != NULL || attempt->change->leaves);
+			relay(target, rc_version_note(old->rel, old->found, NULL, &(RcRowState){state.version, .totals = new != NULL ? former_totals : key->totals},
+										  reach, new != NULL || attempt->change->leaves));
 		if (new != NULL)
-			rc_version_announce(new->rel, NULL, attempt->new_row, &(RcRowState){state.version, .totals = key->totals}, reach, false);
+			relay(target, rc_version_note(new->rel, NULL, attempt->new_row, &(RcRowState){state.version, .totals = key->totals}, reach, false));
 	}
 }
 
@@ -417,7 +430,7 @@ apply_to_key(RcArrival change, const RcRow *row, List *totals)
 	outcome = key.leaf != NULL ? meet_row(&change, &key) : meet_no_row(&change, &key);
 
 	if (attempt->lifted && key.leaf != NULL && target->relays)
-		rc_version_announce(key.leaf->rel, key.leaf->found, NULL, &(RcRowState){just_after(key.local)}, RC_REACH_OTHERS, true);
+		relay(target, rc_version_note(key.leaf->rel, key.leaf->found, NULL, &(RcRowState){just_after(key.local)}, RC_REACH_OTHERS, true));
 	attempt->partly_written |= key.overrules && !attempt->identical;
 	if (outcome == RC_AGAIN || was_set_aside(attempt) || !needs_entry(&change, &key) ||
 		(outcome == RC_NOT_WRITTEN && key.totals == key.entry.state.totals && !attempt->partly_written))

@@ -54,7 +54,7 @@ CREATE TABLE repcoord.wal_note (
 	written bytea,
 	state bytea
 );
-ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL;
+ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 CREATE TABLE repcoord.neutral_xid (relid regclass NOT NULL, xid bigint NOT NULL, subscription uuid);
 CREATE INDEX neutral_xid_pkey ON repcoord.neutral_xid (relid, xid, subscription);
 

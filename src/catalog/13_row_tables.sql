@@ -8,6 +8,7 @@ CREATE TABLE repcoord.tracked_table (
 	since timestamptz NOT NULL,
 	settled_at timestamptz NOT NULL DEFAULT '2000-01-01 00:00+00',	-- entries from before may be gone
 	columns text[] NOT NULL DEFAULT '{}',	-- entries name one by its place here; a dropped one is ''
+	has_released boolean NOT NULL DEFAULT false,	-- it began with entries of release 1.0
 	key_columns text[],
 	key_types text[]
 );

@@ -6,6 +6,8 @@
  * A note is a row that is inserted into repcoord.wal_note and deleted at once. Unlike
  * a logical message, it cannot be written by just anyone.
  *
+ * That costs more than the row that it tells of, so a writer gathers such notes into bundles.
+ *
  * A neutral transaction ran on this node but changed nothing of its own accord: it
  * rewrote a table, or wrote a source's rows. Meeting its rows is no conflict.
  *
@@ -16,6 +18,7 @@
 #include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
+#include "utils/memutils.h"
 
 #include "base/compat.h"
 #include "catalog/access.h"
@@ -45,6 +48,12 @@ enum
 	NEUTRAL_SUBSCRIPTION,
 	NEUTRAL_NATTS,
 };
+
+/* A bundle of this size is not stored out of line. */
+#define MAX_BUNDLE (BLCKSZ - 200)
+
+/* It begins with room for a bytea's header. */
+static StringInfo bundle;
 
 static RcColumn *
 name_columns(TupleDesc desc)
@@ -86,23 +95,25 @@ pack_row(HeapTuple row)
 }
 
 static HeapTuple
-unpack_row(Datum value, bool isnull)
+copy_row(const char *data, int length)
 {
-	const bytea *bytes;
-	HeapTuple row;
+	HeapTuple row = palloc0(sizeof(HeapTupleData));
 
-	if (isnull)
-		return NULL;
-	bytes = DatumGetByteaPP(value);
-	row = palloc0(sizeof(HeapTupleData));
-	row->t_len = VARSIZE_ANY_EXHDR(bytes);
-	row->t_data = memcpy(palloc(row->t_len), VARDATA_ANY(bytes), row->t_len);
+	row->t_len = length;
+	row->t_data = memcpy(palloc(length), data, length);
 	return row;
 }
 
-/* Put a note into the WAL, at this point of the transaction. */
-void
-rc_note_write(const RcNote *note)
+static HeapTuple
+unpack_row(Datum value, bool isnull)
+{
+	const bytea *bytes = isnull ? NULL : DatumGetByteaPP(value);
+
+	return bytes != NULL ? copy_row(VARDATA_ANY(bytes), (int) VARSIZE_ANY_EXHDR(bytes)) : NULL;
+}
+
+static void
+insert_note(const RcNote *note)
 {
 	const RcProvenance *provenance = note->provenance;
 	Datum values[NOTE_NATTS] = {
@@ -122,6 +133,101 @@ rc_note_write(const RcNote *note)
 	for (int i = 0; i < NOTE_NATTS; i++)
 		nulls[i] = values[i] == (Datum) 0 && i != NOTE_RELID && i != NOTE_FOR_ALL;
 	rc_access_insert("wal_note", NOTE_NATTS, values, nulls, false);
+}
+
+/* Write the notes that have been gathered. They are not a subtransaction's to write. */
+void
+rc_notes_flush(void)
+{
+	if (likely(bundle == NULL || bundle->len == VARHDRSZ) || IsSubTransaction())
+		return;
+	SET_VARSIZE(bundle->data, bundle->len);
+	insert_note(&(RcNote){RC_NOTE_BUNDLE, .state = (bytea *) bundle->data});
+	bundle->len = VARHDRSZ;
+}
+
+/* Put a note into the WAL, at this point of the transaction. */
+void
+rc_note_write(const RcNote *note)
+{
+	rc_notes_flush();
+	insert_note(note);
+}
+
+static int
+length_of(HeapTuple row)
+{
+	return row != NULL ? (int) row->t_len : 0;
+}
+
+static void
+put_row(HeapTuple row)
+{
+	rc_put_bytes(bundle, row != NULL ? (const char *) row->t_data : "", length_of(row));
+}
+
+/* The same for a row's note that can wait for rc_notes_flush(). An abort before that must end the process. */
+void
+rc_note_gather(const RcNote *note)
+{
+	Size size = (Size) length_of(note->old_row) + length_of(note->new_row) + VARSIZE(note->state) + 16;
+
+	Assert(!IsSubTransaction());
+	if (size > MAX_BUNDLE / 2)
+	{
+		rc_note_write(note);
+		return;
+	}
+	if (bundle == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		bundle = makeStringInfo();
+		appendStringInfoSpaces(bundle, VARHDRSZ);
+		MemoryContextSwitchTo(caller);
+	}
+	if (bundle->len + size > MAX_BUNDLE)
+		rc_notes_flush();
+	rc_put_byte(bundle, note->kind);
+	rc_put_byte(bundle, note->reach == RC_REACH_ALL);
+	rc_put_uint(bundle, note->relid);
+	put_row(note->old_row);
+	put_row(note->new_row);
+	rc_put_bytes(bundle, VARDATA(note->state), (int) VARSIZE(note->state) - VARHDRSZ);
+}
+
+static HeapTuple
+get_row(RcReader *in)
+{
+	int length;
+	const char *data = rc_get_bytes(in, &length);
+
+	return length > 0 ? copy_row(data, length) : NULL;
+}
+
+/* The notes in a bundle. */
+List *
+rc_note_unbundle(const RcNote *outer)
+{
+	RcReader in = {VARDATA_ANY(outer->state), VARDATA_ANY(outer->state) + VARSIZE_ANY_EXHDR(outer->state)};
+	List *notes = NIL;
+
+	while (!rc_at_end(&in))
+	{
+		RcNote *note = palloc0(sizeof(RcNote));
+		const char *state;
+		int length;
+
+		note->kind = rc_get_byte(&in);
+		note->reach = rc_get_byte(&in) ? RC_REACH_ALL : RC_REACH_OTHERS;
+		note->relid = (Oid) rc_get_uint(&in);
+		note->old_row = get_row(&in);
+		note->new_row = get_row(&in);
+		state = rc_get_bytes(&in, &length);
+		note->state = cstring_to_text_with_len(state, length);
+		notes = lappend(notes, note);
+	}
+	return notes;
 }
 
 static bool

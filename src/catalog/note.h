@@ -27,6 +27,7 @@ typedef enum RcNoteKind
 	RC_NOTE_CLEARED = 'c',	  /* a peer's removal of such rows, for those who keep versions */
 	RC_NOTE_ATTACH = 'a',	  /* a partition has come with its rows */
 	RC_NOTE_GAP = 'g',		  /* the transaction's author has to read the table again */
+	RC_NOTE_BUNDLE = 'b',	  /* several notes of rows, as its state */
 } RcNoteKind;
 
 /* Whom a note is for, in a transaction that writes a source's rows. */
@@ -54,7 +55,10 @@ typedef struct RcNote
 extern bytea *rc_note_pack_state(const RcRowState *state, TupleDesc desc);
 extern RcRowState *rc_note_unpack_state(const RcNote *note, TupleDesc desc);
 extern void rc_note_write(const RcNote *note);
+extern void rc_note_gather(const RcNote *note);
+extern void rc_notes_flush(void);
 extern RcNote rc_note_read(HeapTuple tuple, TupleDesc desc);
+extern List *rc_note_unbundle(const RcNote *outer);
 
 extern void rc_neutral_xid_add(Oid relid, const pg_uuid_t *subscription);
 extern bool rc_xid_is_copy(Oid relid, TransactionId xid, const pg_uuid_t *subscription);

@@ -178,7 +178,8 @@ BEGIN
 	IF new IS NULL THEN
 		PERFORM repcoord.set_triggers(tbl, NULL);
 	ELSE
-		INSERT INTO repcoord.tracked_table VALUES (tbl, new, clock_timestamp());
+		INSERT INTO repcoord.tracked_table (relid, kind, since, has_released)
+		VALUES (tbl, new, clock_timestamp(), EXISTS (SELECT FROM repcoord.row_version WHERE relid = tbl));
 		PERFORM repcoord.keep_tracking(tbl);
 		PERFORM repcoord.mark_pruned(tbl) FROM repcoord.node WHERE old = 'versions' AND is_local AND role = 'hub';
 	END IF;

@@ -194,5 +194,5 @@ rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *row, Timest
 			entry.state.stamps = rc_stamps_put(entry.state.stamps, stamp);
 	}
 	rc_edit_store(tracked, &entry, row, row);
-	rc_version_announce(leaf, row, row, &entry.state, RC_REACH_ALL, false);
+	rc_version_announce(leaf, row, row, &entry.state);
 }

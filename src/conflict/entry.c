@@ -55,6 +55,16 @@ enum
 	ENTRY_NATTS,
 };
 
+#define MAX_BATCHED_ENTRIES 200
+
+/* Entries that are assumed to be new, and still to be written. */
+typedef struct RcEntryBatch
+{
+	TupleDesc desc; /* which its slots need not pin */
+	int size;
+	TupleTableSlot *slots[MAX_BATCHED_ENTRIES];
+} RcEntryBatch;
+
 /* The transaction that wrote a stored row. */
 TransactionId
 rc_row_xmin(TupleTableSlot *row)
@@ -80,6 +90,33 @@ rc_time_at_commit(TimestampTz floor, TransactionId xid)
 	TimestampTz committed = rc_commit_time(xid, NULL);
 
 	return committed > rc_restored_at() ? Max(floor, committed) : floor;
+}
+
+/* Returns false if another entry may have that key. */
+static bool
+index_entry(RcTracked *tracked, TupleTableSlot *slot, IndexUniqueCheck check)
+{
+	IndexInfo info = {.type = T_IndexInfo};
+
+	return index_insert(tracked->index, slot->tts_values, slot->tts_isnull, &slot->tts_tid, tracked->table, check,
+						check == UNIQUE_CHECK_NO, &info);
+}
+
+static void
+write_batch(RcTracked *tracked)
+{
+	RcEntryBatch *batch = tracked->batch;
+
+	if (likely(batch == NULL || batch->size == 0))
+		return;
+	table_multi_insert(tracked->table, batch->slots, batch->size, GetCurrentCommandId(true), 0, NULL);
+	for (int i = 0; i < batch->size; i++)
+	{
+		slot_getsomeattrs(batch->slots[i], ENTRY_KEY + 1);
+		(void) index_entry(tracked, batch->slots[i], UNIQUE_CHECK_YES);
+		ExecClearTuple(batch->slots[i]);
+	}
+	batch->size = 0;
 }
 
 static void
@@ -110,6 +147,7 @@ rc_entries_close(RcTracked *tracked)
 {
 	if (tracked->scan == NULL)
 		return;
+	write_batch(tracked);
 	index_endscan(tracked->scan);
 	ExecDropSingleTupleTableSlot(tracked->found);
 	ExecDropSingleTupleTableSlot(tracked->formed);
@@ -187,7 +225,7 @@ take_found(RcTracked *tracked)
 static ItemPointer
 recent_tid(RcTracked *tracked, const pg_uuid_t *key)
 {
-	return &tracked->recent[key->data[0] % RC_RECENT_ENTRIES];
+	return &tracked->recent[(key->data[7] ^ key->data[15]) % RC_RECENT_ENTRIES];
 }
 
 /* A key that one transaction writes again and again has a long chain of versions, which this skips. */
@@ -208,6 +246,7 @@ fetch_recent(RcTracked *tracked, const pg_uuid_t *key)
 static bool
 fetch_key(RcTracked *tracked, const pg_uuid_t *key)
 {
+	write_batch(tracked);
 	if (fetch_recent(tracked, key))
 		return true;
 	for (;;)
@@ -232,7 +271,7 @@ rc_entry_read(RcTracked *tracked, TupleTableSlot *row)
 	bool found = fetch_key(tracked, &key);
 	RcEntry entry = {0};
 
-	if (!found && tracked->key->has_hashes && tracked->settled_at < tracked->since)
+	if (!found && tracked->has_released)
 	{
 		pg_uuid_t released = rc_key_digest(tracked->key, row, true);
 
@@ -242,6 +281,18 @@ rc_entry_read(RcTracked *tracked, TupleTableSlot *row)
 		entry = take_found(tracked);
 	entry.key = key;
 	return entry;
+}
+
+/*
+ * The same for a key that is unlikely to have one. What is written for it waits in a batch, and
+ * raises a unique violation if the key has an entry after all. Not in a subtransaction.
+ */
+RcEntry
+rc_entry_assume(RcTracked *tracked, TupleTableSlot *row)
+{
+	if (tracked->has_released)
+		return rc_entry_read(tracked, row);
+	return (RcEntry){.key = rc_key_digest(tracked->key, row, false), .is_assumed = true};
 }
 
 /* Start to go through all of a table's entries, under a reader's snapshot. */
@@ -298,16 +349,6 @@ form_entry(RcTracked *tracked, const RcEntry *entry)
 	return ExecStoreVirtualTuple(slot);
 }
 
-/* Returns false if another entry may have that key. */
-static bool
-index_entry(RcTracked *tracked, TupleTableSlot *slot, IndexUniqueCheck check)
-{
-	IndexInfo info = {.type = T_IndexInfo};
-
-	return index_insert(tracked->index, slot->tts_values, slot->tts_isnull, &slot->tts_tid, tracked->table, check,
-						check == UNIQUE_CHECK_NO, &info);
-}
-
 static TM_Result
 update_entry(RcTracked *tracked, RcEntry *entry, TupleTableSlot *slot)
 {
@@ -336,6 +377,25 @@ insert_entry(RcTracked *tracked, TupleTableSlot *slot)
 	return false;
 }
 
+static void
+add_to_batch(RcTracked *tracked, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(tracked->context);
+	RcEntryBatch *batch = tracked->batch;
+
+	if (batch == NULL)
+	{
+		batch = tracked->batch = palloc0(sizeof(RcEntryBatch));
+		batch->desc = CreateTupleDescCopy(slot->tts_tupleDescriptor);
+	}
+	if (batch->slots[batch->size] == NULL)
+		batch->slots[batch->size] = MakeSingleTupleTableSlot(batch->desc, &TTSOpsHeapTuple);
+	ExecCopySlot(batch->slots[batch->size++], slot);
+	MemoryContextSwitchTo(caller);
+	if (batch->size == MAX_BATCHED_ENTRIES)
+		write_batch(tracked);
+}
+
 /*
  * Store an entry that was read for that row and has been changed. Returns false if another
  * transaction has written the key since.
@@ -354,6 +414,11 @@ rc_entry_write(RcTracked *tracked, RcEntry *entry, TupleTableSlot *row)
 	entry->state.stored_at = Max(GetCurrentTimestamp(), Max(entry->state.version.time, entry->state.stored_at));
 	open_entries(tracked, 2);
 	slot = form_entry(tracked, entry);
+	if (entry->is_assumed)
+	{
+		add_to_batch(tracked, slot);
+		return true;
+	}
 
 	/* Only the purge deletes an entry that could be read. */
 	if (entry->exists)

@@ -21,12 +21,14 @@ typedef struct RcEntry
 
 	/* As it was read. */
 	bool exists;
-	bool is_ours; /* this transaction has written it */
+	bool is_assumed; /* not to exist, with no look */
+	bool is_ours;	 /* this transaction has written it */
 	TransactionId xmin;
 	ItemPointerData tid;
 } RcEntry;
 
 extern RcEntry rc_entry_read(RcTracked *tracked, TupleTableSlot *row);
+extern RcEntry rc_entry_assume(RcTracked *tracked, TupleTableSlot *row);
 extern bool rc_entry_write(RcTracked *tracked, RcEntry *entry, TupleTableSlot *row);
 extern void rc_entries_begin(RcTracked *tracked);
 extern bool rc_entries_next(RcTracked *tracked, RcEntry *entry);

@@ -7,6 +7,8 @@
  * and 1.00, must have one digest, so there the type's hash stands in for the bytes.  An entry
  * also has its key in print, which outlasts a dump and a wider type.
  *
+ * One or two integers are their own digest, so that the entries of neighbouring rows are neighbours too.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -17,6 +19,7 @@
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "parser/parse_relation.h"
+#include "port/pg_bswap.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -64,6 +67,7 @@ rc_key_shape(Relation rel)
 		return NULL;
 	key = linitial(keys);
 	shape = palloc0(sizeof(RcKeyShape));
+	shape->is_packed = bms_num_members(key->columns) <= UUID_LEN / (int) sizeof(int64);
 	index = index_open(key->index, AccessShareLock);
 	for (int attnum = -1; (attnum = bms_next_member(key->columns, attnum)) >= 0;)
 	{
@@ -80,7 +84,7 @@ rc_key_shape(Relation rel)
 			if (index->rd_index->indkey.values[i] == attnum)
 				choose_hash(column, index, i);
 		}
-		shape->has_hashes |= column->hash != NULL;
+		shape->is_packed &= column->type == INT2OID || column->type == INT4OID || column->type == INT8OID;
 		shape->heeds_settings |= heeds_settings(column->type) && !rc_process_is_ours();
 	}
 	index_close(index, AccessShareLock);
@@ -144,6 +148,24 @@ append_hash(StringInfo bytes, const RcKeyColumn *column, Datum value)
 	}
 }
 
+static pg_uuid_t
+pack_integers(const RcKeyShape *shape, TupleTableSlot *row)
+{
+	pg_uuid_t digest = {{0}};
+
+	for (int i = 0; i < shape->ncolumns; i++)
+	{
+		const RcKeyColumn *column = &shape->columns[i];
+		Datum value = slot_getattr(row, column->attnum, &(bool){false});
+		int64 number = column->type == INT8OID ? DatumGetInt64(value) : column->type == INT4OID ? DatumGetInt32(value)
+																								: DatumGetInt16(value);
+		uint64 bytes = pg_hton64(number);
+
+		memcpy(digest.data + i * sizeof(bytes), &bytes, sizeof(bytes));
+	}
+	return digest;
+}
+
 /* The digest of a row's key. Release 1.0 filed its entries "by_bytes", whatever the type. */
 pg_uuid_t
 rc_key_digest(RcKeyShape *shape, TupleTableSlot *row, bool by_bytes)
@@ -152,6 +174,8 @@ rc_key_digest(RcKeyShape *shape, TupleTableSlot *row, bool by_bytes)
 	pg_uuid_t digest;
 
 	find_columns(shape, row->tts_tupleDescriptor);
+	if (shape->is_packed && !by_bytes)
+		return pack_integers(shape, row);
 	initStringInfo(&bytes);
 	for (int i = 0; i < shape->ncolumns; i++)
 	{

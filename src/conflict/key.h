@@ -30,7 +30,7 @@ typedef struct RcKeyShape
 	int ncolumns;
 	RcKeyColumn columns[INDEX_MAX_KEYS];
 	Oid layout; /* the row type that was last met */
-	bool has_hashes;
+	bool is_packed;
 	bool heeds_settings; /* in how its values are printed */
 } RcKeyShape;
 

@@ -29,6 +29,7 @@ enum
 	TRACKED_SINCE,
 	TRACKED_SETTLED_AT,
 	TRACKED_COLUMNS,
+	TRACKED_HAS_RELEASED,
 };
 
 /* The first columns of repcoord.table_peer. */
@@ -51,6 +52,7 @@ read_tracked(const RcTableScan *scan)
 	tracked->kind = strcmp(TextDatumGetCString(kind), "versions") == 0 ? RC_TRACK_VERSIONS : RC_TRACK_EDITS;
 	tracked->since = DatumGetTimestampTz(rc_access_get(scan, TRACKED_SINCE, NULL));
 	tracked->settled_at = DatumGetTimestampTz(rc_access_get(scan, TRACKED_SETTLED_AT, NULL));
+	tracked->has_released = DatumGetBool(rc_access_get(scan, TRACKED_HAS_RELEASED, NULL)) && tracked->settled_at < tracked->since;
 	tracked->ncolumns = list_length(names);
 	tracked->columns = palloc0(sizeof(RcColumn) * tracked->ncolumns);
 	for (int i = 0; i < tracked->ncolumns; i++)

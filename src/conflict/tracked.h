@@ -28,6 +28,7 @@ typedef struct RcTracked
 	RcTracking kind;
 	TimestampTz since;
 	TimestampTz settled_at; /* the entries that were made before may be gone */
+	bool has_released;		/* some may be of release 1.0, and filed otherwise */
 	RcColumn *columns;		/* only their names, by which entries number them */
 	int ncolumns;
 	RcKeyShape *key; /* NULL if it has none, and so no entries */
@@ -44,6 +45,7 @@ typedef struct RcTracked
 	TupleTableSlot *formed;
 	SnapshotData dirty;
 	ItemPointerData recent[RC_RECENT_ENTRIES];
+	struct RcEntryBatch *batch;
 } RcTracked;
 
 /* We have had all that a node stored for a table before this time, and before this transaction. */

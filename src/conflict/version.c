@@ -91,17 +91,25 @@ flatten(TupleTableSlot *row)
 	return tuple != NULL && HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, row->tts_tupleDescriptor) : tuple;
 }
 
-/* Have subscribers sent a change of a row, which has the layout of "rel". One that "leaves" was not deleted. */
-void
-rc_version_announce(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state, RcNoteReach reach,
-					bool leaves)
+/* The note that has subscribers sent a change of a row, which has the layout of "rel". One that "leaves" was not deleted. */
+RcNote
+rc_version_note(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state, RcNoteReach reach, bool leaves)
 {
-	rc_note_write(&(RcNote){.kind = leaves ? RC_NOTE_LEAVE : RC_NOTE_ROW,
-							.relid = RelationGetRelid(rel),
-							.reach = reach,
-							.old_row = flatten(old),
-							.new_row = flatten(new),
-							.state = rc_note_pack_state(state, RelationGetDescr(rel))});
+	return (RcNote){.kind = leaves ? RC_NOTE_LEAVE : RC_NOTE_ROW,
+					.relid = RelationGetRelid(rel),
+					.reach = reach,
+					.old_row = flatten(old),
+					.new_row = flatten(new),
+					.state = rc_note_pack_state(state, RelationGetDescr(rel))};
+}
+
+/* Write such a note at once, for every subscriber. */
+void
+rc_version_announce(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state)
+{
+	RcNote note = rc_version_note(rel, old, new, state, RC_REACH_ALL, false);
+
+	rc_note_write(&note);
 }
 
 /* A trigger's statement can write a row again before the first write's turn has come. */
@@ -161,8 +169,7 @@ try_write(RcTracked *tracked, const RcLocalWrite *write)
 
 	state.totals = new != NULL ? entry.state.totals : former.state.totals;
 	state.former_totals = is_moved && old != NULL && new != NULL ? former.state.totals : NIL;
-	rc_version_announce(write->rel, old != NULL && write->announced_old != NULL ? write->announced_old : old, new, &state,
-						RC_REACH_ALL, false);
+	rc_version_announce(write->rel, old != NULL && write->announced_old != NULL ? write->announced_old : old, new, &state);
 	return true;
 }
 

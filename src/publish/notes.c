@@ -153,6 +153,13 @@ rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote
 
 	if (note.kind == RC_NOTE_PROVENANCE)
 		set_muted(plugin, note.provenance != NULL && (options->local_only || rc_decoder_has_seen(plugin, note.provenance)));
+	else if (note.kind == RC_NOTE_BUNDLE)
+	{
+		ListCell *cell;
+
+		foreach(cell, rc_note_unbundle(&note))
+			rc_notes_follow(plugin, txn, lsn, *(RcNote *) lfirst(cell));
+	}
 	else if (note.kind == RC_NOTE_STEP)
 	{
 		if (current->echo || plugin->format->ddl == NULL || !rc_name_listed(options->sets, note.set_name))

@@ -237,6 +237,18 @@ for my $action (qw(apply_remote keep_local))
 	};
 }
 
+scenario 'many rows of all sizes are relayed, and their keys used again' => sub {
+	my (undef, $w1) = fleet(2, "$table; ALTER TABLE t ALTER v SET STORAGE EXTERNAL; SELECT repcoord.share('t')");
+	my $insert = q{INSERT INTO t SELECT g, repeat('%s', CASE WHEN g %% 50 = 0 THEN abs(g) * 20 ELSE 5 END) FROM generate_series(-600, 600) g};
+
+	$w1->sql(sprintf $insert, 'a');
+	settle();
+	$w1->sql('DELETE FROM t; ' . sprintf($insert, 'b') . q{; UPDATE t SET v = v || 'c' WHERE id > 0});
+	settle();
+	all_return(q{SELECT count(*), count(*) FILTER (WHERE v ~ '^b+c$'), sum(length(v)) FROM t}, '1201|600|162480', 'every node has the last of each');
+	all_return('SELECT kind FROM repcoord.conflicts', '', 'with no conflict');
+};
+
 scenario 'a source without versions truncates a table that has them here' => sub {
 	my ($source, $middle) = pair("$table; $fill; SELECT repcoord.publish('main', 't')");
 	my $last = spare_database('last');

@@ -29,7 +29,7 @@ $$;
 ALTER TABLE repcoord.subscribed_table ADD resume_lsn pg_lsn, ADD partitions oid[], ADD edits_only boolean NOT NULL DEFAULT false,
 	ADD filtered boolean NOT NULL DEFAULT false, ADD heard boolean NOT NULL DEFAULT false;
 ALTER TABLE repcoord.wal_note ADD kind "char", ADD for_all boolean, ADD written bytea, ADD state bytea;
-ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL;
+ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 LOCK TABLE repcoord.row_version;
 CREATE UNLOGGED TABLE repcoord.released_version AS TABLE repcoord.row_version;
 DROP TABLE repcoord.row_version;
@@ -40,6 +40,7 @@ CREATE TABLE repcoord.tracked_table (
 	since timestamptz NOT NULL,
 	settled_at timestamptz NOT NULL DEFAULT '2000-01-01 00:00+00',
 	columns text[] NOT NULL DEFAULT '{}',
+	has_released boolean NOT NULL DEFAULT false,
 	key_columns text[],
 	key_types text[]
 );
