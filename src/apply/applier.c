@@ -461,8 +461,7 @@ take_change(RcApplier *applier, RcRemoteRel *table, RcChange *change)
 			return;
 		}
 	}
-	if (applier->writer->subscription->from_worker && !table->has_receipt && change->type != RC_MSG_DELETE &&
-		(change->state == NULL || change->state->stamps != NIL))
+	if (applier->writer->subscription->from_worker && !table->has_receipt && change->type != RC_MSG_DELETE)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(applier->context);
 

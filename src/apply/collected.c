@@ -21,7 +21,6 @@
 #include "apply/lookup.h"
 #include "apply/received.h"
 #include "base/query.h"
-#include "catalog/access.h"
 #include "conflict/edit.h"
 #include "conflict/version.h"
 #include "publish/rule.h"
@@ -222,12 +221,6 @@ update_missing(const RcArrival *change)
 	return park_missing(change, "the row has been deleted here, or has another key");
 }
 
-static bool
-is_pruned(const RcTarget *target)
-{
-	return rc_access_exists("pruned_table", 1, (Datum[]){ObjectIdGetDatum(target->tracked->relid)});
-}
-
 /* A row that is not here, and whose birth we have not had. */
 static RcOutcome
 copy_new(RcArrival *change)
@@ -240,7 +233,7 @@ copy_new(RcArrival *change)
 	change->type = RC_MSG_UPDATE;
 	if (may_be_older && target->remote->seen != 0 && target->table->keyless)
 		return park_missing(change, "the table has no key, so the row may be here in an earlier version");
-	if (may_be_older && target->remote->seen != 0 && is_pruned(target))
+	if (may_be_older && target->remote->seen != 0 && rc_received_is_pruned(target))
 		return park_missing(change, "the row is not here, and may be one that has been deleted here");
 	return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 }

@@ -63,30 +63,41 @@ meet_row(RcArrival *change, RcLeaf *leaf)
 
 /* What the worker has written since is later than the change, and so beats this. */
 static void
-send_back(RcTarget *target, RcLeaf *found)
+send_back(const RcArrival *change, RcLeaf *found)
 {
-	const RcAttempt *attempt = &target->writer->attempt;
+	RcTarget *target = change->target;
+	const RcAttempt *attempt = change->attempt;
 	RcTracked *tracked = target->late_tracked;
-	bool is_written = attempt->old_leaf != NULL || attempt->new_leaf != NULL;
-	RcLeaf *leaf = attempt->new_leaf != NULL ? attempt->new_leaf : found;
-	TupleTableSlot *old = found != NULL ? found->found : NULL;
-	TupleTableSlot *new = !is_written ? old : attempt->new_leaf != NULL ? attempt->new_row
-																		: NULL;
-	RcLocalWrite write = {leaf->rel, old, new, .command = InvalidCommandId, .time = attempt->version.time + 1};
+	RcLocalWrite write = {target->rel, .command = InvalidCommandId, .time = attempt->version.time + 1};
 
-	if (tracked->kind == RC_TRACK_EDITS)
+	found = attempt->old_leaf != NULL ? attempt->old_leaf : found;
+	if (found != NULL)
 	{
-		if (old != NULL && new != NULL)
-			rc_edit_send_back(tracked, leaf->rel, new, write.time);
-		return;
+		write.rel = found->rel;
+		write.old = found->found;
+		write.new = attempt->old_leaf == NULL ? write.old : NULL;
 	}
-	write.floor = rc_version_floor(tracked);
-	if (found != NULL && found != leaf)
+	else if (attempt->new_leaf == NULL)
+		write.old = rc_target_form_row(target, change->row != NULL ? change->row : change->key, false);
+
+	if (tracked->kind == RC_TRACK_VERSIONS)
+		write.floor = rc_version_floor(tracked);
+	if (attempt->new_leaf != NULL && found != NULL && attempt->new_leaf != found)
 	{
-		rc_version_local_write(tracked, &(RcLocalWrite){found->rel, old, .command = write.command, .floor = write.floor, .time = write.time});
+		if (tracked->kind == RC_TRACK_VERSIONS)
+			rc_version_local_write(tracked, &write);
 		write.old = NULL;
 	}
-	rc_version_local_write(tracked, &write);
+	if (attempt->new_leaf != NULL)
+	{
+		write.rel = attempt->new_leaf->rel;
+		write.new = attempt->new_row;
+	}
+
+	if (tracked->kind == RC_TRACK_VERSIONS)
+		rc_version_local_write(tracked, &write);
+	else if (found != NULL && write.new != NULL)
+		rc_edit_send_back(tracked, write.rel, write.old != NULL ? write.old : write.new, write.new, write.time);
 }
 
 /* Try a change once. */
@@ -95,22 +106,24 @@ rc_late_try(RcArrival *change)
 {
 	RcTarget *target = change->target;
 	RcAttempt *attempt = change->attempt;
-	RcLeaf *leaf = change->type != RC_MSG_INSERT ? rc_plain_find(change) : NULL;
+	RcLeaf *leaf = change->type != RC_MSG_INSERT || attempt->declined ? rc_plain_find(change) : NULL;
 	RcOutcome outcome;
 
 	if (change->state != NULL && !rc_arrival_is_edit(change))
 		attempt->version = change->state->version;
-	if (leaf != NULL)
+	if (attempt->declined)
+		outcome = leaf == NULL || rc_heap_lock(leaf) ? RC_WRITTEN : RC_AGAIN;
+	else if (leaf != NULL)
 		outcome = meet_row(change, leaf);
 	else if (change->type == RC_MSG_UPDATE && !attempt->forced)
 		outcome = rc_plain_park_missing(change, "the row has been deleted here, or has another key");
 	else
 		outcome = rc_plain_meet_no_row(change, RC_REMOTE_LATER);
 
-	if (outcome == RC_AGAIN || !(attempt->old_leaf != NULL || attempt->new_leaf != NULL || attempt->partly_written))
+	if (outcome == RC_AGAIN || !(attempt->old_leaf != NULL || attempt->new_leaf != NULL || attempt->partly_written || attempt->declined))
 		return outcome;
 	if (target->late_tracked != NULL)
-		send_back(target, leaf);
+		send_back(change, leaf);
 	else if (!target->has_sent_gap)
 		rc_note_write(&(RcNote){RC_NOTE_GAP, RC_REACH_ALL, .relid = RelationGetRelid(target->rel)});
 	target->has_sent_gap = true;

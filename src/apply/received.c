@@ -164,3 +164,10 @@ rc_received_has(RcTarget *target, const RcRowState *state)
 	return state->version.time <= receipts->seen.time ||
 		   bsearch(&state->version.time, receipts->times, receipts->count, sizeof(TimestampTz), compare_times) != NULL;
 }
+
+/* Has the hub ever removed a row that it has collected of the table? */
+bool
+rc_received_is_pruned(const RcTarget *target)
+{
+	return rc_access_exists("pruned_table", 1, (Datum[]){ObjectIdGetDatum(target->tracked->relid)});
+}

@@ -12,6 +12,7 @@
 
 extern void rc_received_add(RcWriter *writer, Oid relid, TimestampTz commit_time);
 extern void rc_received_store(RcWriter *writer);
+extern bool rc_received_is_pruned(const RcTarget *target);
 extern bool rc_received_has(RcTarget *target, const RcRowState *state);
 
 #endif /* RC_APPLY_RECEIVED_H */

@@ -151,6 +151,28 @@ was_collected(const RcArrival *change)
 		   (change->state->version.time != 0 || !target->subscribed->rejoining) && rc_received_has(target, change->state);
 }
 
+/* On a hub: was the change made before the table's entries began? Then none tells what the hub has done to its row. */
+static bool
+predates_entries(const RcArrival *change, const Key *key)
+{
+	const RcTarget *target = change->target;
+
+	return unlikely(change->attempt->version.time < target->tracked->since) && target->writer->subscription->from_worker &&
+		   !key->entry.exists && !change->attempt->forced;
+}
+
+/* Such an update may be of a row that the hub has deleted. */
+static bool
+may_revive(const RcArrival *change, const Key *key)
+{
+	const RcTarget *target = change->target;
+
+	if (!rc_writer_is_copying(target->writer))
+		return change->type == RC_MSG_UPDATE && predates_entries(change, key);
+	return change->state != NULL && change->state->was_updated && target->remote->seen == 0 && !key->entry.exists &&
+		   target->writer->subscription->from_worker && rc_received_is_pruned(target);
+}
+
 /* The table at the head of this file. */
 static void
 weigh_copy(const RcArrival *change, Key *key)
@@ -188,6 +210,8 @@ weigh(const RcArrival *change, Key *key)
 	bool has_author = rc_uuid_equal(&change->attempt->version.author, &key->local.author);
 
 	key->remote = change->attempt->version;
+	if (!is_copy && key->leaf != NULL && predates_entries(change, key) && !rc_conflict_row_is_ours(key->leaf))
+		key->local = later_of(key->local, rc_version_estimate(change->target->tracked, key->leaf->found));
 	if (change->state == NULL && has_author && !is_copy)
 		key->remote = later_of(key->remote, just_after(key->local));
 	if (change->state != NULL && is_copy)
@@ -328,6 +352,9 @@ meet_no_row(const RcArrival *change, const Key *key)
 {
 	if (loses_quietly(change, key))
 		return RC_NOT_WRITTEN;
+
+	if (is_later(change, key) && may_revive(change, key))
+		return rc_plain_park_missing(change, "the row is not here, and may be one that has been deleted here");
 
 	/* A copy sends each delete that it knows of, whether or not we ever had the row. */
 	if (change->row == NULL && rc_writer_is_copying(change->target->writer))

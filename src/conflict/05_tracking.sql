@@ -132,6 +132,7 @@ BEGIN
 
 	IF new.key_columns <> old.key_columns THEN
 		DELETE FROM repcoord.row_version WHERE relid = tbl;
+		UPDATE repcoord.tracked_table SET since = clock_timestamp() WHERE relid = tbl AND kind = 'versions';
 	ELSIF new.key_types <> old.key_types THEN
 		PERFORM repcoord.rekey_entries(tbl);
 	END IF;

@@ -83,7 +83,8 @@ rc_edit_find_birth(const RcTracked *tracked, RcEntry *entry, TupleTableSlot *row
 	RcRowState *state = &entry->state;
 	TransactionId xmin = rc_row_xmin(row);
 	bool is_ours = TransactionIdIsCurrentTransactionId(xmin);
-	TimestampTz time = is_ours ? GetCurrentTimestamp() : rc_commit_time(xmin, NULL);
+	RepOriginId origin = InvalidRepOriginId;
+	TimestampTz time = is_ours ? GetCurrentTimestamp() : rc_commit_time(xmin, &origin);
 	bool is_rewritten = time != 0 && (time < rc_restored_at() || rc_xid_is_neutral(tracked->relid, xmin));
 
 	/* Otherwise the entry is that of an earlier row with this key. */
@@ -91,8 +92,8 @@ rc_edit_find_birth(const RcTracked *tracked, RcEntry *entry, TupleTableSlot *row
 		return;
 	entry->former_key = (Datum) 0;
 	*state = (RcRowState){.version = {time, tracked->local_node}, .at_commit = is_ours, .stamps = state->stamps};
-	state->may_be_older = is_rewritten;
-	state->was_updated = (ExecFetchSlotHeapTuple(row, false, NULL)->t_data->t_infomask & HEAP_UPDATED) != 0;
+	state->may_be_older = is_rewritten || (origin != InvalidRepOriginId && time < tracked->since);
+	state->was_updated = rc_row_was_updated(row);
 	if (time == 0)
 		state->birth_xid = widen_xid(xmin);
 	if (moves->joined != 0 && time <= moves->join_committed && (time > moves->left || moves->left == 0))
@@ -181,9 +182,9 @@ rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, Tup
 
 /* Have the other holder take a stored row, except for the columns that it has edited since "time". */
 void
-rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *row, TimestampTz time)
+rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *row, TimestampTz time)
 {
-	RcEntry entry = rc_entry_read(tracked, row);
+	RcEntry entry = rc_entry_read(tracked, old);
 
 	for (int i = 0; i < tracked->ncolumns; i++)
 	{
@@ -193,6 +194,6 @@ rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *row, Timest
 		if (name[0] != '\0')
 			entry.state.stamps = rc_stamps_put(entry.state.stamps, stamp);
 	}
-	rc_edit_store(tracked, &entry, row, row);
-	rc_version_announce(leaf, row, row, &entry.state);
+	rc_edit_store(tracked, &entry, old, row);
+	rc_version_announce(leaf, old, row, &entry.state);
 }

@@ -22,7 +22,7 @@ extern RcLeafMoves rc_leaf_moves(const RcTracked *tracked, Relation leaf);
 extern void rc_edit_find_birth(const RcTracked *tracked, RcEntry *entry, TupleTableSlot *row, const RcLeafMoves *moves);
 
 extern void rc_edit_store(RcTracked *tracked, RcEntry *entry, TupleTableSlot *old, TupleTableSlot *new);
-extern void rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *row, TimestampTz time);
+extern void rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *row, TimestampTz time);
 extern void rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *new);
 
 #endif /* RC_CONFLICT_EDIT_H */

@@ -74,6 +74,13 @@ rc_row_xmin(TupleTableSlot *row)
 	return DatumGetTransactionId(slot_getsysattr(row, MinTransactionIdAttributeNumber, &isnull));
 }
 
+/* Did an update write it? */
+bool
+rc_row_was_updated(TupleTableSlot *row)
+{
+	return (ExecFetchSlotHeapTuple(row, false, NULL)->t_data->t_infomask & HEAP_UPDATED) != 0;
+}
+
 /* When a transaction committed, or 0 if the server does not know. "origin" may be NULL. */
 TimestampTz
 rc_commit_time(TransactionId xid, RepOriginId *origin)

@@ -36,5 +36,6 @@ extern void rc_entries_close(RcTracked *tracked);
 extern TimestampTz rc_commit_time(TransactionId xid, RepOriginId *origin);
 extern TimestampTz rc_time_at_commit(TimestampTz floor, TransactionId xid);
 extern TransactionId rc_row_xmin(TupleTableSlot *row);
+extern bool rc_row_was_updated(TupleTableSlot *row);
 
 #endif /* RC_CONFLICT_ENTRY_H */

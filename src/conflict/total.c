@@ -232,6 +232,22 @@ rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleT
 	return result;
 }
 
+/* The totals of a row whose values count increments that others have in their bases. Ours are later than those. */
+List *
+rc_totals_rebase(List *totals, List *counters, TupleTableSlot *row)
+{
+	ListCell *cell;
+
+	foreach(cell, counters)
+	{
+		const RcTotal *former = find_total(totals, lfirst(cell), BASE_WRITER);
+
+		totals = rc_totals_add_to_base(totals, lfirst(cell), rc_counter_value(row, lfirst(cell)));
+		find_total(totals, lfirst(cell), BASE_WRITER)->added.changes += former != NULL ? former->added.changes : 1;
+	}
+	return totals;
+}
+
 static RcSum
 later_sum(RcSum ours, RcSum theirs)
 {

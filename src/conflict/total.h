@@ -19,6 +19,7 @@ extern const char *rc_totals_value(List *totals, const char *column);
 extern List *rc_totals_with_base(List *totals, const char *column, const char *value);
 extern List *rc_totals_add_to_base(List *totals, const char *column, const char *value);
 extern List *rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleTableSlot *new);
+extern List *rc_totals_rebase(List *totals, List *counters, TupleTableSlot *row);
 extern List *rc_totals_merge(List *ours, List *theirs, bool *disputed);
 extern const char *rc_counter_value(TupleTableSlot *row, const char *column);
 

@@ -123,7 +123,8 @@ static bool
 store_write(RcTracked *tracked, RcEntry *entry, const RcRowState *state, const RcLocalWrite *write, TupleTableSlot *old,
 			TupleTableSlot *new)
 {
-	List *totals = rc_totals_follow_write(entry->state.totals, tracked->counters, old, new);
+	List *totals = write->time != 0 && new != NULL ? rc_totals_rebase(entry->state.totals, tracked->counters, new)
+												   : rc_totals_follow_write(entry->state.totals, tracked->counters, old, new);
 
 	entry->state = (RcRowState){state->version, state->at_commit, .totals = totals};
 	entry->deleted = new == NULL;

@@ -20,7 +20,7 @@ typedef struct RcLocalWrite
 	TupleTableSlot *announced_old; /* if that is to differ from "old" */
 	CommandId command;			   /* in which it was made, or InvalidCommandId for just now */
 	TimestampTz floor;			   /* its version must be later than this too */
-	TimestampTz time;			   /* of its version, or 0 for now */
+	TimestampTz time;			   /* if it stands for a worker's late change; otherwise 0, for now */
 } RcLocalWrite;
 
 extern RcVersion rc_version_of_row(const RcTracked *tracked, const RcEntry *entry, TupleTableSlot *row);

@@ -24,7 +24,7 @@ BEGIN
 	IF t IS DISTINCT FROM old THEN
 		DELETE FROM repcoord.fleet_table WHERE relid = t.relid;
 		INSERT INTO repcoord.fleet_table VALUES (t.*);
-		PERFORM repcoord.replace_policies(t.relid, '{}') WHERE old.kind = 'shared' AND t.kind <> 'shared';
+		PERFORM repcoord.amend_policies(t.relid, repcoord.conflict_kinds(), false, NULL) WHERE old.kind = 'shared' AND t.kind <> 'shared';
 		PERFORM repcoord.record_fleet_step(t, '{}', CASE WHEN t.kind IS DISTINCT FROM old.kind THEN pg_current_wal_insert_lsn() END)
 		WHERE t.kind <> 'distributed';
 		PERFORM repcoord.retrack(t.relid), repcoord.fleet_changed(), repcoord.warn_of_heirs(t.relid);

@@ -78,7 +78,7 @@ BEGIN
 			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since,
 				'tracked_since', (SELECT since FROM repcoord.tracked_table WHERE relid = t.relid),
 				'copied_from', ARRAY(SELECT source_uuid FROM repcoord.subscribed_table x
-					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND from_worker AND state = 'ready'),
+					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND from_worker AND state = 'ready' AND NOT published),
 				'writers', ARRAY(SELECT source_uuid FROM repcoord.subscribed_table x
 					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND published))
 			|| (SELECT jsonb_build_object('edits', bool_and(operations = '{write_back}'),

@@ -249,6 +249,10 @@ BEGIN
 	ELSIF part = 'layout' THEN
 		PERFORM repcoord.clear_parked(s, f, jsonb_build_object('definition', new));
 		PERFORM repcoord.set_followed(f.relid, s, repcoord.follow_layout(f.relid, f.definition, new, s));
+
+		-- Versions cannot wait for their key.
+		PERFORM repcoord.follow_part(f.relid, 'constraints', NULL, c, s.source) FROM repcoord.elements(new->'constraints') c
+		WHERE c->>'type' IN ('p', 'u') AND repcoord.is_versioned(f.relid) AND repcoord.entry_key(f.relid) IS NULL;
 	ELSIF part = 'types' THEN
 		PERFORM repcoord.follow_for_rows(s, f.relid, f.definition, new, NULL);
 	ELSE

@@ -93,7 +93,7 @@ table_of_last_trigger(const Node *statement)
 		table = ((const RenameStmt *) statement)->relation;
 		name = ((const RenameStmt *) statement)->newname;
 	}
-	return strcmp(name, RC_EDIT_TRIGGER) > 0 && !rc_is_edit_trigger(name) ? table : NULL;
+	return strcmp(name, RC_EDIT_TRIGGER) > 0 ? table : NULL;
 }
 
 /* Can this kind of statement concern a rule? */

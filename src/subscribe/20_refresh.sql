@@ -13,7 +13,7 @@ DECLARE
 	later jsonb := (SELECT jsonb_object_agg(e->>'id', e->'since') FROM repcoord.elements(manifest) e
 		LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid
 		WHERE (e->>'since')::pg_lsn >= applied AND (s.ddl AND t.edits_only IS DISTINCT FROM (e->'edits')::boolean
-			OR s.in_fleet AND t.state = 'ready' AND t.signature <> e->>'signature' AND (t.heard OR e->>'fleet_kind' = 'shared')));
+			OR s.in_fleet AND t.state = 'ready' AND t.signature <> e->>'signature'));
 	entries jsonb := repcoord.place_manifest(s, (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e
 												 WHERE later->(e->>'id') IS NULL));
 	wanted oid[] := ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e

@@ -64,7 +64,7 @@ typedef struct RcRowState
 	/* Of a collected row. */
 	List *stamps;
 	uint64 birth_xid;  /* stands in for a time that the server has discarded */
-	bool may_be_older; /* a rewrite or a restore wrote it at that time */
+	bool may_be_older; /* a rewrite or a restore wrote it at that time, or the hub did before it collected the table */
 	bool was_updated;  /* or an update of which there is no entry */
 } RcRowState;
 

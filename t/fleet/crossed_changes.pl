@@ -1,4 +1,4 @@
-# A worker's writes that cross the hub's changes of a table's direction, keys, columns and partitions.
+# A worker's writes that cross the hub's changes of a table's keys, columns and partitions.
 
 use strict;
 use warnings FATAL => 'all';
@@ -7,7 +7,6 @@ use RepcoordCases qw(:all);
 use Test::More;
 
 my $table = 'CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int)';
-my $rows = 'TABLE t ORDER BY id';
 
 for my $how ([ apart => \&apart ], [ 'in a gap' => \&gap ])
 {
@@ -63,89 +62,6 @@ scenario 'a table is collected again after unmanage' => sub {
 	$hub->sql(q{SELECT repcoord.collect('t')});
 	settle();
 	$hub->returns('SELECT id FROM t ORDER BY id', '1, 3', 'what the hub has deleted stays so');
-	nothing_parked();
-};
-
-for my $write_back (qw(true false))
-{
-	scenario "write_back $write_back: a collected table is shared" => sub {
-		my ($hub, $w1) = fleet(2, "$table; SELECT repcoord.collect('t', write_back => $write_back)");
-
-		$w1->sql('INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 4) g');
-		settle();
-		$hub->sql('DELETE FROM t WHERE id = 1; UPDATE t SET a = 100 WHERE id = 2');
-		$w1->sql('UPDATE t SET b = 50 WHERE id = 2; DELETE FROM t WHERE id = 3');
-		settle();
-		$hub->sql(q{SELECT repcoord.share('t')});
-		settle();
-		all_return($rows, '2|100|50, 3|0|0, 4|0|0', 'what the hub has deleted or edited stays so');
-		nothing_parked();
-	};
-}
-
-# Only one of the two streams goes on at first.
-my %resumptions = (
-	"the worker's" => sub { $_[0]->sql('SELECT repcoord.resume()'); $_[0]->wait_until('ready_version = fleet_version FROM repcoord.worker, repcoord.local_node') },
-	"the hub's" => sub { $_[1]->sql('SELECT repcoord.resume()'); $_[1]->wait_until(q{state <> 'paused' FROM repcoord.status}) }
-);
-
-for my $turn (qw(collect:distribute collect:share share:collect share:distribute))
-{
-	my ($from, $to) = split /:/, $turn;
-
-	for my $first (sort keys %resumptions)
-	{
-		scenario "writes cross a change from $from to $to, and $first stream is first" => sub {
-			my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.$from('t')");
-
-			$w1->sql('INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 6) g');
-			settle();
-			apart(
-				[ $w1, 'UPDATE t SET b = 50 WHERE id IN (1, 3, 5); INSERT INTO t VALUES (7, 0, 50)' ],
-				[ $hub, 'UPDATE t SET a = 100 WHERE id IN (2, 3, 6); DELETE FROM t WHERE id IN (4, 5)' ],
-				[ $w1, 'UPDATE t SET b = 50 WHERE id = 6' ],
-				[ $hub, "SELECT repcoord.$to('t')" ],
-				sub { $resumptions{$first}->($hub, $w1) }
-			);
-			$hub->returns('SELECT id FROM t WHERE id IN (4, 5)', '', 'what the hub has deleted stays so');
-			$hub->returns(q{SELECT DISTINCT key->'id' FROM repcoord.conflicts WHERE kind = 'update_missing' AND remote_row->'b' = '50'},
-				'5', 'an update of that is on record');
-			all_agree($rows, 'the worker has lost those rows too') if $to ne 'collect';
-			is(parked($w1), '', 'the worker parks nothing');
-			all_return(
-				'SELECT * FROM t WHERE id NOT IN (4, 5) ORDER BY id',
-				'1|0|50, 2|100|0, ' . ($from eq 'collect' ? '3|100|50, 6|100|50' : '3|100|0, 6|0|50') . ', 7|0|50',
-				'the other rows end as the old direction would have had them'
-			);
-		};
-	}
-}
-
-scenario 'a delete is on its way while a table is unmanaged and shared again' => sub {
-	my ($hub, $w1) = fleet(1, "$table; INSERT INTO t VALUES (1, 1, 1), (2, 2, 2); SELECT repcoord.share('t')");
-
-	apart([ $hub, q{DELETE FROM t WHERE id = 1; SELECT repcoord.unmanage('t'); SELECT repcoord.share('t')} ]);
-	all_return($rows, '2|2|2', 'it arrives');
-};
-
-scenario 'a collected table loses its key while both holders update a row' => sub {
-	my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.collect('t')");
-
-	$w1->sql('INSERT INTO t VALUES (1, 1, 1)');
-	settle();
-	apart([ $w1, 'UPDATE t SET b = 50' ], [ $hub, 'UPDATE t SET a = 100; ALTER TABLE t DROP CONSTRAINT t_pkey' ]);
-	$hub->returns($rows, '1|100|50', "the hub's edit stands beside the worker's");
-};
-
-scenario 'a shared table gets another key while a worker writes' => sub {
-	my ($hub, $w1) = fleet(2, "$table; INSERT INTO t SELECT g, g, 0 FROM generate_series(1, 4) g; SELECT repcoord.share('t')");
-
-	apart(
-		[ $w1, 'UPDATE t SET b = 50 WHERE id IN (1, 2); DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (5, 5, 50)' ],
-		[ $hub, 'UPDATE t SET b = 100 WHERE id IN (2, 4); ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, a)' ],
-		[ $w1, 'UPDATE t SET b = 60 WHERE id = 4' ]
-	);
-	all_return($rows, '1|1|50, 2|2|100, 4|4|60, 5|5|50', 'the later write of each row stands');
 	nothing_parked();
 };
 

@@ -159,6 +159,7 @@ rc_states_write_row(RcStateScan *scan, RcSource *source, TupleTableSlot *row)
 		return;
 	}
 	entry.state.version = entry.exists ? rc_version_of_row(scan->tracked, &entry, row) : rc_version_estimate(scan->tracked, row);
+	entry.state.was_updated = !entry.exists && rc_row_was_updated(row);
 	rc_write_change(scan->writer, &source->table, &(RcChange){RC_MSG_INSERT, NULL, rc_source_encode(source, row, false, false), &entry.state});
 }
 

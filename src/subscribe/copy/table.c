@@ -16,6 +16,7 @@
 #include "base/query.h"
 #include "base/registry.h"
 #include "catalog/note.h"
+#include "catalog/policy.h"
 #include "catalog/subscribed.h"
 #include "remote/connection.h"
 #include "schema/replay.h"
@@ -123,8 +124,8 @@ load_rows(RcRound *round, RcSubscribedTable *table, bool staged)
 	RcLoadProgress progress;
 	RcLoad *load;
 
-
-	if (!rc_round_has_origin(round))
+	/* A row that comes with no version must not get the copy's time for one. */
+	if (!rc_round_has_origin(round) || rc_policies_load(table->target)->versioned)
 		rc_neutral_xid_add(table->target, &round->subscription->id);
 	load = rc_load_begin(round->writer, table, staged,
 						 rc_text_to_timestamp(rc_query_value("SELECT $1::jsonb #>> '{cut,time}'", round->source)));

@@ -1,0 +1,188 @@
+# A table changes its direction or its key while writes are on their way.
+
+use strict;
+use warnings FATAL => 'all';
+
+use RepcoordCases qw(:all);
+use Test::More;
+
+my $table = 'CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int)';
+my $rows = 'TABLE t ORDER BY id';
+
+for my $write_back (qw(true false))
+{
+	scenario "write_back $write_back: a collected table is shared" => sub {
+		my ($hub, $w1) = fleet(2, "$table; SELECT repcoord.collect('t', write_back => $write_back)");
+
+		$w1->sql('INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 4) g');
+		settle();
+		$hub->sql('DELETE FROM t WHERE id = 1; UPDATE t SET a = 100 WHERE id = 2');
+		$w1->sql('UPDATE t SET b = 50 WHERE id = 2; DELETE FROM t WHERE id = 3');
+		settle();
+		$hub->sql(q{SELECT repcoord.share('t')});
+		settle();
+		all_return($rows, '2|100|50, 3|0|0, 4|0|0', 'what the hub has deleted or edited stays so');
+		nothing_parked();
+	};
+}
+
+# Only one of the two streams goes on at first.
+my %resumptions = (
+	"the worker's" => sub { $_[0]->sql('SELECT repcoord.resume()'); $_[0]->wait_until(q{ready_version = fleet_version AND state = 'streaming' FROM repcoord.worker, repcoord.local_node, repcoord.local_streams}) },
+	"the hub's" => sub { $_[1]->sql('SELECT repcoord.resume()'); $_[1]->wait_until(q{state <> 'paused' FROM repcoord.status}) }
+);
+
+for my $turn (qw(collect:distribute collect:share share:collect share:distribute))
+{
+	my ($from, $to) = split /:/, $turn;
+
+	for my $first (sort keys %resumptions)
+	{
+		scenario "writes cross a change from $from to $to, and $first stream is first" => sub {
+			my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.$from('t')");
+
+			$w1->sql('INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 6) g');
+			settle();
+			apart(
+				[ $w1, 'UPDATE t SET b = 50 WHERE id IN (1, 3, 5); INSERT INTO t VALUES (7, 0, 50)' ],
+				[ $hub, 'UPDATE t SET a = 100 WHERE id IN (2, 3, 6); DELETE FROM t WHERE id IN (4, 5)' ],
+				[ $w1, 'UPDATE t SET b = 50 WHERE id = 6' ],
+				[ $hub, "SELECT repcoord.$to('t')" ],
+				sub { $resumptions{$first}->($hub, $w1) }
+			);
+			$hub->returns('SELECT id FROM t WHERE id IN (4, 5)', '', 'what the hub has deleted stays so');
+			$hub->returns(q{SELECT DISTINCT key->'id' FROM repcoord.conflicts WHERE kind = 'update_missing' AND remote_row->'b' = '50'},
+				'5', 'an update of that is on record');
+			all_agree($rows, 'the worker has lost those rows too') if $to ne 'collect';
+			is(parked($w1), '', 'the worker parks nothing');
+			all_return(
+				'SELECT * FROM t WHERE id NOT IN (4, 5) ORDER BY id',
+				'1|0|50, 2|100|0, ' . ($from eq 'collect' ? '3|100|50, 6|100|50' : '3|100|0, 6|0|50') . ', 7|0|50',
+				'the other rows end as the old direction would have had them'
+			);
+		};
+	}
+}
+
+scenario 'a delete is on its way while a table is unmanaged and shared again' => sub {
+	my ($hub, $w1) = fleet(1, "$table; INSERT INTO t VALUES (1, 1, 1), (2, 2, 2); SELECT repcoord.share('t')");
+
+	apart([ $hub, q{DELETE FROM t WHERE id = 1; SELECT repcoord.unmanage('t'); SELECT repcoord.share('t')} ]);
+	all_return($rows, '2|2|2', 'it arrives');
+};
+
+scenario 'a collected table loses its key while both holders update a row' => sub {
+	my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.collect('t')");
+
+	$w1->sql('INSERT INTO t VALUES (1, 1, 1)');
+	settle();
+	apart([ $w1, 'UPDATE t SET b = 50' ], [ $hub, 'UPDATE t SET a = 100; ALTER TABLE t DROP CONSTRAINT t_pkey' ]);
+	$hub->returns($rows, '1|100|50', "the hub's edit stands beside the worker's");
+};
+
+scenario 'a shared table gets another key while a worker writes' => sub {
+	my ($hub, $w1) = fleet(2, "$table; INSERT INTO t SELECT g, g, 0 FROM generate_series(1, 4) g; SELECT repcoord.share('t')");
+
+	apart(
+		[ $w1, 'UPDATE t SET b = 50 WHERE id IN (1, 2); DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (5, 5, 50)' ],
+		[ $hub, 'UPDATE t SET b = 100 WHERE id IN (2, 4); ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, a)' ],
+		[ $w1, 'UPDATE t SET b = 60 WHERE id = 4' ]
+	);
+	all_return($rows, '1|1|50, 2|2|100, 4|4|60, 5|5|50', 'the later write of each row stands');
+	nothing_parked();
+};
+
+sub turn
+{
+	my (@directions) = @_;
+	return join ';', map { $_ eq 'rekey' ? 'ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, k)' : "SELECT repcoord.$_('t')" } @directions;
+}
+
+# Each case has a fleet of two workers, the first of which has written rows 1 and 2.  It gives the statements that
+# set the table up, the way of separating the nodes, the writes in turn, and the rows that every node ends with.
+my $counter = q{SELECT repcoord.set_counter_column('t', 'a');};
+my @crossed = (w1 => 'UPDATE t SET b = 50', hub => 'DELETE FROM t WHERE id = 1; UPDATE t SET a = 100');
+my @counted = (hub => 'UPDATE t SET a = a + 100', w1 => 'UPDATE t SET a = a + 1; UPDATE t SET a = a + 2 WHERE id = 2');
+my %cases = (
+	'increments, from collected to shared' => [ $counter . turn('collect'), \&apart, @counted, hub => turn('share'), '1|101|0, 2|103|0' ],
+	(map { ("increments, and then $_" => [ $counter . turn('share'), \&apart, @counted, hub => turn($_), '1|101|0, 2|103|0' ]) } qw(rekey collect distribute)),
+	(map { ("shared again after $_" => [ turn('share'), \&apart, @crossed, hub => turn($_, 'share'), '2|100|0' ]) } qw(collect distribute unmanage)),
+	'a narrower key' => [ turn('rekey', 'share'), \&apart, @crossed, hub => 'ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)', '2|100|0' ],
+	'a new key in a gap' => [ turn('share'), \&gap, w1 => 'UPDATE t SET b = 50', hub => turn('rekey'), '1|0|50, 2|0|50' ],
+	'an update in a gap, from collected to shared' => [ turn('collect'), \&gap, w1 => 'UPDATE t SET b = 50', hub => turn('share'), '1|0|50, 2|0|50' ],
+	map { ("a changed key, from $_->[0] to $_->[1]" => [ turn($_->[0]), \&apart, w1 => 'UPDATE t SET id = 11 WHERE id = 1', hub => turn($_->[1]), '2|0|0, 11|0|0' ]) }
+	  [qw(collect share)], [qw(share collect)]
+);
+
+sub two_rows
+{
+	my ($workers, $setup) = @_;
+	my @nodes = fleet($workers, "$table; ALTER TABLE t ADD k int NOT NULL DEFAULT 0; $setup");
+
+	$nodes[1]->sql('INSERT INTO t VALUES (1, 0, 0), (2, 0, 0)');
+	settle();
+	return @nodes;
+}
+
+my $values = 'SELECT id, a, b FROM t ORDER BY id';
+for my $name (sort keys %cases)
+{
+	scenario $name => sub {
+		my ($setup, $separate, @writes) = @{ $cases{$name} };
+		my $expected = pop @writes;
+		my %nodes = map { $_->name => $_ } two_rows(2, $setup);
+
+		$separate->(map { [ $nodes{ $writes[ 2 * $_ ] }, $writes[ 2 * $_ + 1 ] ] } 0 .. @writes / 2 - 1);
+		all_return($values, $expected, 'every node has the same rows');
+	};
+}
+
+scenario "the hub's edit is on its way while a collected table is shared and collected again" => sub {
+	my ($hub) = two_rows(1, turn('collect'));
+
+	apart([ $hub, 'UPDATE t SET a = 100; ' . turn('share', 'collect') ]);
+	all_return($values, '1|100|0, 2|100|0', 'it arrives');
+};
+
+my %separations = separations();
+for my $how ('in a gap', 'while a worker is away')
+{
+	for my $turn ([qw(share collect)], [qw(collect share)])
+	{
+		scenario "from $turn->[0] to $turn->[1] $how" => sub {
+			my ($hub, $w1) = two_rows(1, turn($turn->[0]));
+
+			$hub->sql('INSERT INTO t VALUES (3, 0, 0), (4, 0, 0)');
+			$w1->sql('INSERT INTO t VALUES (5, 0, 0)');
+			settle();
+			$separations{$how}->(
+				$w1,
+				[ $w1, 'UPDATE t SET b = 50 WHERE id = 5; INSERT INTO t VALUES (6, 0, 0)' ],
+				[ $hub, 'DELETE FROM t WHERE id IN (1, 3, 5); ' . turn($turn->[1]) ]
+			);
+			$hub->returns('SELECT id FROM t ORDER BY id', '2, 4, 6', 'what the hub has deleted stays so');
+			$hub->returns(q{SELECT DISTINCT kind FROM repcoord.conflicts WHERE resolution = 'parked'}, 'update_missing', 'what it cannot tell is parked');
+		};
+	}
+}
+
+scenario 'a collected table is distributed in a gap' => sub {
+	my ($hub, $w1) = two_rows(1, turn('collect'));
+
+	gap([ $w1, 'INSERT INTO t VALUES (3, 0, 0)' ], [ $hub, turn('distribute') ]);
+	$w1->returns(q{SELECT key->'id', problem FROM repcoord.verify('t')}, '3|extra', 'the worker keeps the row that the hub has not had');
+};
+
+scenario 'late changes are settled by hand' => sub {
+	my ($hub, $w1) = two_rows(1, turn('share'));
+
+	apart([ $hub, 'DELETE FROM t WHERE id = 1' ], [ $w1, 'UPDATE t SET b = 50 WHERE id = 1' ], [ $hub, turn('rekey') ]);
+	settle_parked($hub, 'keep_local');
+	all_return($values, '2|0|0', 'the worker loses a row that is to stay deleted');
+
+	apart([ $w1, 'INSERT INTO t VALUES (9, 1, 1)' ], [ $hub, 'INSERT INTO t VALUES (9, 100, 100); ' . turn('collect') ]);
+	settle_parked($hub, 'apply_remote');
+	all_return($values, '2|0|0, 9|1|1', 'and gets the one that has been chosen');
+};
+
+done_testing();
