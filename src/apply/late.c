@@ -61,43 +61,47 @@ meet_row(RcArrival *change, RcLeaf *leaf)
 	return rc_plain_write_counts(change, leaf);
 }
 
-/* What the worker has written since is later than the change, and so beats this. */
+/* What the worker has written since is later than its change, and so beats what is sent back. */
+static TimestampTz
+time_of_answer(const RcTarget *target)
+{
+	return target->writer->attempt.version.time + 1;
+}
+
+static void
+write_as_own(const RcTarget *target, Relation rel, TupleTableSlot *old, TupleTableSlot *new)
+{
+	rc_version_local_write(target->late_tracked, &(RcLocalWrite){rel, old, new, NULL, InvalidCommandId, rc_version_floor(target->late_tracked),
+																 time_of_answer(target)});
+}
+
+/* "found" has the row that the change has met, if any. */
 static void
 send_back(const RcArrival *change, RcLeaf *found)
 {
 	RcTarget *target = change->target;
 	const RcAttempt *attempt = change->attempt;
-	RcTracked *tracked = target->late_tracked;
-	RcLocalWrite write = {target->rel, .command = InvalidCommandId, .time = attempt->version.time + 1};
+	bool is_written = attempt->old_leaf != NULL || attempt->new_leaf != NULL;
+	RcLeaf *old = attempt->old_leaf != NULL ? attempt->old_leaf : found;
+	RcLeaf *new = is_written ? attempt->new_leaf : found;
+	TupleTableSlot *row = found != NULL && !is_written ? found->found : attempt->new_row;
 
-	found = attempt->old_leaf != NULL ? attempt->old_leaf : found;
-	if (found != NULL)
+	if (target->late_tracked->kind == RC_TRACK_EDITS)
 	{
-		write.rel = found->rel;
-		write.old = found->found;
-		write.new = attempt->old_leaf == NULL ? write.old : NULL;
+		if (old != NULL && new != NULL)
+			rc_edit_send_back(target->late_tracked, new->rel, old == new ? old->found : row, row, time_of_answer(target));
 	}
-	else if (attempt->new_leaf == NULL)
-		write.old = rc_target_form_row(target, change->row != NULL ? change->row : change->key, false);
-
-	if (tracked->kind == RC_TRACK_VERSIONS)
-		write.floor = rc_version_floor(tracked);
-	if (attempt->new_leaf != NULL && found != NULL && attempt->new_leaf != found)
+	else if (old == NULL && new == NULL)
+		write_as_own(target, target->rel, rc_target_form_row(target, change->row != NULL ? change->row : change->key, false), NULL);
+	else if (old == new)
+		write_as_own(target, new->rel, old->found, row);
+	else
 	{
-		if (tracked->kind == RC_TRACK_VERSIONS)
-			rc_version_local_write(tracked, &write);
-		write.old = NULL;
+		if (old != NULL)
+			write_as_own(target, old->rel, old->found, NULL);
+		if (new != NULL)
+			write_as_own(target, new->rel, NULL, row);
 	}
-	if (attempt->new_leaf != NULL)
-	{
-		write.rel = attempt->new_leaf->rel;
-		write.new = attempt->new_row;
-	}
-
-	if (tracked->kind == RC_TRACK_VERSIONS)
-		rc_version_local_write(tracked, &write);
-	else if (found != NULL && write.new != NULL)
-		rc_edit_send_back(tracked, write.rel, write.old != NULL ? write.old : write.new, write.new, write.time);
 }
 
 /* Try a change once. */
