@@ -13,7 +13,7 @@ CREATE TABLE repcoord.tracked_table (
 	key_types text[]
 );
 
--- See conflict/entry.c.
+-- See conflict/entry.c.  A page has room for the next version of each of its entries, which then needs no index entry.
 CREATE TABLE repcoord.row_version (
 	relid regclass,
 	key uuid,							-- a digest
@@ -28,7 +28,7 @@ CREATE TABLE repcoord.row_version (
 	former_key text[],
 	details bytea,						-- see wire/state.c
 	PRIMARY KEY (relid, key)
-);
+) WITH (fillfactor = 50);
 
 -- How far each source of a tracked table and this node have had each other's entries.
 -- A row outlasts its subscription.  The start of 2000 stands for never.

@@ -59,7 +59,7 @@ CREATE TABLE repcoord.row_version (
 	former_key text[],
 	details bytea,
 	PRIMARY KEY (relid, key)
-);
+) WITH (fillfactor = 50);
 
 CREATE TABLE repcoord.table_peer (
 	relid regclass,
