@@ -79,7 +79,7 @@ static int
 find_partition(const RcLevel *level, ExprContext *econtext)
 {
 	PartitionBoundInfo bounds = level->partitions->boundinfo;
-	Datum values[PARTITION_MAX_KEYS];
+	Datum values[PARTITION_MAX_KEYS] = {0};
 	bool nulls[PARTITION_MAX_KEYS];
 	int number;
 
