@@ -174,11 +174,20 @@ has_key(const RcTracked *tracked)
 	return tracked != NULL && tracked->key != NULL;
 }
 
+/* A change stays parked past its table's turn. Unlike a version, a collected row's birth has no step. */
+static bool
+was_shared(const RcChange *change)
+{
+	return change->state != NULL && change->state->version.step != 0;
+}
+
 static bool
 takes_late_changes(const RcTarget *target)
 {
 	if (!target->writer->subscription->from_worker || rc_writer_is_copying(target->writer))
 		return false;
+	if (target->writer->xact_kind == RC_XACT_BY_HAND && !rc_target_has_versions(target) && was_shared(target->writer->attempt.change))
+		return true;
 	return rc_late_is_turned(target) || (rc_target_has_versions(target) && has_key(target->tracked) && !is_key_sent(target));
 }
 

@@ -180,7 +180,11 @@ scenario 'late changes are settled by hand' => sub {
 	settle_parked($hub, 'keep_local');
 	all_return($values, '2|0|0', 'the worker loses a row that is to stay deleted');
 
-	apart([ $w1, 'INSERT INTO t VALUES (9, 1, 1)' ], [ $hub, 'INSERT INTO t VALUES (9, 100, 100); ' . turn('collect') ]);
+	apart(
+		[ $w1, 'INSERT INTO t VALUES (9, 1, 1)' ],
+		[ $hub, 'INSERT INTO t VALUES (9, 100, 100); ' . turn('collect') ],
+		sub { $w1->sql('SELECT repcoord.resume()'); $w1->wait_until('a = 100 FROM t WHERE id = 9') }
+	);
 	settle_parked($hub, 'apply_remote');
 	all_return($values, '2|0|0, 9|1|1', 'and gets the one that has been chosen');
 };
