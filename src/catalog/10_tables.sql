@@ -93,7 +93,8 @@ CREATE TABLE repcoord.subscription (
 	start_lsn pg_lsn,			-- where the slot began, once it exists
 	skip_lsn pg_lsn,			-- a commit whose changes are all to be parked
 	history jsonb,				-- the source's, which our position is part of: see subscribe/30_history.sql
-	may_rejoin boolean NOT NULL DEFAULT false	-- if it has lost its place, it is to start anew
+	may_rejoin boolean NOT NULL DEFAULT false,	-- if it has lost its place, it is to start anew
+	objects text NOT NULL DEFAULT 'tables'		-- or 'all', which a fleet's has in any case
 );
 
 -- A row stays when its table is unpublished, in case that comes back.

@@ -39,6 +39,30 @@ CREATE TABLE repcoord.followed_object (
 );
 CREATE INDEX ON repcoord.followed_object (source, kind) WHERE kind IN ('DROPPED TYPE', 'FOREIGN KEY');
 
+-- On a target, the source's objects other than tables.  See schema/42_follow_objects.sql.  No dump has these, as it keeps no OIDs.
+CREATE TABLE repcoord.wanted_object (
+	subscription uuid,
+	id text,
+	place bigint NOT NULL,		-- among the source's, by age
+	class regclass NOT NULL,
+	object oid,					-- here
+	definition jsonb,
+	made jsonb,					-- the definition that it has last been brought to
+	made_here text,				-- and the statement for it then, as this server prints that
+	problem text,
+	is_due boolean NOT NULL DEFAULT true,
+	PRIMARY KEY (subscription, id)
+);
+CREATE INDEX wanted_object_due ON repcoord.wanted_object (subscription) WHERE is_due;
+CREATE INDEX wanted_object_here ON repcoord.wanted_object (object);
+
+-- With which slot, and on which server, a subscription has last had the whole list of them.
+CREATE TABLE repcoord.object_listing (
+	subscription uuid PRIMARY KEY,
+	start_lsn pg_lsn,
+	system text NOT NULL
+);
+
 CREATE TABLE repcoord.ddl_entry (
 	id bigserial PRIMARY KEY,
 	logged_at timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),

@@ -206,6 +206,12 @@ BEGIN
 	s := repcoord.new_subscription((document->>'subscription')::uuid,
 		format('%s_to_%s', hub->>'name', wanted->>'name'), hub->>'name', '{repcoord_distributed}', true);
 	PERFORM repcoord.start_subscription(s, hub->>'dsn');
+
+	-- A worker that returns still has the objects that its hub had then.
+	UPDATE repcoord.wanted_object SET subscription = s.id
+	WHERE subscription NOT IN (SELECT id FROM repcoord.subscription) AND EXISTS (SELECT FROM repcoord.former_fleet_table);
+	PERFORM repcoord.forget_objects(subscription) FROM (SELECT subscription FROM repcoord.wanted_object UNION SELECT subscription FROM repcoord.object_listing
+		EXCEPT SELECT id FROM repcoord.subscription) former;
 END
 $$;
 
@@ -232,6 +238,7 @@ BEGIN
 
 	DELETE FROM repcoord.followed_table WHERE source = hub;
 	DELETE FROM repcoord.followed_object WHERE source = hub;
+	PERFORM repcoord.forget_objects(id) FROM repcoord.subscription WHERE source = hub;
 	UPDATE repcoord.node SET edition = (document #>> '{hub,edition}')::uuid WHERE name = hub;
 END
 $$;
@@ -244,6 +251,7 @@ DECLARE
 	hub jsonb := document->'hub';
 	own_subscription uuid := document->>'subscription';
 	entries jsonb;
+	s repcoord.subscription;
 BEGIN
 	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
 		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
@@ -269,18 +277,20 @@ BEGIN
 	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, f.relid, NULL)), '[]') INTO entries
 	FROM repcoord.elements(document->'tables') e
 	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid;
-	PERFORM repcoord.provide_tables(entries, document->'definitions', NULL, owner)
-	FROM repcoord.subscription WHERE id = own_subscription;
+	SELECT * INTO s FROM repcoord.subscription WHERE id = own_subscription;
+	PERFORM repcoord.want_objects(s, document->'objects', true);
+	PERFORM repcoord.settle_objects(s);
+	PERFORM repcoord.provide_tables(entries, document->'definitions', NULL, s.owner);
 	PERFORM repcoord.adopt_fleet_table(e, document #>> '{node,name}', hub->>'name')
 	FROM repcoord.elements(entries) e;
 
 	-- The hub may have taken steps since it wrote this, which the next round fetches.
-	PERFORM repcoord.start_following(s, entries, document->'definitions') FROM repcoord.subscription s WHERE id = own_subscription;
+	PERFORM repcoord.start_following(s, entries, document->'definitions');
 	UPDATE repcoord.rule r SET serial = coalesce(f.definition->>'serial', e->>'first_serial')::bigint
 	FROM repcoord.followed_table f JOIN repcoord.elements(entries) e ON (e->>'id')::oid = f.source_id
 	WHERE r.relid = f.relid AND f.source = hub->>'name' AND r.set_name = 'repcoord_collected' AND r.serial = 0;
 	UPDATE repcoord.subscription SET resumes = resumes + FOUND::int WHERE id = own_subscription;
-	PERFORM repcoord.loosen_keys(s) FROM repcoord.subscription s WHERE id = own_subscription;
+	PERFORM repcoord.loosen_keys(s), repcoord.settle_objects(s), repcoord.announce_unsettled(s.id);
 
 	INSERT INTO repcoord.fleet_history
 	SELECT relid, own_subscription, hub->>'system', hub_relid, kind FROM repcoord.fleet_table
@@ -292,7 +302,7 @@ BEGIN
 		SELECT jsonb_object_agg(sequence, highest) FROM (
 			SELECT d->>'id', max(repcoord.accept_sequence(d,
 				(SELECT relid FROM repcoord.fleet_table WHERE hub_relid = (d->>'table')::oid), s.owner))
-			FROM repcoord.elements(document->'sequences') d, repcoord.subscription s WHERE s.id = own_subscription
+			FROM repcoord.elements(document->'sequences') d
 			GROUP BY 1) marks (sequence, highest));
 END
 $$;

@@ -23,6 +23,7 @@ CREATE FUNCTION repcoord.fleet_document(worker text, tbl regclass = NULL) RETURN
 			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
 		'definitions', (SELECT coalesce(jsonb_object_agg(f.hub_relid::text, repcoord.fleet_definition(f)), '{}')
 						FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
+		'objects', repcoord.object_list('{repcoord_distributed}', CASE WHEN tbl IS NOT NULL THEN ARRAY[tbl] END),
 		'sequences', repcoord.sequence_documents(worker, tbl))
 	FROM repcoord.worker w
 	JOIN repcoord.node n USING (name)

@@ -2,7 +2,7 @@
 
 -- What subscribers call.  Nothing can be granted to the attribute REPLICATION, so each checks for it.
 GRANT USAGE ON SCHEMA repcoord TO PUBLIC;
-GRANT EXECUTE ON FUNCTION repcoord.identify_node, repcoord.manifest, repcoord.definitions,
+GRANT EXECUTE ON FUNCTION repcoord.identify_node, repcoord.manifest, repcoord.definitions, repcoord.objects,
 	repcoord.await_rules, repcoord.read_table, repcoord.storage_changed, repcoord.mark_position,
 	repcoord.serve_wal_end, repcoord.slot_state, repcoord.comparison, repcoord.published_digest,
 	repcoord.fleet_steps, repcoord.signature, repcoord.serve_ids, repcoord.try_reserve, repcoord.serve_id_owner,
@@ -23,7 +23,7 @@ GRANT EXECUTE ON FUNCTION repcoord.health, repcoord.metrics, repcoord.topology, 
 	repcoord.stream_rows, repcoord.table_rows, repcoord.range_rows, repcoord.redact TO pg_monitor, repcoord_admin;
 
 -- For administrators, beside the gates.  The views show only what belongs to a role that they can act as.
-GRANT SELECT ON repcoord.conflicts, repcoord.conflict_policies, repcoord.ddl_log TO repcoord_admin;
+GRANT SELECT ON repcoord.conflicts, repcoord.conflict_policies, repcoord.ddl_log, repcoord.rules TO repcoord_admin;
 GRANT EXECUTE ON ROUTINE repcoord.wait_for_sync, repcoord.wait_for_sync_poll, repcoord.cut_over,
 	repcoord.reset_conflict_stats, repcoord.report_stream, repcoord.report_problems,
-	repcoord.qualified, repcoord.principal, repcoord.can_act_as TO repcoord_admin;
+	repcoord.qualified, repcoord.rule_columns, repcoord.principal, repcoord.can_act_as TO repcoord_admin;

@@ -91,6 +91,12 @@ END
 $$;
 
 -- Where several nodes write a table, these kinds are expected.
+CREATE FUNCTION repcoord.check_objects() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'warning', 'schema_drift', object, format('it is not as on node "%s": %s', source, problem),
+		'Mend the cause, and call repcoord.repair_schema(). repcoord.schema_diff() compares all.'
+	FROM repcoord.unsettled_objects JOIN repcoord.subscription ON id = subscription
+$$;
+
 CREATE FUNCTION repcoord.check_drift() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT 'warning', 'drift_conflicts', coalesce(repcoord.qualified(c.relid), s.name),
 		format('subscription "%s" has met %s, the last at %s', s.name, string_agg(c.count || ' ' || c.kind, ', ' ORDER BY c.kind),
@@ -234,7 +240,7 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY CASE WHEN (SELECT is_active FROM repcoord.local_node)
-			THEN '{standing,wal_retention,slot_owners,drift,rows,id_space,id_ranges,identities,schemas,capacity,copies,mirrors}'::text[]
+			THEN '{standing,wal_retention,slot_owners,drift,rows,id_space,id_ranges,identities,schemas,objects,capacity,copies,mirrors}'::text[]
 			ELSE '{standing}' END LOOP
 		BEGIN
 			RETURN QUERY EXECUTE format('SELECT * FROM repcoord.check_%s()', name);

@@ -172,7 +172,7 @@ STABLE LANGUAGE sql AS $$
 			   FROM unnest(polroles) r),
 		'USING (' || pg_get_expr(polqual, tbl) || ')',
 		'WITH CHECK (' || pg_get_expr(polwithcheck, tbl) || ')'),
-		'restrictive', NOT polpermissive))
+		'restrictive', NOT polpermissive) ORDER BY polname)
 	FROM pg_policy WHERE polrelid = tbl
 	HAVING bool_and(repcoord.uses_only('pg_policy', oid, tbl, attnums))
 $$;
@@ -193,16 +193,7 @@ $$;
 -- What belongs to the table but is never sent.
 CREATE FUNCTION repcoord.unsent_parts(tbl oid, attnums int[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(part) FROM (
-		SELECT 'trigger ' || quote_ident(tgname) FROM pg_trigger
-		WHERE tgrelid = tbl AND NOT tgisinternal AND tgfoid NOT IN (SELECT oid FROM pg_proc p WHERE p.oid = tgfoid AND pronamespace = 'repcoord'::regnamespace)
-		UNION
 		SELECT 'FORCE ROW LEVEL SECURITY' FROM pg_class WHERE oid = tbl AND relforcerowsecurity
-		UNION
-		SELECT CASE WHEN ev_class = tbl THEN 'rule ' || quote_ident(rulename)
-			ELSE 'view ' || ev_class::regclass END
-		FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid
-		WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass
-			AND d.refobjid = tbl
 		UNION
 		SELECT 'what depends on columns that are not published' FROM pg_depend
 		WHERE refclassid = 'pg_class'::regclass AND refobjid = tbl

@@ -95,6 +95,11 @@ DECLARE
 	type regtype;
 	aside text := 'dropped_' || left(md5(source || (new->>'id')), 16);
 BEGIN
+	-- A type that is new to its table may have come by itself, under an earlier name.
+	IF old IS NULL THEN
+		SELECT w.made->'type' INTO old FROM repcoord.subscription s JOIN repcoord.wanted_object w ON w.subscription = s.id
+		WHERE s.source = follow_type.source AND w.id = 'pg_type/' || (new->>'id') AND w.is_due;
+	END IF;
 	PERFORM repcoord.follow_schema(old, new, NULL);
 
 	-- A type that the source has dropped makes way for its successor.

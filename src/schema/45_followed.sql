@@ -49,7 +49,7 @@ BEGIN
 	PERFORM repcoord.forget_table(s.id, f.source_id);
 	DELETE FROM repcoord.followed_table WHERE (relid, source) = (f.relid, f.source);
 	IF NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = f.relid AND published) THEN
-		PERFORM repcoord.drop_keys_to(f.relid, NULL);
+		PERFORM repcoord.drop_keys_to(f.relid, NULL), repcoord.unmake_users('pg_class', f.relid);
 		PERFORM repcoord.run_ddl(format('DROP TABLE %s', f.relid));
 	END IF;
 END

@@ -40,6 +40,7 @@ $$;
 -- A column stays, without NOT NULL, until the last of the table's sources has dropped it.
 -- The peers of a mesh do not pass on each other's changes, so there the first one decides.
 CREATE FUNCTION repcoord.drop_column(tbl regclass, name text, s repcoord.subscription) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.unmake_users('pg_class', tbl, ARRAY[name]);
 	SELECT repcoord.alter_table(tbl, format(CASE WHEN s.origin <> 'none' AND EXISTS (
 			SELECT FROM repcoord.followed_table f, repcoord.elements(f.definition->'columns') c
 			WHERE f.relid = tbl AND f.source <> s.source AND c->>'name' = drop_column.name)
@@ -101,7 +102,8 @@ BEGIN
 		string_agg(start || format(' USING %I::text::%s', n->>'name', n->>'type'), ', ') AS rough,
 		string_agg(start || ' USING NULL', ', ') AS blank,
 		string_agg(format('ALTER %I DROP DEFAULT', n->>'name'), ', ')
-			FILTER (WHERE a.atthasdef AND a.attgenerated = '' AND repcoord.has_new_default(o, n)) AS defaults
+			FILTER (WHERE a.atthasdef AND a.attgenerated = '' AND repcoord.has_new_default(o, n)) AS defaults,
+		array_agg(n->>'name') AS names
 	INTO command
 	FROM repcoord.elements(new->'columns') n
 	JOIN pg_attribute a ON a.attrelid = tbl AND a.attname = n->>'name',
@@ -113,6 +115,7 @@ BEGIN
 		RETURN;
 	END IF;
 
+	PERFORM repcoord.unmake_users('pg_class', tbl, command.names);
 	PERFORM repcoord.alter_table(tbl, command.defaults) WHERE command.defaults IS NOT NULL;
 	IF conversions IS NOT NULL THEN
 		PERFORM repcoord.alter_table(tbl, command.exact, 'CREATE');
@@ -282,7 +285,9 @@ BEGIN
 			WHERE c.oid <> tbl AND tbl IN (SELECT relid FROM repcoord.lineage(c.oid)) AND o IS DISTINCT FROM n LOOP
 		CONTINUE WHEN repcoord.qualified(p.relid) IS NULL;
 		IF p.n IS NULL AND expendable THEN
-			PERFORM repcoord.run_ddl(format('DROP TABLE %s', p.relid)) WHERE NOT repcoord.has_later_rows(tbl, p.relid);
+			CONTINUE WHEN repcoord.has_later_rows(tbl, p.relid);
+			PERFORM repcoord.unmake_users('pg_class', member) FROM repcoord.tree(p.relid) member;
+			PERFORM repcoord.run_ddl(format('DROP TABLE %s', p.relid));
 		ELSIF p.n IS NOT NULL THEN
 			PERFORM repcoord.move_object('TABLE', repcoord.home_of(p.relid),
 				repcoord.mapped_name(s.name_map, p.n->>'schema', p.n->>'name'), p.n, s.owner);

@@ -168,6 +168,9 @@ BEGIN
 	ELSIF kind = 'move_table' THEN
 		PERFORM repcoord.move_before_copy(s, step->'former', step->'moved', lsn) WHERE acts;
 		RETURN false;
+	ELSIF kind = 'objects' THEN
+		PERFORM repcoord.take_objects(s, step, acts) WHERE repcoord.follows_objects(s);
+		RETURN false;
 	ELSIF kind = 'drop_objects' THEN
 		PERFORM repcoord.drop_objects(s.source, step->'dropped') WHERE acts;
 		RETURN false;
@@ -217,6 +220,12 @@ BEGIN
 		format('%I.%I', step #>> '{definition,schema}', step #>> '{definition,name}'));
 	RETURN reconcile;
 END
+$$;
+
+-- Any step, and any part of a copy, may let objects be made that could not be before.
+CREATE FUNCTION repcoord.after_step(subscription uuid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.settle_objects(s) FROM repcoord.subscription s
+	WHERE id = subscription AND EXISTS (SELECT FROM repcoord.wanted_object w WHERE w.subscription = $1 AND is_due)
 $$;
 
 -- What stands for a part of a copy in the log.  The id is the same at each attempt.

@@ -26,6 +26,9 @@
 --   moved, former its new and old names
 -- drop_objects
 --   dropped       the OIDs of dropped types, sequences and schemas
+-- objects
+--   objects       definitions: see schema/22_objects.sql
+--   dropped       the ids of those that are gone
 -- refresh
 --   refresh       the table and serial of a step that a hub has for its workers to fetch
 
@@ -142,6 +145,43 @@ CREATE FUNCTION repcoord.yield_to_parent(tbl oid) RETURNS void LANGUAGE sql AS $
 					WHERE relid <> tbl AND above.set_name = r.set_name)
 $$;
 
+CREATE FUNCTION repcoord.emit_objects(set_name text, step jsonb) RETURNS void STRICT LANGUAGE sql AS $$
+	SELECT repcoord.emit_step(set_name, 'objects', step)
+$$;
+
+-- Most statements touch only tables that have nothing to send, and should pay as little as can be.
+CREATE FUNCTION repcoord.capture_objects(classes oid[], objects oid[], schemas oid[], is_rename boolean, may_strip boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	SELECT array_agg(w.class::oid), array_agg(w.object) INTO classes, objects FROM (
+		SELECT DISTINCT whole.* FROM (
+			SELECT * FROM unnest(classes, objects)
+			UNION
+			SELECT classid, objid FROM pg_depend
+			WHERE refclassid = 'pg_namespace'::regclass AND refobjid = ANY (schemas) AND classid IN ('pg_class'::regclass, 'pg_proc'::regclass)) o (class, object),
+			repcoord.whole_object(o.class, o.object) whole) w
+	WHERE is_rename OR may_strip OR NOT repcoord.is_bare_table(w.class, w.object);
+	IF objects IS NOT NULL THEN
+		PERFORM repcoord.emit_objects(name, repcoord.changed_objects(classes, objects, ARRAY[name], is_rename, may_strip, false))
+		FROM repcoord.replication_set WHERE name <> 'repcoord_collected';
+	END IF;
+END
+$$;
+
+-- What a table's step is about to need, and has not come with its schema.
+CREATE FUNCTION repcoord.capture_used(tbl regclass, set_name text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	IF EXISTS (SELECT FROM repcoord.object_uses('pg_class', tbl, ARRAY[set_name])
+			WHERE used_class <> 'pg_namespace'::regclass AND NOT repcoord.is_table(used_class, used)) THEN
+		PERFORM repcoord.emit_objects(set_name, repcoord.changed_objects('{pg_class}', ARRAY[tbl], ARRAY[set_name], false, true, true));
+	END IF;
+END
+$$;
+
+CREATE FUNCTION repcoord.capture_dropped(ids text[]) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.emit_step(name, 'objects', jsonb_build_object('dropped', ids)) FROM repcoord.replication_set
+$$;
+
 CREATE FUNCTION repcoord.capture_ddl(touched oid[], facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	tables regclass[] := ARRAY(SELECT DISTINCT l.relid FROM unnest(touched) t, repcoord.lineage(t) l);
@@ -149,6 +189,10 @@ DECLARE
 	r record;
 	step jsonb;
 BEGIN
+	PERFORM repcoord.capture_used(relid, set_name) FROM (
+		SELECT relid, set_name FROM repcoord.rule WHERE relid = ANY (tables) AND set_name <> 'repcoord_collected'
+		UNION
+		SELECT relid, 'repcoord_distributed' FROM repcoord.fleet_table, repcoord.local_node WHERE relid = ANY (tables) AND role = 'hub') sent;
 	PERFORM repcoord.raise_event('tables_altered', tables::oid[]::text, facts::text);
 	PERFORM repcoord.check_versions_hold(t, facts) FROM unnest(tables) t WHERE facts->'rewritten' <> '[]';
 

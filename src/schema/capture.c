@@ -238,6 +238,15 @@ add_owner_of_constraint(RcCapture *capture, Oid constraint)
 	ReleaseSysCache(tuple);
 }
 
+/* Is a row type no table's or view's? One that is being dropped has lost its relation already, where theirs go after it. */
+bool
+rc_is_composite_type(Oid type)
+{
+	char relkind = get_rel_relkind(get_typ_typrelid(type));
+
+	return relkind == RELKIND_COMPOSITE_TYPE || relkind == '\0';
+}
+
 static void
 note_drop(RcCapture *capture, Oid classid, Oid objectid, int subid)
 {
@@ -251,7 +260,7 @@ note_drop(RcCapture *capture, Oid classid, Oid objectid, int subid)
 		add_object(capture, classid, objectid);
 	else if (classid == NamespaceRelationId || type == TYPTYPE_ENUM || type == TYPTYPE_DOMAIN ||
 			 type == TYPTYPE_RANGE ||
-			 (type == TYPTYPE_COMPOSITE && get_rel_relkind(get_typ_typrelid(objectid)) == RELKIND_COMPOSITE_TYPE) ||
+			 (type == TYPTYPE_COMPOSITE && rc_is_composite_type(objectid)) ||
 			 (classid == RelationRelationId && get_rel_relkind(objectid) == RELKIND_SEQUENCE &&
 			  get_rel_persistence(objectid) != RELPERSISTENCE_TEMP))
 		capture->dropped_objects = lappend_oid(capture->dropped_objects, objectid);

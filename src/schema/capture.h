@@ -14,6 +14,7 @@
 typedef struct RcCapture RcCapture;
 
 /* These allocate in the current memory context, which must last to the end. */
+extern bool rc_is_composite_type(Oid type);
 extern RcCapture *rc_capture_create(void);
 extern void rc_capture_statement(RcCapture *capture, const Node *statement, bool is_subcommand);
 extern void rc_capture_access(RcCapture *capture, ObjectAccessType access, Oid classid, Oid objectid,

@@ -42,6 +42,7 @@
 #include "publish/rule.h"
 #include "schema/capture.h"
 #include "schema/guard.h"
+#include "schema/objects.h"
 
 /* A partition that is dropped or detached. */
 typedef struct Removal
@@ -64,6 +65,7 @@ typedef struct Notes
 	List *rewritten;
 	List *rewriters; /* for each of those, the subtransaction that wrote its rows */
 	RcCapture *capture;
+	RcObjectNotes objects;
 } Notes;
 
 static Notes *notes;
@@ -96,7 +98,7 @@ table_of_last_trigger(const Node *statement)
 	return strcmp(name, RC_EDIT_TRIGGER) > 0 ? table : NULL;
 }
 
-/* Can this kind of statement concern a rule? */
+/* Can this kind of statement concern a rule, or a subscriber? */
 bool
 rc_guard_wants(const Node *statement)
 {
@@ -117,12 +119,10 @@ rc_guard_wants(const Node *statement)
 		case T_IndexStmt:
 		case T_RenameStmt:
 			return true;
-		case T_CreateTrigStmt:
-			return table_of_last_trigger(statement) != NULL;
 		case T_ExplainStmt:
 			return explains_creation((const ExplainStmt *) statement);
 		default:
-			return false;
+			return rc_objects_want(statement);
 	}
 }
 
@@ -239,7 +239,7 @@ rc_guard_note_statement(const Node *statement, bool is_subcommand)
 {
 	MemoryContext caller;
 
-	if (notes == NULL)
+	if (notes == NULL || creating_extension)
 		return;
 	if (IsA(statement, AlterTableStmt))
 		note_alter_table((const AlterTableStmt *) statement);
@@ -248,6 +248,7 @@ rc_guard_note_statement(const Node *statement, bool is_subcommand)
 
 	caller = MemoryContextSwitchTo(notes->context);
 	rc_capture_statement(notes->capture, statement, is_subcommand);
+	rc_objects_note_statement(&notes->objects, statement);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -329,11 +330,12 @@ rc_guard_note_access(ObjectAccessType access, Oid classid, Oid objectid, int sub
 {
 	MemoryContext caller;
 
-	if (notes == NULL || (access != OAT_POST_CREATE && access != OAT_POST_ALTER && access != OAT_DROP))
+	if (notes == NULL || creating_extension || (access != OAT_POST_CREATE && access != OAT_POST_ALTER && access != OAT_DROP))
 		return;
 
 	caller = MemoryContextSwitchTo(notes->context);
 	rc_capture_access(notes->capture, access, classid, objectid, subid, arg);
+	rc_objects_note_access(&notes->objects, access, classid, objectid, subid);
 	MemoryContextSwitchTo(caller);
 
 	if (classid == InheritsRelationId && access == OAT_POST_ALTER)
@@ -475,7 +477,9 @@ act_on_notes(const Notes *taken)
 		if (follow_removal(lfirst(cell)))
 			changed = lappend_oid(changed, ((const Removal *) lfirst(cell))->parent);
 	}
+	rc_objects_emit_before(&taken->objects);
 	rc_capture_emit(taken->capture, changed, taken->rewritten);
+	rc_objects_emit_after(&taken->objects);
 	foreach(cell, covered_among(taken->attached))
 		follow_attachment(lfirst_oid(cell));
 	foreach(cell, known_among(taken->dropped))
@@ -501,6 +505,7 @@ rc_guard_check(void)
 {
 	Notes taken = *notes;
 	RcRoleScope scope;
+	bool has_objects;
 
 	/* The statement may have dropped the extension. */
 	CommandCounterIncrement();
@@ -510,10 +515,12 @@ rc_guard_check(void)
 	taken.altered = list_copy(taken.altered);
 	taken.weakened = list_copy(taken.weakened);
 	rc_capture_resolve(taken.capture);
+	has_objects = rc_objects_resolve(&taken.objects);
+
 	/* Most statements concern no replicated object, and should pay as little as can be. */
 	if (!touches_replicated(&taken))
 	{
-		if (taken.rewritten == NIL && !rc_capture_reaches_further(taken.capture))
+		if (taken.rewritten == NIL && !has_objects && !rc_capture_reaches_further(taken.capture))
 			return;
 	}
 	else if (!rc_catalog_matches())

@@ -22,6 +22,7 @@ run_as_one(const char *sql, const char *subscription, const char *first, const c
 	bool guarded = rc_guard_begin();
 	char *value = rc_query_value(sql, subscription, first, second);
 
+	rc_query_rows("SELECT repcoord.after_step($1::uuid)", subscription);
 	if (guarded)
 	{
 		rc_guard_check();

@@ -19,6 +19,12 @@ PG_FUNCTION_INFO_V1(repcoord_run_ddl);
 PG_FUNCTION_INFO_V1(repcoord_query_as);
 PG_FUNCTION_INFO_V1(repcoord_in_step);
 
+static bool
+runs_query(const Node *statement)
+{
+	return IsA(statement, CreateTableAsStmt) && !((const CreateTableAsStmt *) statement)->into->skipData;
+}
+
 /*
  * Run one DDL statement as a role, and add it to the running step's. The text holds parts from a
  * peer, which must not add statements of its own.
@@ -29,8 +35,7 @@ repcoord_run_ddl(PG_FUNCTION_ARGS)
 	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
 
-	if (list_length(statements) != 1 ||
-		IsA(linitial_node(RawStmt, statements)->stmt, CreateTableAsStmt))
+	if (list_length(statements) != 1 || runs_query(linitial_node(RawStmt, statements)->stmt))
 		ereport(ERROR,
 				errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("the source sent a malformed table definition"));

@@ -42,7 +42,7 @@ $$;
 CREATE FUNCTION repcoord.new_subscription(id uuid, name text, source text, sets text[], in_fleet boolean)
 RETURNS repcoord.subscription LANGUAGE sql AS $$
 	SELECT id, name, source, repcoord.principal(), sets, true, true, true, 'any', NULL::jsonb, in_fleet,
-		true, 0::bigint, repcoord.slot_name(id), NULL::pg_lsn, NULL::pg_lsn, NULL::jsonb, false
+		true, 0::bigint, repcoord.slot_name(id), NULL::pg_lsn, NULL::pg_lsn, NULL::jsonb, false, 'tables'
 $$;
 
 -- The source's name, uuid and system.
@@ -89,7 +89,7 @@ END
 $$;
 
 CREATE FUNCTION repcoord.subscribe_body(name text, dsn text, sets text[], copy_data boolean = true,
-	create_tables boolean = true, ddl boolean = true, origin text = 'any', name_map jsonb = NULL)
+	create_tables boolean = true, ddl boolean = true, origin text = 'any', name_map jsonb = NULL, objects text = 'all')
 RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -111,6 +111,9 @@ BEGIN
 	ELSIF coalesce(lower(btrim(origin)), '') NOT IN ('any', 'none') THEN
 		RAISE invalid_parameter_value USING MESSAGE = format('unknown origin "%s"', origin),
 			HINT = 'Choose "any" or "none".';
+	ELSIF coalesce(lower(btrim(objects)), '') NOT IN ('all', 'tables') THEN
+		RAISE invalid_parameter_value USING MESSAGE = format('unknown choice of objects "%s"', objects),
+			HINT = 'Choose "all" or "tables".';
 	END IF;
 
 	source := repcoord.identify_source(dsn);
@@ -123,12 +126,15 @@ BEGIN
 	s.ddl := ddl;
 	s.origin := lower(btrim(origin));
 	s.name_map := nullif(name_map, 'null');
+	s.objects := lower(btrim(objects));
 
 	SELECT x.id INTO existing FROM repcoord.subscription x JOIN repcoord.node n ON n.name = x.source
 	WHERE n.uuid = (source->>'uuid')::uuid AND (x.name, x.sets, x.copy_data, x.create_tables, x.ddl, x.origin, x.name_map)
 		IS NOT DISTINCT FROM (s.name, s.sets, s.copy_data, s.create_tables, s.ddl, s.origin, s.name_map);
 	IF FOUND THEN
 		PERFORM repcoord.set_connection(existing, dsn);
+		UPDATE repcoord.subscription x SET objects = s.objects, resumes = resumes + 1 WHERE x.id = existing AND x.objects <> s.objects;
+		PERFORM repcoord.forget_objects(existing) WHERE FOUND;
 		RETURN;
 	END IF;
 	PERFORM repcoord.check_name_map(s.name_map, manifest);
@@ -147,7 +153,7 @@ BEGIN
 	PERFORM repcoord.remember_node(s.source, (source->>'uuid')::uuid, source->>'system', 'peer', NULL);
 	PERFORM repcoord.start_subscription(s, dsn);
 	PERFORM repcoord.refresh_subscription(s.id, manifest, CASE WHEN copy_data THEN 'waiting' ELSE 'ready' END);
-	PERFORM repcoord.check_overlap(s);
+	PERFORM repcoord.check_overlap(s), repcoord.announce_unsettled(s.id);
 END
 $$;
 SELECT repcoord.make_gate('subscribe');
@@ -162,6 +168,7 @@ DECLARE
 BEGIN
 	PERFORM repcoord.drop_stages(subscription);
 	DELETE FROM repcoord.subscription WHERE id = subscription RETURNING * INTO s;
+	PERFORM repcoord.forget_objects(subscription) WHERE NOT s.in_fleet;
 	PERFORM repcoord.forget_table(subscription, source_id) FROM repcoord.subscribed_table t WHERE t.subscription = subscription;
 	DELETE FROM repcoord.adoption a WHERE a.subscription = subscription;
 	DELETE FROM repcoord.worker x WHERE x.subscription = subscription RETURNING * INTO w;

@@ -14,8 +14,8 @@ $hub->sql(
 	CREATE TABLE invoices (id int PRIMARY KEY, event int REFERENCES events ON DELETE CASCADE);
 	SELECT repcoord.collect('events'), repcoord.distribute('invoices');
 
-	CREATE COLLATION house FROM "C";
-	CREATE TABLE names (id int PRIMARY KEY, v text COLLATE house);
+	CREATE TABLE house (name text);
+	CREATE TABLE names (id int PRIMARY KEY, v house);
 	CREATE TABLE clicks (id int PRIMARY KEY, node varchar(2))}
 );
 my $worker = $hub->new_worker($server, 'east');
@@ -39,10 +39,10 @@ $hub->refuses(
 $hub->sync;
 $hub->returns('SELECT count(*) FROM events', '1', 'the streams go on');
 
-$worker->sql('CREATE COLLATION house FROM "C"');
+$worker->sql('CREATE TABLE house (name text)');
 $server->safe_psql('postgres', 'ALTER DATABASE east ALLOW_CONNECTIONS false');
 $hub->accepts(
-	q{INSERT INTO names VALUES (1, 'one'); SELECT repcoord.distribute('names')},
+	q{INSERT INTO names VALUES (1, ROW('one')); SELECT repcoord.distribute('names')},
 	'a worker that is away does not stand in the way');
 $server->safe_psql('postgres', 'ALTER DATABASE east ALLOW_CONNECTIONS true');
 $hub->sync;

@@ -1,0 +1,290 @@
+# Objects other than tables arrive at set-up, and follow later changes.  pg_dump is the judge.
+
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils qw(run_command);
+use RepcoordCases qw(:all);
+use Test::More;
+
+sub dump_of
+{
+	my ($node) = @_;
+	my ($dump, $errors) = run_command([ $node->server->installed_command('pg_dump'), '--schema-only', '--schema=app', $node->dsn ]);
+
+	die $errors if $errors ne '';
+	$dump =~ s/CONSTRAINT \w+_not_null //g;
+	return join "\n", grep { !/^(--|\\|$)|repcoord|REPLICA IDENTITY/ } split /\n/, $dump;
+}
+
+sub same_schema
+{
+	my ($source, $target, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	settle();
+	is_deeply([ split /\n/, dump_of($target) ], [ split /\n/, dump_of($source) ], $name);
+	return $target->returns('SELECT object, problem, fix FROM repcoord.schema_diff()', '', 'and schema_diff agrees');
+}
+
+my $home = q{CREATE ROLE app; CREATE ROLE reader; CREATE SCHEMA app AUTHORIZATION app; SELECT repcoord.publish_schema('main', 'app')};
+my $objects = <<'SQL';
+	CREATE EXTENSION btree_gist SCHEMA app;
+	SET ROLE app;
+	SET search_path = app;
+	GRANT USAGE ON SCHEMA app TO reader;
+	CREATE TYPE mood AS ENUM ('sad', 'glad');
+	CREATE TYPE pair AS (a int, b mood);
+	CREATE SEQUENCE tickets START 7;
+	CREATE COLLATION plain (locale = 'C');
+	CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT n * 2';
+	CREATE FUNCTION is_sane(n int) RETURNS boolean IMMUTABLE LANGUAGE plpgsql SET search_path = app AS 'BEGIN RETURN twice(n) < 1000; END';
+	CREATE DOMAIN sane AS int CHECK (is_sane(VALUE));
+	CREATE TABLE t (id int PRIMARY KEY, n sane DEFAULT twice(2), label text COLLATE plain, during int4range, tenant name,
+		EXCLUDE USING gist (id WITH =, during WITH &&)) WITH (fillfactor = 80);
+	CREATE INDEX t_twice ON t (twice(id));
+	CREATE TABLE parts (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+	CREATE TABLE parts_1 PARTITION OF parts FOR VALUES FROM (0) TO (10);
+	CREATE INDEX only_here ON parts_1 (n);
+	CREATE FUNCTION rows_of() RETURNS SETOF t STABLE SECURITY DEFINER BEGIN ATOMIC SELECT * FROM t; END;
+	REVOKE ALL ON FUNCTION rows_of FROM PUBLIC;
+	CREATE PROCEDURE nothing(INOUT p pair) LANGUAGE plpgsql AS 'BEGIN END';
+	CREATE CAST (mood AS int) WITH INOUT;
+	CREATE AGGREGATE total (int) (sfunc = int4pl, stype = int, initcond = '0', finalfunc = twice, parallel = safe);
+	CREATE FUNCTION near(int, int) RETURNS boolean IMMUTABLE RETURN abs($1 - $2) < 2;
+	CREATE OPERATOR ~= (function = near, leftarg = int, rightarg = int, commutator = ~=);
+	CREATE TEXT SEARCH DICTIONARY words (template = simple, stopwords = english);
+	CREATE TEXT SEARCH CONFIGURATION search (copy = pg_catalog.simple);
+	ALTER TEXT SEARCH CONFIGURATION search ALTER MAPPING FOR asciiword WITH words;
+	CREATE VIEW v WITH (security_barrier) AS SELECT id, n FROM t WHERE id ~= 1;
+	CREATE VIEW totals AS SELECT total(id) FROM v;
+	ALTER VIEW v ALTER n SET DEFAULT 3;
+	COMMENT ON VIEW v IS 'a view';
+	COMMENT ON COLUMN v.n IS 'its column';
+	CREATE MATERIALIZED VIEW m AS SELECT id FROM t;
+	CREATE UNIQUE INDEX m_id ON m (id);
+	CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n := coalesce(NEW.n, 0) + 1; RETURN NEW; END';
+	CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION stamp();
+	CREATE TRIGGER stamp BEFORE INSERT ON parts FOR EACH ROW EXECUTE FUNCTION stamp();
+	CREATE CONSTRAINT TRIGGER later AFTER UPDATE ON t DEFERRABLE FOR EACH ROW EXECUTE FUNCTION stamp();
+	ALTER TABLE t DISABLE TRIGGER later;
+	CREATE RULE keep AS ON DELETE TO v DO INSTEAD NOTHING;
+	CREATE STATISTICS both_of ON id, n FROM t;
+	ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+	CREATE POLICY own ON t TO reader USING (tenant = current_user AND is_sane(id));
+	GRANT SELECT ON v, t TO reader;
+	GRANT UPDATE (n) ON t TO reader;
+	INSERT INTO t (id) VALUES (1);
+SQL
+
+# Each is a migration of its own.
+my @changes = (
+	q{CREATE OR REPLACE FUNCTION near(int, int) RETURNS boolean IMMUTABLE RETURN abs($1 - $2) < 3; ALTER FUNCTION twice PARALLEL SAFE},
+	q{CREATE FUNCTION thrice(n int) RETURNS int IMMUTABLE RETURN n * 3; CREATE INDEX ON t (thrice(id))},
+	q{ALTER FUNCTION thrice RENAME TO triple; ALTER VIEW v RENAME TO w; ALTER VIEW w RENAME n TO number; ALTER TRIGGER stamp ON t RENAME TO mark},
+	q{ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME tenant TO owner; DROP TRIGGER later ON u},
+	q{BEGIN; DROP VIEW w CASCADE; DROP FUNCTION rows_of; ALTER TABLE u ALTER n TYPE bigint; CREATE VIEW w AS TABLE u; COMMIT},
+	q{ALTER TYPE mood ADD VALUE 'odd'; ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'; ALTER TABLE parts ADD feeling mood},
+	q{ALTER POLICY own ON u USING (true); CREATE POLICY small ON u AS RESTRICTIVE USING (id < 5); REVOKE SELECT ON u FROM reader},
+	q{GRANT SELECT ON ALL TABLES IN SCHEMA app TO reader; ALTER TABLE u RESET (fillfactor), DISABLE TRIGGER mark},
+	q{DROP FUNCTION triple CASCADE; DROP FUNCTION is_sane CASCADE; COMMENT ON FUNCTION twice IS 'doubles'},
+	q{DROP POLICY small ON u; ALTER TABLE u DISABLE ROW LEVEL SECURITY; DROP OPERATOR ~= (int, int); DROP SEQUENCE tickets},
+	q{DROP TABLE u CASCADE; DROP PROCEDURE nothing; DROP TYPE pair}
+);
+
+sub migrate
+{
+	my ($node, $sql) = @_;
+	return $node->sql("SET ROLE app; SET search_path = app; $sql");
+}
+
+scenario 'objects arrive at set-up' => sub {
+	my ($source, $target) = pair("$home; $objects");
+
+	same_schema($source, $target, 'the subscriber has the same schema');
+	$target->returns(q{SELECT casttarget::regtype FROM pg_cast WHERE castsource = 'app.mood'::regtype}, 'integer', 'and the cast, which that leaves out');
+	$target->returns('SELECT n FROM app.t', '5', 'a trigger does not fire for a replicated row');
+	$target->returns('INSERT INTO app.t (id) VALUES (2) RETURNING n', '5', 'but for its own, as does a default');
+};
+
+scenario 'objects follow changes' => sub {
+	my ($source, $target) = pair($home);
+
+	$source->sql($objects);
+	same_schema($source, $target, 'they are made');
+	for my $change (@changes)
+	{
+		migrate($source, $change);
+		same_schema($source, $target, substr($change, 0, 70));
+	}
+	$target->returns('SELECT check_name FROM repcoord.health()', '', 'nothing is left over');
+};
+
+scenario 'objects change in a gap' => sub {
+	my ($source, $target) = pair("$home; $objects");
+
+	gap(sub { migrate($source, $_) for @changes[ 0 .. 7 ] });
+	same_schema($source, $target, 'the subscriber has them as they are now');
+};
+
+my $tables = q{CREATE ROLE reader; CREATE SCHEMA app; GRANT USAGE ON SCHEMA app TO reader;
+	CREATE TABLE app.t (id int PRIMARY KEY, tenant text, secret text); INSERT INTO app.t VALUES (1, 'a'), (2, 'b');
+	CREATE TABLE app.e (id int PRIMARY KEY, n int); GRANT SELECT ON app.t, app.e TO reader};
+
+scenario 'workers get what the tables of their fleet need' => sub {
+	my ($hub, $w1) = fleet(1, qq{$tables; SELECT repcoord.distribute('app.t', exclude_columns => '{secret}'), repcoord.collect('app.e')});
+
+	$hub->sql(
+		q{CREATE FUNCTION helper() RETURNS text RETURN 'a';
+		CREATE FUNCTION tenant() RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN helper(); END';
+		CREATE FUNCTION unrelated() RETURNS int RETURN 1;
+		ALTER TABLE app.t ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON app.t USING (tenant = tenant());
+		REVOKE SELECT ON app.e FROM reader;
+		CREATE VIEW app.shown AS SELECT id FROM app.t; CREATE VIEW app.hidden AS SELECT secret FROM app.t;
+		CREATE VIEW app.above_hidden AS SELECT count(*) FROM app.hidden;
+		CREATE FUNCTION app.peek() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.secret := 1; RETURN NEW; END';
+		CREATE TRIGGER peek BEFORE INSERT ON app.t FOR EACH ROW EXECUTE FUNCTION app.peek();
+		CREATE VIEW app.events AS SELECT n FROM app.e}
+	);
+	$hub->sql('SELECT ' . (my $w2 = spare_database('w2'))->add_worker_call);
+	settle();
+	for my $worker ($w1, $w2)
+	{
+		$worker->returns('SET ROLE reader; SELECT id FROM app.t', '1', 'row security is in force on ' . $worker->name);
+		$worker->refuses('SET ROLE reader; TABLE app.e', [qr/permission denied/], 'and so is a revoke');
+		$worker->returns(
+			q{SELECT proname FROM pg_proc WHERE pronamespace::regnamespace::text IN ('public', 'app')
+			UNION ALL SELECT viewname FROM pg_views WHERE schemaname = 'app' ORDER BY 1},
+			'events, helper, shown, tenant', 'what is of no use to them, or names a hidden column, stays home'
+		);
+	}
+
+	$hub->sql(q{CREATE OR REPLACE FUNCTION helper() RETURNS text RETURN 'b';
+		BEGIN; DROP VIEW app.events; ALTER TABLE app.e ALTER n TYPE bigint; CREATE VIEW app.events AS SELECT n FROM app.e; COMMIT});
+	settle();
+	$w1->returns('SET ROLE reader; SELECT id FROM app.t', '2', "a function that only another's body names is followed");
+	$w1->returns(q{SELECT atttypid::regtype FROM pg_attribute WHERE attrelid = 'app.events'::regclass}, 'bigint', 'as is a view over a collected table');
+	$hub->returns('TABLE repcoord.rules ORDER BY 1',
+		'repcoord_collected|app.e|collect|||{id,n}|{insert,update}, repcoord_distributed|app.t|distribute|||{id,tenant}|{delete,insert,truncate,update}',
+		'the view of rules has both tables');
+
+	$w1->sql('SET repcoord.replicate_ddl = off; DROP VIEW app.shown; ALTER TABLE app.t DISABLE ROW LEVEL SECURITY; CREATE INDEX ON app.t (tenant)');
+	$w2->sql(q{SET repcoord.replicate_ddl = off; CREATE OR REPLACE FUNCTION helper() RETURNS text RETURN 'c'; GRANT SELECT ON app.e TO reader});
+	$hub->returns('SELECT node, object, problem FROM repcoord.schema_diff()',
+		'w1|table app.t|differs, w1|view app.shown|missing, w2|routine public.helper()|differs, w2|table app.e|differs', 'the hub finds what differs');
+	$hub->returns(q{SELECT repcoord.repair_schema('w1')}, '2', 'and mends one worker');
+	$hub->returns('SELECT repcoord.repair_schema(); SELECT count(*) FROM repcoord.schema_diff()', '2, 0', 'or all');
+	$hub->refuses(q{SELECT repcoord.repair_schema('w3')}, [ qr/neither this node/, qr/schema_diff/ ], 'an unknown node is refused');
+};
+
+scenario "a hub's triggers act once for a worker's row" => sub {
+	my $trigger = q{CREATE FUNCTION %1$s() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE %1$s SET n = n + 1; RETURN NULL; END';
+		CREATE TRIGGER %1$s AFTER INSERT ON app.e FOR EACH ROW EXECUTE FUNCTION %1$s()};
+	my ($hub, $w1) = fleet(
+		1, join ';', $tables,
+		(map { sprintf "CREATE TABLE %1\$s (id int PRIMARY KEY, n int NOT NULL); INSERT INTO %1\$s VALUES (1, 0); $trigger", $_ } qw(usage own kept sent)),
+		q{ALTER TABLE app.e ENABLE ALWAYS TRIGGER usage; ALTER FUNCTION usage SET search_path = public;
+		SELECT repcoord.set_counter_column(t, 'n'), repcoord.share(t) FROM unnest('{usage,own}'::regclass[]) t; SELECT repcoord.collect('app.e'), repcoord.distribute('sent')}
+	);
+
+	$w1->sql('INSERT INTO app.e VALUES (1)');
+	settle();
+	all_return('SELECT usage.n, own.n FROM usage, own', '1|1', 'one fires on the hub, and an ordinary one on the worker');
+	$hub->returns('SELECT kept.n, sent.n FROM kept, sent', '0|0', "those that write the hub's tables are not in the worker's way");
+};
+
+scenario 'a trigger that always fires acts once for a row' => sub {
+	my ($source) = pair(
+		qq{$home; CREATE TABLE app.t (v text); CREATE FUNCTION app.shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v := NEW.v || ''!''; RETURN NEW; END';
+		CREATE TRIGGER shout BEFORE INSERT ON app.t FOR EACH ROW EXECUTE FUNCTION app.shout(); ALTER TABLE app.t ENABLE ALWAYS TRIGGER shout;
+		INSERT INTO app.t VALUES ('a')}
+	);
+
+	$source->sql(q{INSERT INTO app.t VALUES ('b')});
+	settle();
+	all_return('TABLE app.t ORDER BY v', 'a!, b!', 'in a copy and in the stream');
+};
+
+scenario "a partition's objects stay with it" => sub {
+	my ($source, $target) = pair(
+		qq{$home; CREATE TABLE app.p (id int PRIMARY KEY, n int) PARTITION BY LIST (id); CREATE TABLE app.p1 PARTITION OF app.p FOR VALUES IN (1);
+		CREATE VIEW app.v AS TABLE app.p1; CREATE INDEX own ON app.p1 (n); ALTER TABLE app.p1 ENABLE ROW LEVEL SECURITY; INSERT INTO app.p VALUES (1)}
+	);
+
+	for my $change ('DETACH PARTITION app.p1', 'ATTACH PARTITION app.p1 FOR VALUES IN (1)')
+	{
+		$source->sql("ALTER TABLE app.p $change");
+		same_schema($source, $target, $change);
+	}
+};
+
+scenario 'a worker shows no more than its hub' => sub {
+	my ($hub, $w1) = fleet(
+		1, qq{$tables; CREATE FUNCTION app.ok(id int) RETURNS boolean RETURN true; ALTER TABLE app.t ENABLE ROW LEVEL SECURITY;
+		CREATE POLICY ok ON app.t USING (app.ok(id)); CREATE VIEW app.v AS TABLE app.e; CREATE VIEW app.w AS SELECT id FROM app.t; GRANT SELECT ON app.v, app.w TO reader;
+		SELECT repcoord.distribute('app.t', exclude_columns => '{secret}'), repcoord.share('app.e')}
+	);
+
+	away($w1, [ $hub, 'REVOKE SELECT ON app.e FROM reader; DROP VIEW app.v' ]);
+	$w1->returns(q{SELECT has_table_privilege('reader', 'app.e', 'SELECT'), to_regclass('app.v')}, 'f|', 'after it has been away');
+
+	$w1->sql('CREATE VIEW mine AS TABLE app.w');
+	$hub->sql('DROP VIEW app.w; CREATE OR REPLACE FUNCTION app.ok(id int) RETURNS boolean RETURN EXISTS (SELECT FROM app.t WHERE secret IS NULL)');
+	settle();
+	$w1->returns('SET ROLE reader; TABLE app.t', '', "when a policy's function comes to need a hidden column");
+	$w1->refuses('SET ROLE reader; TABLE app.w', [qr/permission denied/], 'or a dropped view has to stay');
+};
+
+scenario "a subscriber's own objects stay" => sub {
+	my $function = 'CREATE FUNCTION app.%s() RETURNS int RETURN %d';
+	my ($source, $target) = pair(
+		join(';', $home, (map { sprintf $function, $_, 1 } qw(same other)), 'CREATE TABLE app.t (id int PRIMARY KEY, n int DEFAULT 5 CHECK (n > 0))'),
+		join(';', 'CREATE SCHEMA app', sprintf($function, 'same', 1), sprintf($function, 'other', 2))
+	);
+
+	like($target->messages('SELECT ' . $source->subscribe_call('main')), qr/routine app.other\(\): this node has another/, 'subscribe names the one that differs');
+	$source->sql('CREATE OR REPLACE FUNCTION app.same() RETURNS int RETURN 3');
+	settle();
+	$target->returns('SELECT app.same(), app.other()', '3|2', 'one that is the same is followed');
+	$target->returns('SELECT check_name, object FROM repcoord.health()', 'schema_drift|routine app.other()', 'the other is reported');
+
+	$target->sql('CREATE VIEW mine AS SELECT app.same(); ALTER TABLE app.t DROP CONSTRAINT t_n_check, ALTER n DROP DEFAULT');
+	$source->sql('DROP FUNCTION app.same');
+	settle();
+	$target->returns('SELECT object, problem FROM repcoord.schema_diff()',
+		'column app.t.n|differs, constraint t_n_check on app.t|missing, routine app.other()|differs, routine app.same()|extra', 'as is one that is still in use');
+	$target->returns('SELECT repcoord.repair_schema(); SELECT app.other()', '3, 1', 'repair_schema mends the rest');
+};
+
+scenario 'a role is missing' => sub {
+	my $elsewhere = RepcoordTest::start_server('elsewhere');
+	my ($source) = pair(qq{$home; CREATE TABLE app.t (id int PRIMARY KEY); INSERT INTO app.t VALUES (1); GRANT SELECT ON app.t TO PUBLIC; GRANT USAGE ON SCHEMA app TO PUBLIC}, '');
+	my $target = RepcoordTest::new_node($elsewhere, 'far')->subscribe($source, 'main')->sync;
+
+	$source->sql(
+		q{ALTER TABLE app.t ENABLE ROW LEVEL SECURITY; CREATE POLICY open ON app.t USING (true);
+		CREATE POLICY narrow ON app.t AS RESTRICTIVE TO reader USING (id = 1);
+		SET ROLE app; CREATE FUNCTION app.who() RETURNS name SECURITY DEFINER RETURN current_user}
+	);
+	$target->sync->sql('CREATE ROLE visitor');
+	$target->returns('SET ROLE visitor; TABLE app.t', '', 'a table that lacks a policy shows no rows');
+	$target->returns(q{SELECT to_regproc('app.who')}, '', "a function does not get another's rights");
+	$target->returns(q{SELECT substring(problem FROM 'CREATE ROLE \w+') FROM repcoord.health() ORDER BY 1},
+		'CREATE ROLE app, CREATE ROLE reader', 'health has the statements');
+
+	$target->sql('CREATE ROLE app; CREATE ROLE reader');
+	$source->sql('CREATE TABLE app.next ()');
+	$target->sync->returns('SET ROLE visitor; SELECT id, app.who() FROM app.t', '1|app', 'both come with the next step');
+	$elsewhere->stop;
+};
+
+scenario 'a subscription may take only tables' => sub {
+	my ($source, $target) = pair("$home; CREATE TABLE app.t (id int PRIMARY KEY); CREATE VIEW app.v AS TABLE app.t", '');
+	my $view = q{SELECT to_regclass('app.v')};
+
+	$target->refuses('SELECT ' . $source->subscribe_call('main', q{objects => 'views'}), [ qr/unknown choice/, qr/"all" or "tables"/ ], 'there are two choices');
+	$target->subscribe($source, 'main', q{objects => ' Tables'})->sync->returns($view, '', 'no view comes');
+	$target->subscribe($source, 'main', q{objects => 'all'})->sync->eventually_returns($view, 'app.v', 'until it asks for all');
+};
+
+done_testing();

@@ -1,0 +1,14 @@
+-- The calls that have gained an argument keep their privileges.
+DO $$
+DECLARE
+	g record;
+BEGIN
+	FOR g IN SELECT pg_catalog.substr(proname, pg_catalog.length('released_') + 1) AS name, a.* FROM pg_catalog.pg_proc p, pg_catalog.aclexplode(proacl) a
+			WHERE p.oid IN ('repcoord.released_collect'::regproc, 'repcoord.released_subscribe'::regproc)
+				AND grantee NOT IN (proowner, 'repcoord_admin'::regrole) LOOP
+		EXECUTE pg_catalog.format('GRANT EXECUTE ON FUNCTION repcoord.%I TO %s %s', g.name,
+			coalesce(nullif(g.grantee, 0)::regrole::text, 'PUBLIC'), CASE WHEN g.is_grantable THEN 'WITH GRANT OPTION' END);
+	END LOOP;
+END
+$$;
+DROP FUNCTION repcoord.released_collect, repcoord.released_subscribe;
