@@ -169,11 +169,9 @@ BEGIN
 		PERFORM repcoord.check_target(entry) WHERE NOT edits AND (old.target IS DISTINCT FROM target OR NOT s.ddl)
 			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
 				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
-		-- A worker that returns has the hub's rows as they were when it left.  So has one that has ceased to send them.
-		IF s.in_fleet AND NOT edits AND (EXISTS (SELECT FROM repcoord.former_fleet_table
-					WHERE relid = target AND hub_relid = (entry->>'id')::oid AND kind = 'distributed')
-				OR EXISTS (SELECT FROM repcoord.fleet_table, repcoord.local_node l
-					WHERE relid = target AND kind = 'distributed' AND entry->'copied_from' ? l.uuid::text)) THEN
+		-- A worker that returns has the hub's rows as they were when it left.
+		IF s.in_fleet AND NOT edits AND EXISTS (SELECT FROM repcoord.former_fleet_table
+				WHERE relid = target AND hub_relid = (entry->>'id')::oid AND kind = 'distributed') THEN
 			first_state := 'reconciling';
 		END IF;
 
@@ -189,6 +187,12 @@ BEGIN
 		UPDATE repcoord.table_peer SET seen = DEFAULT
 		WHERE relid = target AND node = (SELECT uuid FROM repcoord.node WHERE name = s.source)
 			AND NOT edits AND (old.filtered OR (entry->'filtered')::boolean);
+	END IF;
+
+	-- A worker that has ceased to send the table takes the hub's rows, once the hub is sure to get its last.
+	IF new.state = 'waiting' AND s.in_fleet AND EXISTS (SELECT FROM repcoord.fleet_table, repcoord.local_node l
+			WHERE relid = target AND kind = 'distributed' AND entry->'copied_from' ? l.uuid::text) THEN
+		new.state := 'reconciling';
 	END IF;
 
 	new.source_name := format('%I.%I', entry->>'schema', entry->>'name');
