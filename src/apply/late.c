@@ -23,8 +23,13 @@
 #include "catalog/access.h"
 #include "conflict/edit.h"
 
-/* The place of "kind" in repcoord.fleet_table. */
-#define FLEET_KIND 2
+/* The first columns of repcoord.fleet_table. */
+enum
+{
+	FLEET_RELID,
+	FLEET_HUB_RELID,
+	FLEET_KIND,
+};
 
 /* On a hub: has the table another direction than the worker's changes were made under? */
 bool

@@ -135,6 +135,12 @@ prepare_scope(RcTarget *target)
 		OidInputFunctionCall(input, subscribed->scope_value, ioparam, attribute->atttypmod);
 }
 
+static bool
+has_key(const RcTracked *tracked)
+{
+	return tracked != NULL && tracked->key != NULL;
+}
+
 /* Versions are filed under this table's key, which must come with every change. */
 static bool
 is_key_sent(const RcTarget *target)
@@ -155,7 +161,7 @@ static void
 prepare_versions(RcTarget *target)
 {
 	rc_writer_require_commit(target->writer, "writes a table whose policy compares times");
-	if (target->tracked == NULL || target->tracked->key == NULL)
+	if (!has_key(target->tracked))
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("table \"%s\" needs a key for its conflict policy", RelationGetRelationName(target->rel)),
@@ -166,12 +172,6 @@ prepare_versions(RcTarget *target)
 				errmsg("table \"%s\" needs the same key as on the source for its conflict policy", RelationGetRelationName(target->rel)),
 				errhint("Give both the same primary key."));
 	rc_target_read_cleared(target);
-}
-
-static bool
-has_key(const RcTracked *tracked)
-{
-	return tracked != NULL && tracked->key != NULL;
 }
 
 /* A change stays parked past its table's turn. Unlike a version, a collected row's birth has no step. */

@@ -5,7 +5,7 @@ CREATE FUNCTION repcoord.rule_columns(tbl regclass, set_name text) RETURNS text[
 $$;
 
 CREATE VIEW repcoord.rules AS
-	SELECT CASE f.kind WHEN 'collected' THEN 'repcoord_collected' ELSE coalesce(r.set_name, 'repcoord_distributed') END AS set_name,
+	SELECT CASE f.kind WHEN 'collected' THEN 'repcoord_collected' ELSE 'repcoord_distributed' END AS set_name,
 		repcoord.qualified(relid) AS table_name,
 		CASE f.kind WHEN 'distributed' THEN 'distribute' WHEN 'collected' THEN 'collect' WHEN 'shared' THEN 'share' END AS direction,
 		coalesce(f.node_column, r.route_by) AS route_by, r.row_filter, repcoord.rule_columns(relid, r.set_name) AS columns,

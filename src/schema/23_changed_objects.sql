@@ -1,8 +1,8 @@
 -- Which objects a statement has changed for the subscribers of a set.  See schema/objects.c.
 
 -- The step for those objects, or null.  One that has to stay home from now on counts as dropped.
--- The text of whatever uses a renamed one has changed
--- too.  With "only_used", they are tables, and their steps are about to need those objects.
+-- The text of whatever uses a renamed one has changed too.
+-- With "only_used", they are tables, and their steps are about to need those objects.
 CREATE FUNCTION repcoord.changed_objects(classes regclass[], objects oid[], sets text[], is_rename boolean, may_strip boolean,
 	only_used boolean)
 RETURNS jsonb STABLE LANGUAGE sql AS $$

@@ -179,7 +179,7 @@ END
 $$;
 
 CREATE FUNCTION repcoord.capture_dropped(ids text[]) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.emit_step(name, 'objects', jsonb_build_object('dropped', ids)) FROM repcoord.replication_set
+	SELECT repcoord.emit_objects(name, jsonb_build_object('dropped', ids)) FROM repcoord.replication_set
 $$;
 
 CREATE FUNCTION repcoord.capture_ddl(touched oid[], facts jsonb) RETURNS void LANGUAGE plpgsql AS $$

@@ -237,9 +237,14 @@ add_granted(RcObjectNotes *notes, const GrantStmt *grant)
 static bool
 may_matter(Oid classid, Oid objectid)
 {
+	Oid table;
+
 	if (classid != RelationRelationId)
 		return OidIsValid(objectid) && !is_tables_part(classid, objectid);
-	return !is_passing(objectid) && (!OidIsValid(table_of_relation(objectid)) || rc_table_is_covered(table_of_relation(objectid)));
+	if (is_passing(objectid))
+		return false;
+	table = table_of_relation(objectid);
+	return !OidIsValid(table) || rc_table_is_covered(table);
 }
 
 /*
