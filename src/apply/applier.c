@@ -22,6 +22,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -35,8 +36,10 @@
 #include "apply/truncate.h"
 #include "apply/xact.h"
 #include "base/query.h"
+#include "catalog/access.h"
 #include "catalog/subscribed.h"
 #include "conflict/record.h"
+#include "schema/index.h"
 #include "schema/replay.h"
 
 /* One collision makes more likely, and starting over costs more than care does. */
@@ -253,6 +256,11 @@ rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 	if (unlikely(applier->chunks.state.next != NULL))
 		rc_wire_damaged("A state belongs to no change.");
 	rc_triggers_fire_deferred(applier->writer, NULL);
+	if (unlikely(applier->group_has_ddl))
+	{
+		rc_targets_close(applier->writer);
+		rc_replay_finish(applier->writer->subscription);
+	}
 	foreach(cell, applier->receiving)
 	{
 		RcRemoteRel *table = lfirst(cell);
@@ -262,6 +270,8 @@ rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn)
 	}
 	list_free(applier->receiving);
 	applier->receiving = NIL;
+	applier->needs_refresh |= applier->rule_changes > 0;
+	applier->rule_changes = 0;
 	if (applier->needs_refresh)
 		hold_slot(applier, applier->begin.commit_lsn);
 
@@ -393,7 +403,7 @@ attempt_change(RcApplier *applier, RcRemoteRel *table, const RcChange *change)
 	RcVersion version = {applier->begin.commit_time, *author_of(applier)};
 
 	if (unlikely(applier->state == RC_APPLIER_SKIPPING))
-		rc_attempt_skip(writer, table, change, &version);
+		rc_attempt_skip(writer, table, change, &version, "its transaction was skipped");
 	else
 		rc_attempt_change(writer, table, change, &version);
 }
@@ -486,6 +496,24 @@ find_described(RcApplier *applier, Oid id)
 	return table;
 }
 
+/* A worker goes on writing a table until its hub's DROP reaches it. Returns false if the table is no such one. */
+static bool
+park_for_dropped(RcApplier *applier, RcRemoteRel *table, const RcChange *change)
+{
+	RcWriter *writer = applier->writer;
+	RcSubscribedTable dropped = {table->id, psprintf("%s.%s", quote_identifier(table->table->nspname), quote_identifier(table->table->relname))};
+	RcRemoteRel remote = {table->id, &dropped, table->table};
+
+	if (!writer->subscription->from_worker || applier->discarding || is_repeat(applier, table))
+		return false;
+	join_group(applier);
+	if (!rc_access_exists("followed_object", 2, (Datum[]){CStringGetTextDatum(writer->subscription->source), ObjectIdGetDatum(table->id)}))
+		return false;
+	if (change->row != NULL && (change->state == NULL || !change->state->is_backfill))
+		rc_attempt_skip(writer, &remote, change, &(RcVersion){applier->begin.commit_time, *author_of(applier)}, "the hub has dropped the table");
+	return true;
+}
+
 static void
 on_change(RcApplier *applier, RcReader *in, RcMessageType type)
 {
@@ -494,7 +522,7 @@ on_change(RcApplier *applier, RcReader *in, RcMessageType type)
 
 	rc_read_change(in, table->table, &applier->chunks, &change);
 	applier->writer->change.ordinal += !applier->discarding;
-	if (takes_changes(applier, table))
+	if (!(unlikely(table->subscribed == NULL) && park_for_dropped(applier, table, &change)) && takes_changes(applier, table))
 		take_change(applier, table, &change);
 	rc_chunks_release(&applier->chunks);
 }
@@ -576,7 +604,20 @@ takes_step(const RcApplier *applier, const RcRemoteRel *table, const char *kind)
 		return false;
 	if (strcmp(kind, "drop_table") == 0)
 		return !applier->writer->is_replaying;
-	return table == NULL || table->subscribed == NULL || rc_table_is_copied(table->subscribed) || is_caught_up_for_copy(applier, table);
+	return table == NULL || table->subscribed == NULL || !table->subscribed->published || rc_table_is_copied(table->subscribed) ||
+		   is_caught_up_for_copy(applier, table);
+}
+
+/* Nothing of the source's transaction has been written yet, so the group before it can commit. */
+static void
+build_index(RcApplier *applier, const char *step)
+{
+	if (applier->writer->is_replaying || applier->group_has_ddl || applier->writer->change.ordinal > 0)
+		return;
+	advance_behind(applier, applier->received.lsn);
+	commit_at(applier, applier->received.lsn, applier->group_time);
+	applier->group = (RcGroupSize){0};
+	rc_index_build(applier->writer->subscription, step);
 }
 
 /* The step may have made or dropped its table, or have it read again. */
@@ -588,6 +629,7 @@ on_ddl(RcApplier *applier)
 	const RcRecord *head;
 	char *step;
 	bool refresh;
+	bool was_subscribed;
 
 	rc_writer_require_commit(writer, "holds DDL");
 	join_group(applier);
@@ -600,6 +642,11 @@ on_ddl(RcApplier *applier)
 	table = rc_field(head, "id") != NULL ? find_table(applier, rc_text_to_oid(rc_field(head, "id"))) : NULL;
 	if (!takes_step(applier, table, rc_field(head, "kind")))
 		return;
+	if (strcmp(rc_field(head, "kind"), "build_index") == 0)
+	{
+		build_index(applier, step);
+		return;
+	}
 
 	/* The source could not have run it with triggers of that table pending. */
 	if (table != NULL)
@@ -611,8 +658,11 @@ on_ddl(RcApplier *applier)
 	if (writer->is_replaying)
 		return;
 	applier->needs_refresh |= refresh;
-	if (table != NULL)
-		reload_table(applier, table);
+	if (table == NULL)
+		return;
+	was_subscribed = table->subscribed != NULL;
+	reload_table(applier, table);
+	applier->rule_changes -= was_subscribed != (table->subscribed != NULL);
 }
 
 /* Returns false, having read nothing, if the message is about a streamed transaction. */
@@ -670,7 +720,7 @@ apply_message(RcApplier *applier, RcReader *in)
 			break;
 		case RC_MSG_RULES_CHANGED:
 			rc_writer_require_commit(applier->writer, "changes a rule");
-			applier->needs_refresh |= applier->begin.commit_lsn >= applier->manifest_lsn;
+			applier->rule_changes += applier->begin.commit_lsn >= applier->manifest_lsn;
 			break;
 		case RC_MSG_HELLO:
 			applier->writer->encoding = rc_read_hello(in, RC_PROTOCOL_VERSION);

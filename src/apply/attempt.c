@@ -19,6 +19,7 @@
 #include "apply/attempt.h"
 #include "apply/change.h"
 #include "apply/conflict.h"
+#include "apply/history.h"
 #include "apply/json.h"
 #include "apply/open.h"
 #include "apply/park.h"
@@ -170,12 +171,28 @@ park(RcWriter *writer, RcRemoteRel *remote, RcConflictKind kind, const char *rea
 	rc_attempt_record(writer, remote);
 }
 
-/* Park a change of a skipped transaction, without trying it. */
+/* Park a change for that reason, without trying it. */
 void
-rc_attempt_skip(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version)
+rc_attempt_skip(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version, const char *reason)
 {
 	writer->attempt = (RcAttempt){.change = change, .version = *version, .skipped = true};
-	park(writer, remote, RC_APPLY_ERROR, "its transaction was skipped");
+	park(writer, remote, RC_APPLY_ERROR, reason);
+}
+
+/* The record of a row that a worker wrote before its hub dropped a column is all that is left of that value. */
+static void
+record_dropped_value(RcWriter *writer, RcRemoteRel *remote)
+{
+	RcAttempt *attempt = &writer->attempt;
+	const char *column = attempt->new_leaf != NULL ? rc_history_dropped_value(remote->target, attempt->change) : NULL;
+
+	if (column == NULL)
+		return;
+	rc_writer_require_commit(writer, "has a value for a dropped column");
+	attempt->kind = RC_APPLY_ERROR;
+	attempt->action = RC_ACTION_APPLY;
+	attempt->error = psprintf("column \"%s\" has been dropped, so its value is only in this record", column);
+	rc_attempt_record(writer, remote);
 }
 
 /*
@@ -187,8 +204,16 @@ rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change,
 {
 	RcAttempt *attempt = &writer->attempt;
 	RcConflictKind kind = RC_APPLY_ERROR;
-	int64 blocker = likely(writer->parked == 0) ? 0 : rc_park_find_blocker(writer, remote, change, &kind);
+	int64 blocker = 0;
 
+	if (unlikely(writer->parked > 0))
+	{
+		if (change->state != NULL && change->state->is_backfill)
+			change = rc_park_complete(writer, remote, change);
+		if (change == NULL)
+			return;
+		blocker = rc_park_find_blocker(writer, remote, change, &kind);
+	}
 	*attempt = (RcAttempt){.change = change, .version = *version};
 	if (unlikely(blocker != 0))
 	{
@@ -199,6 +224,8 @@ rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change,
 	}
 
 	rc_attempt_run(writer, remote);
+	if (unlikely(remote->target != NULL && remote->target->table != remote->table) && !attempt->conflicted)
+		record_dropped_value(writer, remote);
 	if (likely(!attempt->conflicted) || (attempt->identical && rc_writer_is_copying(writer)))
 		return;
 	rc_writer_require_commit(writer, "has met a conflict");

@@ -13,7 +13,7 @@
 
 extern void rc_attempt_record(RcWriter *writer, RcRemoteRel *remote);
 extern void rc_attempt_run(RcWriter *writer, RcRemoteRel *remote);
-extern void rc_attempt_skip(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version);
+extern void rc_attempt_skip(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version, const char *reason);
 extern void rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, const RcVersion *version);
 
 #endif /* RC_APPLY_ATTEMPT_H */

@@ -175,6 +175,7 @@ repcoord_write_for_source(PG_FUNCTION_ARGS)
 	rc_neutral_xid_add(RelationGetRelid(rel), NULL);
 	rc_principal_require_role(rel->rd_rel->relowner);
 	rc_role_enter(rel->rd_rel->relowner, &scope);
+	rc_role_search(RelationGetNamespace(rel));
 	rows = rc_query_records(text_to_cstring(PG_GETARG_TEXT_PP(2)), text_to_cstring(PG_GETARG_TEXT_PP(3)));
 	rc_role_leave(&scope);
 	end_writing(guc_level);

@@ -278,6 +278,17 @@ try_copied(RcArrival *change)
 	return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 }
 
+/* A row that is not here is one that the hub has deleted or, with no key, has changed itself. */
+static RcOutcome
+try_backfill(RcArrival *change)
+{
+	RcLeaf *leaf = rc_plain_find(change);
+
+	if (leaf == NULL)
+		return RC_NOT_WRITTEN;
+	return rc_arrival_is_edit(change) && change->target->tracked->key != NULL ? update_found(change, leaf, false) : rc_plain_write(change, leaf);
+}
+
 /* Try a change once. */
 RcOutcome
 rc_collected_try(RcArrival *change)
@@ -287,6 +298,8 @@ rc_collected_try(RcArrival *change)
 
 	if (rc_writer_is_copying(target->writer) && change->state != NULL)
 		return try_copied(change);
+	if (unlikely(change->state != NULL && change->state->is_backfill))
+		return try_backfill(change);
 	if (change->type != RC_MSG_UPDATE)
 		return target->subscribed->edits_only ? RC_NOT_WRITTEN : rc_plain_try(change);
 

@@ -92,7 +92,7 @@ rc_history_added_value(List *history, Form_pg_attribute column)
 	Oid input;
 	Oid ioparam;
 
-	if (entry == NULL || entry[HISTORY_OLD_NAME] != NULL)
+	if (entry == NULL || entry[HISTORY_OLD_NAME] != NULL || entry[HISTORY_CONVERSION] == NULL)
 		return NULL;
 
 	printed = rc_query_value(entry[HISTORY_CONVERSION]);
@@ -100,4 +100,20 @@ rc_history_added_value(List *history, Form_pg_attribute column)
 	return (Node *) makeConst(column->atttypid, column->atttypmod, column->attcollation, column->attlen,
 							  OidInputFunctionCall(input, printed, ioparam, column->atttypmod), printed == NULL,
 							  column->attbyval);
+}
+
+/* Return the name of a dropped column to which the change gives a value, or NULL. */
+const char *
+rc_history_dropped_value(const RcTarget *target, const RcChange *change)
+{
+	const RcTable *sent = target->remote->table;
+	const RcRowState *state = change->state;
+
+	for (int i = 0; change->row != NULL && (state == NULL || !state->is_backfill) && i < sent->ncolumns; i++)
+	{
+		if (target->table->columns[i].name[0] == '\0' && !sent->columns[i].is_generated && change->row[i].state == RC_VALUE_PRESENT &&
+			(change->type == RC_MSG_INSERT || state == NULL || state->stamps == NIL || rc_stamp_find(state->stamps, sent->columns[i].name) != NULL))
+			return sent->columns[i].name;
+	}
+	return NULL;
 }

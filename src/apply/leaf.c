@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "apply/bounds.h"
+#include "apply/checks.h"
 #include "apply/leaf.h"
 #include "apply/stage.h"
 #include "apply/writer.h"
@@ -224,7 +225,6 @@ open_leaf(RcTarget *target, Oid relid)
 	leaf->target = target;
 	leaf->rel = table_open(relid, RowExclusiveLock);
 	require_plain_table(leaf->rel);
-	rc_target_check_security(leaf->rel);
 	leaf->storage = target->writer->copy_kind == RC_COPY_STAGE ? rc_stage_open(leaf->rel) : leaf->rel;
 	rc_writer_act_for(target->writer, leaf->rel);
 
@@ -241,6 +241,7 @@ open_leaf(RcTarget *target, Oid relid)
 		leaf->to_target = convert_tuples_by_name(RelationGetDescr(leaf->rel), target_desc)->attrMap;
 	}
 
+	rc_checks_prepare(target, leaf->info, leaf->estate);
 	find_actions(leaf);
 	split_triggers(leaf);
 	leaf->may_batch = leaf->info->ri_TrigDesc == NULL && !leaf->defers_user_triggers &&

@@ -260,7 +260,6 @@ open_target(RcWriter *writer, RcRemoteRel *remote)
 	table = target->table;
 
 	rc_writer_act_for(writer, rel);
-	rc_target_check_security(rel);
 
 	for (int i = 0; i < table->ncolumns; i++)
 		map_column(target, &table->columns[i], &target->columns[i]);

@@ -86,6 +86,47 @@ supersede_versions(RcWriter *writer, RcRemoteRel *remote, const RcChange *change
 	rc_writer_next_command();
 }
 
+/* With no key, a row was parked under all the columns that it had then, and new ones come last. */
+static int64
+find_by_old_row(RcWriter *writer, RcRemoteRel *remote, const RcValue *old, pg_uuid_t *key)
+{
+	RcTable table = *remote->table;
+	RcConflictKind kind;
+	int64 id;
+
+	do
+	{
+		*key = key_digest(&table, old, old);
+		id = rc_parked_find(writer->subscription, remote->subscribed, key, &kind);
+	} while (id == 0 && table.keyless && --table.ncolumns > 0);
+	return id;
+}
+
+/*
+ * A worker's row may have been parked for lack of what a backfill now brings. Returns the change to
+ * try: the insert of the new row in that case, and NULL if the backfill deletes it.
+ */
+const RcChange *
+rc_park_complete(RcWriter *writer, RcRemoteRel *remote, const RcChange *backfill)
+{
+	pg_uuid_t key;
+	int64 id = backfill->key != NULL ? find_by_old_row(writer, remote, backfill->key, &key) : 0;
+	RcChange *insert;
+
+	if (id == 0 || rc_stored_change_unpack(rc_parked_change(id)).change.type != RC_MSG_INSERT)
+		return backfill;
+	rc_writer_require_commit(writer, "has a change that waits behind a parked one");
+	rc_writer_drop_role(writer);
+	rc_query_rows("SELECT repcoord.supersede_insert($1::bigint, $2::uuid, $3::boolean)", rc_int_to_text(id), rc_uuid_to_text(&key),
+				  remote->table->keyless ? "false" : "true");
+	rc_writer_next_command();
+	if (backfill->row == NULL)
+		return NULL;
+	insert = palloc(sizeof(RcChange));
+	*insert = (RcChange){RC_MSG_INSERT, .row = backfill->row};
+	return insert;
+}
+
 /* Return the id of the parked change that this one has to wait behind, and its "kind"; or 0. */
 int64
 rc_park_find_blocker(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, RcConflictKind *kind)

@@ -11,6 +11,7 @@
 #include "apply/remote_rel.h"
 #include "apply/writer.h"
 
+extern const RcChange *rc_park_complete(RcWriter *writer, RcRemoteRel *remote, const RcChange *backfill);
 extern int64 rc_park_find_blocker(RcWriter *writer, RcRemoteRel *remote, const RcChange *change, RcConflictKind *kind);
 extern bool rc_park_has_row(RcWriter *writer, RcRemoteRel *remote, const RcValue *row);
 extern pg_uuid_t rc_park_digest(const RcTable *table, const RcValue *row, List *columns);

@@ -12,7 +12,6 @@
 #include "catalog/namespace.h"
 #include "executor/executor.h"
 #include "utils/builtins.h"
-#include "utils/rls.h"
 
 #include "apply/target.h"
 #include "conflict/cleared.h"
@@ -34,19 +33,6 @@ rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock)
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot replicate into system table \"%s\"", RelationGetRelationName(rel)));
 	return rel;
-}
-
-/* Refuse a table whose row-level security binds its owner, since we apply no policies. */
-void
-rc_target_check_security(Relation rel)
-{
-	if (check_enable_rls(RelationGetRelid(rel), rel->rd_rel->relowner, true) == RLS_ENABLED)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot replicate into table \"%s\", which forces row-level security on "
-					   "its owner",
-					   RelationGetRelationName(rel)),
-				errhint("Use NO FORCE ROW LEVEL SECURITY, or give the owner BYPASSRLS."));
 }
 
 /* Allocate a row of that many columns, none of which is given. */

@@ -84,7 +84,6 @@ typedef struct RcTarget
 } RcTarget;
 
 extern Relation rc_target_open_table(const RcSubscribedTable *subscribed, LOCKMODE lock);
-extern void rc_target_check_security(Relation rel);
 extern void rc_target_read_cleared(RcTarget *target);
 extern RcRow *rc_row_create(int ncolumns);
 extern RcRow *rc_row_overlay(const RcTarget *target, const RcRow *below, const RcRow *above);

@@ -37,7 +37,6 @@ run_as_owner(RcWriter *writer, const RcSubscribedTable *table, const char *sql)
 {
 	Relation rel = rc_target_open_table(table, RowExclusiveLock);
 
-	rc_target_check_security(rel);
 	rc_writer_switch_role(writer, rel);
 	table_close(rel, NoLock);
 	rc_query_rows(sql);
@@ -78,7 +77,6 @@ truncate_for_one_owner(RcWriter *writer, List *tables)
 	{
 		Relation rel = rc_target_open_table(lfirst(cell), RowExclusiveLock);
 
-		rc_target_check_security(rel);
 		if (chosen == NIL)
 			owner = rel->rd_rel->relowner;
 		if (rel->rd_rel->relowner == owner)

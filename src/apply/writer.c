@@ -164,7 +164,9 @@ rc_writer_switch_role(RcWriter *writer, Relation rel)
 				errhint("Grant that role to the subscription's owner."));
 
 	rc_role_enter(owner, &writer->role_scope);
+	rc_role_search(RelationGetNamespace(rel));
 	writer->role = owner;
+	writer->schema = RelationGetNamespace(rel);
 }
 
 /* Go back to our own role, if we act as a table's owner. */

@@ -100,6 +100,7 @@ typedef struct RcWriter
 	List *unindexed; /* OIDs of leaves whose indexes are still to be built */
 
 	Oid role; /* the owner that we are acting as, if any */
+	Oid schema; /* and that of its table */
 	RcRoleScope role_scope;
 
 	List *batching; /* leaves with rows in their batch */
@@ -151,7 +152,7 @@ rc_writer_is_copying(const RcWriter *writer)
 static inline void
 rc_writer_act_for(RcWriter *writer, Relation rel)
 {
-	if (unlikely(writer->role != rel->rd_rel->relowner))
+	if (unlikely(writer->role != rel->rd_rel->relowner || writer->schema != RelationGetNamespace(rel)))
 		rc_writer_switch_role(writer, rel);
 }
 

@@ -41,6 +41,11 @@ STABLE LANGUAGE sql AS $$
 	FROM pg_class WHERE oid = tbl
 $$;
 
+-- A table as a query must name it to get its partitions' rows, and not those of tables that inherit from it.
+CREATE FUNCTION repcoord.own_rows(tbl regclass) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || tbl FROM pg_class WHERE oid = tbl
+$$;
+
 CREATE FUNCTION repcoord.has_column(tbl regclass, name text) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attname = name AND NOT attisdropped)
 $$;

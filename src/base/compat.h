@@ -23,6 +23,7 @@
 #include "replication/origin.h"
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/acl.h"
 #include "utils/rel.h"
 #include "utils/tuplesort.h"
@@ -282,6 +283,12 @@ rc_publications_allow_writes(Relation rel)
 #define RC_EXECUTOR_RUN_ARGUMENTS  query, direction, count, once
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define rc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define rc_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
 /* A logical slot that goes away on error until it is made to persist. */
 #if PG_VERSION_NUM >= 170000
 #define rc_local_slot_create(name) ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, false, false)
@@ -316,6 +323,17 @@ rc_publications_allow_writes(Relation rel)
 #define RC_BURSTS_ARE_TESTED true
 #else
 #define RC_BURSTS_ARE_TESTED false
+#endif
+
+/* A table's checks, as the executor has them. */
+#if PG_VERSION_NUM >= 180000
+#define rc_check_expressions(info)	 ((info)->ri_CheckConstraintExprs)
+#define rc_check_is_enforced(check)	 ((check)->ccenforced)
+#define rc_expand_virtual(node, rel) expand_generated_columns_in_expr(node, rel, 1)
+#else
+#define rc_check_expressions(info)	 ((info)->ri_ConstraintExprs)
+#define rc_check_is_enforced(check)	 true
+#define rc_expand_virtual(node, rel) (node)
 #endif
 
 /* Is this foreign key enforced, and by equality alone? */

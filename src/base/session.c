@@ -7,12 +7,20 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "tcop/tcopprot.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
+#include "base/compat.h"
 #include "base/session.h"
 
 /* Everything that changes how a name resolves or a value prints and parses. */
@@ -108,16 +116,68 @@ rc_session_restore_settings(int guc_level)
 }
 
 /*
- * Run as "role", in a way that the role's code can neither leave nor outlast.
- * An aborted transaction leaves the role by itself.
+ * Run as "role", in a way that the role's code can neither leave nor outlast. It sees all the rows
+ * of its own tables, as it does when a foreign key is checked. An aborted transaction leaves the role by itself.
  */
 void
 rc_role_enter(Oid role, RcRoleScope *scope)
 {
 	GetUserIdAndSecContext(&scope->user, &scope->security_context);
 	SetUserIdAndSecContext(role, scope->security_context | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION);
+									 SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
 	scope->guc_level = NewGUCNestLevel();
+}
+
+static bool
+is_as_strong(Oid other, Oid role)
+{
+	return other == ROLE_PG_DATABASE_OWNER || (OidIsValid(other) && rc_can_set_role(other, role));
+}
+
+/* Can only those make objects in the schema who could act as the role anyway, or who own the database? */
+static bool
+is_trusted_by(Oid schema, Oid role)
+{
+	HeapTuple tuple = SearchSysCache1(NAMESPACEOID, ObjectIdGetDatum(schema));
+	bool is_trusted;
+	bool isnull;
+	Datum datum;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	is_trusted = is_as_strong(((Form_pg_namespace) GETSTRUCT(tuple))->nspowner, role);
+	datum = SysCacheGetAttr(NAMESPACEOID, tuple, Anum_pg_namespace_nspacl, &isnull);
+	if (!isnull)
+	{
+		Acl *acl = DatumGetAclP(datum);
+
+		for (int i = 0; i < ACL_NUM(acl); i++)
+			is_trusted &= (ACLITEM_GET_PRIVS(ACL_DAT(acl)[i]) & ACL_CREATE) == 0 || is_as_strong(ACL_DAT(acl)[i].ai_grantee, role);
+	}
+	ReleaseSysCache(tuple);
+	return is_trusted;
+}
+
+/*
+ * After rc_role_enter(): let the functions that a table calls find their like by bare names, in its
+ * schema, which may be InvalidOid, and in "public".
+ */
+void
+rc_role_search(Oid schema)
+{
+	Oid schemas[] = {schema, get_namespace_oid("public", true)};
+	StringInfoData path;
+
+	initStringInfo(&path);
+	appendStringInfoString(&path, "pg_catalog, ");
+	for (size_t i = 0; i < lengthof(schemas); i++)
+	{
+		if (is_trusted_by(schemas[i], GetUserId()))
+			appendStringInfo(&path, "%s, ", quote_identifier(get_namespace_name(schemas[i])));
+	}
+	appendStringInfoString(&path, "pg_temp");
+	(void) set_config_option("search_path", path.data, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	pfree(path.data);
 }
 
 /* Undo rc_role_enter(), and any setting that the role's code has made. */

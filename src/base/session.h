@@ -33,6 +33,7 @@ extern int rc_session_fix_settings(void);
 extern void rc_session_restore_settings(int guc_level);
 
 extern void rc_role_enter(Oid role, RcRoleScope *scope);
+extern void rc_role_search(Oid schema);
 extern void rc_role_leave(const RcRoleScope *scope);
 
 #endif /* RC_BASE_SESSION_H */

@@ -7,6 +7,14 @@ CREATE TABLE repcoord.published_schema (
 	PRIMARY KEY (schema, set_name)
 );
 
+-- The names that a set's tables have given up.
+CREATE TABLE repcoord.vacated_name (
+	schema text,
+	name text,
+	set_name text,
+	PRIMARY KEY (schema, name, set_name)
+);
+
 -- On a hub, the steps of the tables that workers write, by which their old rows are read.
 CREATE TABLE repcoord.fleet_step (
 	relid regclass,
@@ -29,15 +37,32 @@ CREATE TABLE repcoord.followed_table (
 	UNIQUE (source, source_id)
 );
 
--- The types, sequences and schemas that those definitions have named.
+-- The parts of those definitions that a table has yet to get.  See schema/49_parts.sql.
+CREATE TABLE repcoord.unmade_part (
+	relid regclass,
+	source text,
+	list text,					-- constraints, indexes, or for NOT NULL, columns
+	part text,					-- its name, or the column's id
+	waits_for oid,				-- the source's table that a foreign key refers to
+	problem text,
+	PRIMARY KEY (relid, source, list, part)
+);
+CREATE INDEX ON repcoord.unmade_part (waits_for);
+
+-- The types, sequences and schemas that those definitions have named, and marks on tables:
+--
+--   CONVERTED HERE   a session has rewritten it
+--   CONVERTED        another source's step has done this one's conversion
+--   KEPT TABLE       the hub has dropped it, but lacked its rows
+--   DROPPED TABLE    on a hub: it is gone, and the worker may still send rows
 CREATE TABLE repcoord.followed_object (
 	source text,
 	source_id oid,
-	kind text NOT NULL,			-- as in DROP, or DROPPED TYPE or FOREIGN KEY for one that is pending
+	kind text NOT NULL,			-- as in DROP, or DROPPED TYPE for one that is pending, or a mark
 	name text NOT NULL,
 	PRIMARY KEY (source, source_id)
 );
-CREATE INDEX ON repcoord.followed_object (source, kind) WHERE kind IN ('DROPPED TYPE', 'FOREIGN KEY');
+CREATE INDEX ON repcoord.followed_object (source, kind) WHERE kind IN ('DROPPED TYPE', 'KEPT TABLE');
 
 -- On a target, the source's objects other than tables.  See schema/42_follow_objects.sql.  No dump has these, as it keeps no OIDs.
 CREATE TABLE repcoord.wanted_object (

@@ -27,7 +27,7 @@ BEGIN
 	FOR t IN SELECT attrelid::regclass AS name, attname AS key FROM pg_catalog.pg_attribute
 			WHERE attnum = 1 AND attrelid = ANY ('{repcoord.rule, repcoord.fleet_table, repcoord.fleet_history,
 				repcoord.conflict_policy, repcoord.tracked_table, repcoord.managed_sequence, repcoord.created_table,
-				repcoord.followed_table, repcoord.published_schema, repcoord.node}'::regclass[]) LOOP
+				repcoord.followed_table, repcoord.fleet_step, repcoord.published_schema, repcoord.node}'::regclass[]) LOOP
 		EXECUTE pg_catalog.format('CREATE TRIGGER known AFTER INSERT OR DELETE OR UPDATE OF %2$I ON %1$s '
 			'FOR EACH ROW EXECUTE FUNCTION repcoord.known_changed(); '
 			'ALTER TABLE %1$s ENABLE ALWAYS TRIGGER known', t.name, t.key);

@@ -40,6 +40,10 @@ STABLE LANGUAGE sql AS $$
 				   WHERE relid = t.target AND kind = 'collected'))
 $$;
 
+CREATE FUNCTION repcoord.workers_write(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = tbl AND kind <> 'distributed')
+$$;
+
 CREATE FUNCTION repcoord.is_versioned(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT EXISTS (SELECT FROM repcoord.conflict_policy
 				   WHERE relid = tbl AND policy IN ('last_update_wins', 'first_update_wins'))

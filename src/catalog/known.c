@@ -33,7 +33,7 @@ PG_FUNCTION_INFO_V1(repcoord_known_changed);
 /* The first column of each is a relation. */
 const char *const rc_relation_tables[] = {
 	"rule", "fleet_table", "fleet_history", "conflict_policy", "managed_sequence",
-	"created_table", "followed_table", NULL};
+	"created_table", "followed_table", "fleet_step", NULL};
 
 /* The first columns of repcoord.published_schema. */
 enum

@@ -71,7 +71,7 @@ STABLE LANGUAGE sql AS $$
 		('versions', 'repcoord_version', 'AFTER INSERT OR UPDATE OR DELETE', 'ROW', 'track_write', member = t.relid),
 		('versions', 'repcoord_truncate', 'BEFORE TRUNCATE', 'STATEMENT', 'track_truncate', relkind = 'r'),
 		('edits', CASE WHEN member = t.relid AND t.kind = 'edits' THEN repcoord.edit_trigger_name(member) END,
-			'BEFORE UPDATE', 'ROW', 'track_edit', member = t.relid AND t.key_columns IS NOT NULL),
+			'BEFORE UPDATE', 'ROW', 'track_edit', member = t.relid),
 		('edits', 'repcoord_pruned', 'AFTER DELETE OR TRUNCATE', 'STATEMENT', 'track_pruning',
 			relkind <> 'f' AND EXISTS (SELECT FROM repcoord.node WHERE is_local AND role = 'hub'))
 		) triggers (kind, name, events, level, function, applies)

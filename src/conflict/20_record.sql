@@ -52,6 +52,13 @@ BEGIN
 END
 $$;
 
+-- A whole row takes the place of a parked insert and, if it has a key, of that row's later changes.
+CREATE FUNCTION repcoord.supersede_insert(id bigint, key uuid, with_later boolean) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.unpark(k.conflict, 'superseded') FROM repcoord.conflict first
+	JOIN repcoord.parked_key k ON (k.subscription, k.source_id, k.key) = (first.subscription, first.source_id, $2)
+	WHERE first.id = $1 AND (k.conflict = $1 OR with_later AND (SELECT source_id FROM repcoord.conflict c WHERE c.id = k.conflict) = first.source_id)
+$$;
+
 -- The next two look one entry along the primary key.  Rows are parked in bursts that the
 -- statistics know nothing of, so the queries leave the planner no slower way.
 

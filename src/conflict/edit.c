@@ -25,6 +25,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "base/names.h"
 #include "base/query.h"
 #include "catalog/access.h"
 #include "catalog/note.h"
@@ -150,13 +151,13 @@ next_stamp(const RcTracked *tracked, const RcStamp *last, const char *column, Ti
 	return stamp;
 }
 
-/* Stamp the columns that an update of a locked row is about to change, and tell the plugin which they are. */
-void
-rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *new)
+/* Stamp the columns that an update of a locked row is about to change, and those named in "also". Returns the state to send. */
+RcRowState
+rc_edit_stamp(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *new, List *also, const RcJointWrite *joint)
 {
 	TupleDesc desc = RelationGetDescr(leaf);
 	RcEntry entry = rc_entry_read(tracked, old);
-	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz now = joint != NULL ? joint->time + (joint->node_id != 0) : GetCurrentTimestamp();
 	RcLeafMoves moves = rc_leaf_moves(tracked, leaf);
 	RcRowState sent;
 
@@ -170,14 +171,25 @@ rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, Tup
 		const char *name = NameStr(TupleDescAttr(desc, i)->attname);
 		RcStamp stamp;
 
-		if (!is_changed(TupleDescAttr(desc, i), old, new))
+		if (!is_changed(TupleDescAttr(desc, i), old, new) && !rc_name_listed(also, name))
 			continue;
 		stamp = next_stamp(tracked, rc_stamp_find(entry.state.stamps, name), name, now);
+		if (joint != NULL && joint->node_id != 0)
+			stamp.after = Max(stamp.after, joint->time);
 		entry.state.stamps = rc_stamps_put(entry.state.stamps, stamp);
 		sent.stamps = rc_stamps_put(sent.stamps, stamp);
 	}
 	rc_edit_store(tracked, &entry, old, new);
-	rc_note_write(&(RcNote){.kind = RC_NOTE_EDIT, .relid = RelationGetRelid(leaf), .state = rc_note_pack_state(&sent, desc)});
+	return sent;
+}
+
+/* Stamp such an update, and tell the plugin which columns it changes. */
+void
+rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *new, const RcJointWrite *joint)
+{
+	RcRowState sent = rc_edit_stamp(tracked, leaf, old, new, NIL, joint);
+
+	rc_note_write(&(RcNote){.kind = RC_NOTE_EDIT, .relid = RelationGetRelid(leaf), .state = rc_note_pack_state(&sent, RelationGetDescr(leaf))});
 }
 
 /* Have the other holder take a stored row, except for the columns that it has edited since "time". */

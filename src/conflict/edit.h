@@ -9,6 +9,7 @@
 #define RC_CONFLICT_EDIT_H
 
 #include "conflict/entry.h"
+#include "conflict/total.h"
 
 /* When a leaf was last detached, and attached with rows. Each is 0 if it never was. */
 typedef struct RcLeafMoves
@@ -23,6 +24,7 @@ extern void rc_edit_find_birth(const RcTracked *tracked, RcEntry *entry, TupleTa
 
 extern void rc_edit_store(RcTracked *tracked, RcEntry *entry, TupleTableSlot *old, TupleTableSlot *new);
 extern void rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *row, TimestampTz time);
-extern void rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *new);
+extern RcRowState rc_edit_stamp(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *new, List *also, const RcJointWrite *joint);
+extern void rc_edit_local_update(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTableSlot *new, const RcJointWrite *joint);
 
 #endif /* RC_CONFLICT_EDIT_H */

@@ -177,18 +177,19 @@ remove_all(List *totals)
 	return removed;
 }
 
+/* A statement that several nodes run is a writer of its own, so that it counts once. The highest node's sum is the latest. */
 static List *
-add_own(List *totals, const char *column, const char *value)
+add_own(List *totals, const char *column, const char *value, const RcJointWrite *joint)
 {
 	pg_uuid_t run = rc_run_id();
-	uint64 writer = hash_bytes_extended(run.data, UUID_LEN, MyDatabaseId) | 1;
+	uint64 writer = (joint != NULL ? (uint64) joint->time << 1 : hash_bytes_extended(run.data, UUID_LEN, MyDatabaseId)) | 1;
 	const char *difference = calculate(numeric_sub, value, rc_totals_value(totals, column));
 	const RcTotal *own = find_total(totals, column, writer);
-	RcTotal total = own != NULL ? *own : (RcTotal){column, writer, GetCurrentTimestamp(), nothing, nothing};
+	RcTotal total = own != NULL ? *own : (RcTotal){column, writer, joint != NULL ? joint->time : GetCurrentTimestamp(), nothing, nothing};
 
 	if (rc_totals_cover(totals, column) && compare(difference, nothing.value) == 0)
 		return totals;
-	total.added = (RcSum){total.added.changes + 1, calculate(numeric_add, total.added.value, difference)};
+	total.added = (RcSum){total.added.changes + 1 + (joint != NULL ? joint->node_id : 0), calculate(numeric_add, total.added.value, difference)};
 	return put_total(totals, total);
 }
 
@@ -210,7 +211,7 @@ take_base(List *totals, const char *column, TupleTableSlot *old)
 
 /* The totals of a key after this node has written it. An insert has no old row, and a delete no new one. */
 List *
-rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleTableSlot *new)
+rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleTableSlot *new, const RcJointWrite *joint)
 {
 	List *result = NIL;
 	ListCell *cell;
@@ -228,7 +229,7 @@ rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleT
 	if (old == NULL || new == NULL)
 		result = remove_all(result);
 	foreach(cell, new != NULL ? counters : NIL)
-		result = add_own(result, lfirst(cell), rc_counter_value(new, lfirst(cell)));
+		result = add_own(result, lfirst(cell), rc_counter_value(new, lfirst(cell)), joint);
 	return result;
 }
 

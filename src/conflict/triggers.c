@@ -11,12 +11,14 @@
 #include "access/xact.h"
 #include "catalog/partition.h"
 #include "commands/trigger.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/xid8.h"
 
 #include "catalog/access.h"
 #include "catalog/installed.h"
 #include "catalog/policy.h"
+#include "conflict/backfill.h"
 #include "conflict/bulk.h"
 #include "conflict/edit.h"
 #include "conflict/version.h"
@@ -61,7 +63,18 @@ get_tracker(FunctionCallInfo fcinfo, RcTracking kind)
 		fcinfo->flinfo->fn_extra = tracker;
 		MemoryContextSwitchTo(caller);
 	}
-	return tracker->tracked != NULL && tracker->tracked->kind == kind && tracker->tracked->key != NULL ? tracker : NULL;
+	return tracker->tracked != NULL && tracker->tracked->kind == kind ? tracker : NULL;
+}
+
+/* A transaction may leave a table without a key for a while, but subscribers would not hear of what it writes then. */
+static void
+require_key(const RcTracked *tracked)
+{
+	if (tracked->key == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("table \"%s\" has several writers, and cannot be written while it has no key", get_rel_name(tracked->relid)),
+				errhint("Add the new primary key first."));
 }
 
 /* The trigger AFTER each write of a row whose policy compares times. */
@@ -74,6 +87,7 @@ repcoord_track_write(PG_FUNCTION_ARGS)
 
 	if (tracker == NULL)
 		return PointerGetDatum(NULL);
+	require_key(tracker->tracked);
 	if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
 	{
 		write.new = trigger->tg_trigslot;
@@ -86,6 +100,7 @@ repcoord_track_write(PG_FUNCTION_ARGS)
 		write.command = HeapTupleHeaderGetCmax(trigger->tg_trigtuple->t_data);
 	}
 	write.floor = tracker->floor;
+	write.joint = rc_backfill_joint(tracker->tracked);
 	rc_version_local_write(tracker->tracked, &write);
 	rc_entries_close(tracker->tracked);
 	return PointerGetDatum(NULL);
@@ -102,6 +117,7 @@ repcoord_track_truncate(PG_FUNCTION_ARGS)
 
 	if (tracker == NULL)
 		return PointerGetDatum(NULL);
+	require_key(tracker->tracked);
 	if (tracker->tracked->relid != RelationGetRelid(rel))
 	{
 		parent = get_partition_parent(RelationGetRelid(rel), true);
@@ -123,7 +139,12 @@ repcoord_track_edit(PG_FUNCTION_ARGS)
 		return PointerGetDatum(trigger->tg_trigtuple);
 	if (tracker != NULL)
 	{
-		rc_edit_local_update(tracker->tracked, trigger->tg_relation, trigger->tg_trigslot, trigger->tg_newslot);
+		const RcJointWrite *joint = rc_backfill_joint(tracker->tracked);
+
+		if (joint != NULL && joint->node_id != 0)
+			rc_backfill_edit(tracker->tracked, trigger->tg_relation, trigger->tg_trigslot, trigger->tg_newslot);
+		else if (tracker->tracked->key != NULL)
+			rc_edit_local_update(tracker->tracked, trigger->tg_relation, trigger->tg_trigslot, trigger->tg_newslot, joint);
 		rc_entries_close(tracker->tracked);
 	}
 	return PointerGetDatum(trigger->tg_newtuple);

@@ -124,7 +124,7 @@ store_write(RcTracked *tracked, RcEntry *entry, const RcRowState *state, const R
 			TupleTableSlot *new)
 {
 	List *totals = write->time != 0 && new != NULL ? rc_totals_rebase(entry->state.totals, tracked->counters, new)
-												   : rc_totals_follow_write(entry->state.totals, tracked->counters, old, new);
+												   : rc_totals_follow_write(entry->state.totals, tracked->counters, old, new, write->joint);
 
 	entry->state = (RcRowState){state->version, state->at_commit, .totals = totals};
 	entry->deleted = new == NULL;
@@ -161,7 +161,9 @@ try_write(RcTracked *tracked, const RcLocalWrite *write)
 
 	floor = Max(write->floor, Max(entry.state.version.time, former.state.version.time));
 	state = rc_version_next(tracked, floor);
-	if (write->time != 0)
+
+	/* A joint write keeps its row's place among the writes that are on their way. */
+	if (write->time != 0 || write->joint != NULL)
 		state = (RcRowState){{Max(write->time, floor + 1), state.version.author, state.version.step}};
 	if (new != NULL && !store_write(tracked, &entry, &state, write, is_moved ? NULL : old, new))
 		return false;

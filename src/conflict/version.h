@@ -10,6 +10,7 @@
 
 #include "catalog/note.h"
 #include "conflict/entry.h"
+#include "conflict/total.h"
 
 /* A write of this node's own.  An insert has no old row, and a delete no new one. */
 typedef struct RcLocalWrite
@@ -21,6 +22,7 @@ typedef struct RcLocalWrite
 	CommandId command;			   /* in which it was made, or InvalidCommandId for just now */
 	TimestampTz floor;			   /* its version must be later than this too */
 	TimestampTz time;			   /* if it stands for a worker's late change; otherwise 0, for now */
+	const RcJointWrite *joint;	   /* if other nodes make it too */
 } RcLocalWrite;
 
 extern RcVersion rc_version_of_row(const RcTracked *tracked, const RcEntry *entry, TupleTableSlot *row);

@@ -1,5 +1,10 @@
 -- How managed sequences reach the workers.
 
+CREATE FUNCTION repcoord.manage_sequences_of(tbl regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.start_managing(seq) FROM repcoord.column_sequences
+	WHERE relid = tbl AND seq NOT IN (SELECT m.seq::oid FROM repcoord.managed_sequence m) ORDER BY seq
+$$;
+
 -- Those that feed a table which workers write, and those that no table owns; or else one table's.
 CREATE FUNCTION repcoord.sequence_documents(worker text, tbl regclass) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(repcoord.relation_basics(m.seq) || jsonb_build_object(
@@ -67,4 +72,22 @@ BEGIN
 	PERFORM repcoord.accept_share(seq, share);
 	RETURN NULL;
 END
+$$;
+
+CREATE FUNCTION repcoord.serve_share(node uuid, seq oid) RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT repcoord.require_peer();
+	SELECT repcoord.id_share(m, n.name) FROM repcoord.managed_sequence m, repcoord.node n WHERE m.seq = $2 AND n.uuid = $1 AND n.role = 'worker';
+$$;
+
+-- A sequence that a step has brought gets its range before the step commits, and so before anything draws from it.
+CREATE FUNCTION repcoord.fetch_shares(s repcoord.subscription, tbl regclass, definition jsonb) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.accept_share(seq, share) FROM (
+		SELECT DISTINCT ON (local.seq) local.seq, theirs FROM repcoord.elements(definition->'columns') c, repcoord.elements(c->'sequences') theirs,
+			pg_attribute a JOIN repcoord.column_sequences local ON (local.relid, local.attnum) = (a.attrelid, a.attnum)
+		WHERE theirs ? 'managed' AND (a.attrelid, a.attname) = (tbl, c->>'name') AND local.relid = tbl
+			AND local.seq NOT IN (SELECT m.seq::oid FROM repcoord.managed_sequence m)
+		ORDER BY local.seq, local.seq::regclass::text <> format('%I.%I', theirs->>'schema', theirs->>'name')) unmanaged,
+		LATERAL (SELECT repcoord.remote_value(repcoord.dsn_of(s.id, s.source), format('node "%s"', s.source),
+			format('SELECT repcoord.serve_share(%L, %L)', (SELECT uuid FROM repcoord.local_node), theirs->>'id'))::jsonb OFFSET 0) served (share)
+	WHERE coalesce(share->>'ranges', share->>'stripe') IS NOT NULL
 $$;

@@ -128,7 +128,8 @@ BEGIN
 		t.node_column := old.node_column;
 	END IF;
 	IF (t.hub_relid, t.kind, t.node_column) IS DISTINCT FROM (old.hub_relid, old.kind, old.node_column) THEN
-		PERFORM repcoord.check_target(entry);
+		-- A table that follows its hub may have steps to come.
+		PERFORM repcoord.check_target(entry) WHERE old.hub_relid IS DISTINCT FROM t.hub_relid OR t.kind <> 'distributed';
 		PERFORM repcoord.check_collectable(t.relid, entry) WHERE t.kind <> 'distributed';
 		PERFORM repcoord.release_fleet_table(t.relid) WHERE old.kind <> t.kind OR old.node_column IS NOT NULL;
 		PERFORM repcoord.claim_node_column(t.relid, t.node_column, node) WHERE t.node_column IS NOT NULL;
@@ -238,6 +239,7 @@ BEGIN
 
 	DELETE FROM repcoord.followed_table WHERE source = hub;
 	DELETE FROM repcoord.followed_object WHERE source = hub;
+	DELETE FROM repcoord.unmade_part WHERE source = hub;
 	PERFORM repcoord.forget_objects(id) FROM repcoord.subscription WHERE source = hub;
 	UPDATE repcoord.node SET edition = (document #>> '{hub,edition}')::uuid WHERE name = hub;
 END
@@ -271,13 +273,16 @@ BEGIN
 	PERFORM repcoord.allow_rejoin(hub->>'name') WHERE (document->'rejoin')::boolean;
 	UPDATE repcoord.node SET slot_name = document->>'hub_slot' WHERE role = 'hub' AND slot_name IS DISTINCT FROM document->>'hub_slot';
 
+	-- The stream brings a managed schema's new tables, before the document does or after.
+	SELECT * INTO s FROM repcoord.subscription WHERE id = own_subscription;
 	PERFORM repcoord.release_fleet_table(relid), repcoord.replace_policies(relid, '{}'), repcoord.retrack(relid)
-	FROM repcoord.fleet_table WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id);
+	FROM repcoord.fleet_table WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id)
+		AND (kind <> 'distributed' OR NOT document->'schemas' ? (repcoord.home_of(relid))[1] OR document->'other_ids' @> to_jsonb(hub_relid::bigint));
 
 	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, f.relid, NULL)), '[]') INTO entries
 	FROM repcoord.elements(document->'tables') e
-	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid;
-	SELECT * INTO s FROM repcoord.subscription WHERE id = own_subscription;
+	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid
+	WHERE trial OR s.start_lsn IS NULL OR f.relid IS NOT NULL OR e->>'kind' <> 'distributed' OR NOT document->'schemas' ? (e->>'schema');
 	PERFORM repcoord.want_objects(s, document->'objects', true);
 	PERFORM repcoord.settle_objects(s);
 	PERFORM repcoord.provide_tables(entries, document->'definitions', NULL, s.owner);
@@ -290,7 +295,7 @@ BEGIN
 	FROM repcoord.followed_table f JOIN repcoord.elements(entries) e ON (e->>'id')::oid = f.source_id
 	WHERE r.relid = f.relid AND f.source = hub->>'name' AND r.set_name = 'repcoord_collected' AND r.serial = 0;
 	UPDATE repcoord.subscription SET resumes = resumes + FOUND::int WHERE id = own_subscription;
-	PERFORM repcoord.loosen_keys(s), repcoord.settle_objects(s), repcoord.announce_unsettled(s.id);
+	PERFORM repcoord.loosen_keys(s), repcoord.settle_objects(s), repcoord.make_waiting_parts(s), repcoord.announce_unsettled(s.id);
 
 	INSERT INTO repcoord.fleet_history
 	SELECT relid, own_subscription, hub->>'system', hub_relid, kind FROM repcoord.fleet_table
@@ -303,6 +308,11 @@ BEGIN
 			SELECT d->>'id', max(repcoord.accept_sequence(d,
 				(SELECT relid FROM repcoord.fleet_table WHERE hub_relid = (d->>'table')::oid), s.owner))
 			FROM repcoord.elements(document->'sequences') d
+
+			-- One that a step has yet to bring gets its share then.
+			WHERE NOT EXISTS (SELECT FROM repcoord.followed_table f WHERE (f.source, f.source_id) = (s.source, (d->>'table')::oid)
+				AND f.definition->'serial' < document #> ARRAY['definitions', d->>'table', 'serial']
+				AND NOT jsonb_path_query_array(f.definition, '$.columns[*].sequences[*].id') @> (d->'id'))
 			GROUP BY 1) marks (sequence, highest));
 END
 $$;

@@ -16,6 +16,10 @@ CREATE FUNCTION repcoord.fleet_document(worker text, tbl regclass = NULL) RETURN
 		'rejoin', w.rejoin_version > w.pushed_version,
 		'members', (SELECT jsonb_agg(worker_subscription) FROM repcoord.worker),
 		'table_ids', (SELECT jsonb_agg(hub_relid::bigint) FROM repcoord.fleet_table),
+		'schemas', ARRAY(SELECT schema FROM repcoord.published_schema WHERE set_name = 'repcoord_distributed'),
+		'other_ids', ARRAY(SELECT oid::bigint FROM pg_class WHERE relkind IN ('r', 'p') AND oid >= 16384 AND NOT relispartition
+			AND EXISTS (SELECT FROM repcoord.published_schema WHERE set_name = 'repcoord_distributed')
+			EXCEPT SELECT hub_relid::bigint FROM repcoord.fleet_table),
 		'tables', (SELECT coalesce(jsonb_agg(repcoord.table_entry(f.relid, '{repcoord_distributed}')
 			|| jsonb_build_object('kind', f.kind, 'node_column', f.node_column, 'operations', f.operations,
 				'first_serial', repcoord.first_serial(f.relid),

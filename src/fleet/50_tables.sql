@@ -56,10 +56,22 @@ $$;
 SELECT repcoord.make_gate('distribute');
 COMMENT ON ROUTINE repcoord.distribute IS 'send a table from the hub to its workers';
 
-CREATE FUNCTION repcoord.manage_sequences_of(tbl regclass) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.start_managing(seq) FROM repcoord.column_sequences
-	WHERE relid = tbl AND seq NOT IN (SELECT m.seq::oid FROM repcoord.managed_sequence m) ORDER BY seq
+-- Tables that are made later join in schema/75_follow_rules.sql.
+CREATE FUNCTION repcoord.manage_schema_body(schema_name name) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	hub repcoord.local_node := repcoord.begin_as_hub();
+	tbl regclass;
+BEGIN
+	FOR tbl IN SELECT repcoord.enter_schema('repcoord_distributed', schema_name) LOOP
+		CONTINUE WHEN EXISTS (SELECT FROM repcoord.fleet_table WHERE relid IN (SELECT repcoord.tree(tbl) UNION SELECT l.relid FROM repcoord.lineage(tbl) l));
+		PERFORM repcoord.set_rule('repcoord_distributed', tbl, '{insert,update,delete,truncate}');
+		PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'distributed', NULL, NULL));
+	END LOOP;
+	PERFORM repcoord.fleet_changed(), repcoord.try_fleet_change(hub.fleet_version);
+END
 $$;
+SELECT repcoord.make_gate('manage_schema');
+COMMENT ON ROUTINE repcoord.manage_schema IS 'give the workers all of a schema, present and future';
 
 CREATE FUNCTION repcoord.share_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -97,6 +109,12 @@ BEGIN
 		PERFORM repcoord.start_write_back(tbl, node_column), repcoord.mark_pruned(tbl)
 		FROM repcoord.fleet_table, repcoord.node n WHERE relid = tbl AND kind = 'collected' AND n.is_local AND n.role = 'hub';
 	END LOOP;
+
+	-- That release kept the foreign keys that were waiting elsewhere.
+	WITH waiting AS (DELETE FROM repcoord.followed_object WHERE kind = 'FOREIGN KEY' RETURNING *)
+	INSERT INTO repcoord.unmade_part SELECT relid, source, 'constraints', key->>'name', (key->>'references')::oid
+	FROM waiting JOIN repcoord.followed_table USING (source), repcoord.elements(definition->'constraints') key
+	WHERE (key->>'id')::oid = waiting.source_id ON CONFLICT DO NOTHING;
 END
 $$;
 
@@ -138,6 +156,7 @@ COMMENT ON ROUTINE repcoord.collect IS 'bring a table''s rows from the workers t
 CREATE FUNCTION repcoord.unmanage_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.require('tbl', tbl), repcoord.begin_as_hub(), repcoord.require_relation(tbl);
+	PERFORM repcoord.claim_name('repcoord_distributed', tbl);
 	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_distributed';
 	PERFORM repcoord.replace_policies(tbl, '{}') FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared';
 	DELETE FROM repcoord.fleet_table WHERE relid = tbl;

@@ -24,7 +24,10 @@ $$;
 -- A table from the hub is read-only from the start, although the hub's document may come later.
 CREATE FUNCTION repcoord.on_tables_provided_in_fleet(subscription uuid, entries jsonb) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.protect_table(repcoord.target_of(e), s.source, e->>'fleet_kind')
-	FROM repcoord.subscription s, repcoord.elements(entries) e WHERE s.id = $1 AND s.in_fleet AND e->>'fleet_kind' <> 'collected'
+	FROM repcoord.subscription s, repcoord.elements(entries) e WHERE s.id = $1 AND s.in_fleet AND e->>'fleet_kind' <> 'collected';
+	INSERT INTO repcoord.fleet_table SELECT repcoord.target_of(e), (e->>'id')::oid, 'distributed'
+	FROM repcoord.local_node, repcoord.subscription s, repcoord.elements(entries) e
+	WHERE role = 'worker' AND s.id = $1 AND s.in_fleet AND e->>'fleet_kind' = 'distributed' ON CONFLICT DO NOTHING;
 $$;
 
 CREATE FUNCTION repcoord.on_partitions_followed_in_fleet(tbl oid, subscription uuid) RETURNS void LANGUAGE sql AS $$
@@ -33,21 +36,37 @@ CREATE FUNCTION repcoord.on_partitions_followed_in_fleet(tbl oid, subscription u
 $$;
 
 CREATE FUNCTION repcoord.on_tables_altered_in_fleet(tables regclass[], facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	t repcoord.fleet_table;
 BEGIN
-	PERFORM repcoord.record_fleet_step(f, facts) FROM repcoord.fleet_table f, repcoord.local_node l
-	WHERE l.role = 'hub' AND f.relid = ANY (tables) AND f.kind <> 'distributed';
-	PERFORM repcoord.check_former_writers(relid, facts) FROM repcoord.fleet_table
-	WHERE relid = ANY (tables) AND kind = 'distributed';
+	FOR t IN SELECT tbl, tbl, coalesce(kind, 'distributed'), node_column, operations
+			FROM unnest(tables) tbl LEFT JOIN repcoord.fleet_table ON relid = tbl, repcoord.local_node
+			WHERE role = 'hub' AND EXISTS (SELECT FROM repcoord.fleet_step WHERE relid = tbl) ORDER BY tbl LOOP
+		PERFORM repcoord.manage_sequences_of(t.relid) WHERE t.kind <> 'distributed';
+		PERFORM repcoord.record_fleet_step(t, facts);
+	END LOOP;
 END
 $$;
 
--- A collected table without write_back has no rule on the hub, through which its drop would have travelled.
+-- A worker goes on writing until the drop reaches it, and the hub parks those rows.  One whose rows it has yet to copy keeps its table.
+CREATE FUNCTION repcoord.drop_from_workers(dropped oid) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	keeping text[] := (SELECT array_agg(name ORDER BY name) FROM repcoord.worker w WHERE NOT EXISTS (SELECT FROM repcoord.subscribed_table t
+		WHERE (t.subscription, t.target, t.state) = (w.subscription, dropped::regclass, 'ready') AND NOT t.behind)
+		OR (repcoord.stream_status(w.subscription)).state = 'stopped');
+BEGIN
+	PERFORM repcoord.emit_step('repcoord_distributed', 'drop_table', jsonb_build_object('table', dropped::bigint, 'kept_by', keeping));
+	IF keeping IS NOT NULL THEN
+		RAISE WARNING 'the hub may lack rows of the dropped table, so it stays on those of these workers that have any: %', array_to_string(keeping, ', ');
+	END IF;
+END
+$$;
+
 CREATE FUNCTION repcoord.on_relation_dropped_in_fleet(dropped oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.emit_table_drop('repcoord_distributed', dropped) FROM repcoord.fleet_table, repcoord.local_node
-	WHERE relid = dropped AND role = 'hub' AND kind = 'collected'
-		AND NOT EXISTS (SELECT FROM repcoord.rule WHERE relid = dropped AND set_name = 'repcoord_distributed');
-	SELECT repcoord.fleet_changed() FROM repcoord.fleet_table WHERE relid = dropped;
-	SELECT repcoord.forget_table(subscription, source_id)
+	SELECT repcoord.drop_from_workers(dropped) FROM repcoord.local_node WHERE role = 'hub' AND repcoord.workers_write(dropped);
+	SELECT repcoord.fleet_changed() FROM repcoord.fleet_table WHERE relid = dropped AND (kind <> 'distributed' OR NOT current_setting('repcoord.replicate_ddl')::boolean
+		OR NOT EXISTS (SELECT FROM repcoord.published_schema WHERE set_name = 'repcoord_distributed'));
+	SELECT repcoord.forget_table(subscription, source_id), repcoord.mark_table(name, source_id, 'DROPPED TABLE', source_name)
 	FROM repcoord.subscribed_table JOIN repcoord.worker USING (subscription) WHERE target = dropped;
 	DELETE FROM repcoord.fleet_step WHERE relid = dropped;
 	DELETE FROM repcoord.fleet_table WHERE relid = dropped;

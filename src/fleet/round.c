@@ -44,34 +44,43 @@ rc_fleet_set_up_worker(RcRound *round)
 }
 
 /*
- * On a worker, fetch and take the DDL steps of the collected tables.  No row of theirs comes
- * from the hub, so they need no place in the stream.
+ * On a worker, take the numbered steps that the stream has passed over, or has never brought: those
+ * of a table up to its copy's snapshot or, with NULL, those of the others up to the stream's position.
  */
 void
-rc_fleet_follow_collected(RcRound *round)
+rc_fleet_catch_up(RcRound *round, const RcSubscribedTable *table)
 {
+	XLogRecPtr end = table != NULL ? round->snapshot_lsn : round->position;
 	char *serials;
 	List *steps;
 	ListCell *cell;
 
+	if (!round->subscription->in_fleet || round->subscription->from_worker)
+		return;
 	rc_transaction_begin();
-	serials = rc_query_value("SELECT repcoord.collected_serials($1::uuid)", round->subscription->id_text);
+	serials = rc_query_value("SELECT repcoord.table_serials($1::uuid, $2::oid)", round->subscription->id_text,
+							 table != NULL ? rc_oid_to_text(table->source_id) : NULL);
 	rc_transaction_commit();
 	if (serials == NULL)
 		return;
 
 	steps = rc_remote_query(round->connection,
 							psprintf("SELECT repcoord.fleet_steps(%s, '%X/%X')", quote_literal_cstr(serials),
-									 LSN_FORMAT_ARGS(round->position)),
+									 LSN_FORMAT_ARGS(end)),
 							0);
+	if (steps == NIL)
+		return;
+
+	/* A table need not suit its rules between the steps of one migration. */
+	rc_transaction_begin();
 	foreach(cell, steps)
 	{
 		const char *step = *(char **) lfirst(cell);
 
 		if (step == NULL)
 			rc_wire_damaged("A DDL step is missing.");
-		rc_transaction_begin();
 		rc_replay_step(round->subscription, step, InvalidXLogRecPtr);
-		rc_transaction_commit();
 	}
+	rc_replay_finish(round->subscription);
+	rc_transaction_commit();
 }

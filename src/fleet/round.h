@@ -11,6 +11,6 @@
 #include "subscribe/round.h"
 
 extern bool rc_fleet_set_up_worker(RcRound *round);
-extern void rc_fleet_follow_collected(RcRound *round);
+extern void rc_fleet_catch_up(RcRound *round, const RcSubscribedTable *table);
 
 #endif /* RC_FLEET_ROUND_H */

@@ -21,14 +21,13 @@ RETURNS TABLE (relid regclass, name name, max_value bigint) STABLE LANGUAGE sql 
 						WHERE p.seq = s.seq AND i.inhrelid = s.relid)
 $$;
 
--- The highest id between the bounds that the sequence's columns hold.  Row security
--- that binds a table's owner would hide some, so then we read as the principal, or fail.
+-- The highest id between the bounds that the sequence's columns hold.
 CREATE FUNCTION repcoord.highest_stored(seq regclass, low numeric, high numeric) RETURNS bigint
 LANGUAGE sql SET row_security = off AS $$
 	SELECT max(repcoord.query_as(
 		format('SELECT ceil(max(%1$I)::numeric) FROM %2$s WHERE %1$I BETWEEN %3$s AND %4$s', name, relid, low, high),
-		CASE WHEN c.relrowsecurity AND c.relforcerowsecurity THEN 0 ELSE repcoord.actor(relid) END)::bigint)
-	FROM repcoord.fed_columns(seq) JOIN pg_class c ON c.oid = relid
+		repcoord.actor(relid))::bigint)
+	FROM repcoord.fed_columns(seq)
 $$;
 
 -- The first of start, start + step, ... that is above "floor".

@@ -7,14 +7,20 @@ GRANT EXECUTE ON FUNCTION repcoord.identify_node, repcoord.manifest, repcoord.de
 	repcoord.serve_wal_end, repcoord.slot_state, repcoord.comparison, repcoord.published_digest,
 	repcoord.fleet_steps, repcoord.signature, repcoord.serve_ids, repcoord.try_reserve, repcoord.serve_id_owner,
 	repcoord.describe_source, repcoord.serve_progress, repcoord.worker_returns, repcoord.highest_id, repcoord.sequence_positions,
-	repcoord.copy_blockers, repcoord.report_rollback TO PUBLIC;
+	repcoord.copy_blockers, repcoord.report_rollback, repcoord.serve_share, repcoord.fence_tables TO PUBLIC;
 
 -- What applications call.  Each checks the privileges on its sequence.
 GRANT EXECUTE ON FUNCTION repcoord.allocate_range, repcoord.reserve_ids, repcoord.id_owner, repcoord.uuidv7,
 	repcoord.checked_setval(regclass, bigint), repcoord.checked_setval(regclass, bigint, boolean) TO PUBLIC;
 
+-- For the owners of fenced tables.
+GRANT EXECUTE ON FUNCTION repcoord.lift_fence TO PUBLIC;
+
 -- Whoever adds a partition gives it its parent's row triggers.
 GRANT EXECUTE ON FUNCTION repcoord.track_write, repcoord.track_edit TO PUBLIC;
+
+-- A worker adds this to a statement that runs as the role that called run_everywhere().
+GRANT EXECUTE ON FUNCTION repcoord.is_unsent TO PUBLIC;
 
 -- How things stand, with no row data and no DSN.
 GRANT SELECT ON repcoord.status, repcoord.tables, repcoord.nodes, repcoord.leftovers, repcoord.id_ranges
@@ -24,6 +30,6 @@ GRANT EXECUTE ON FUNCTION repcoord.health, repcoord.metrics, repcoord.topology, 
 
 -- For administrators, beside the gates.  The views show only what belongs to a role that they can act as.
 GRANT SELECT ON repcoord.conflicts, repcoord.conflict_policies, repcoord.ddl_log, repcoord.rules TO repcoord_admin;
-GRANT EXECUTE ON ROUTINE repcoord.wait_for_sync, repcoord.wait_for_sync_poll, repcoord.cut_over,
+GRANT EXECUTE ON ROUTINE repcoord.wait_for_sync, repcoord.wait_for_sync_poll, repcoord.cut_over, repcoord.run_everywhere,
 	repcoord.reset_conflict_stats, repcoord.report_stream, repcoord.report_problems,
 	repcoord.qualified, repcoord.rule_columns, repcoord.principal, repcoord.can_act_as TO repcoord_admin;

@@ -295,7 +295,7 @@ rc_hooks_install(void)
 		return;
 
 	rc_round_start_hook = start_round;
-	rc_round_refresh_hook = rc_fleet_follow_collected;
+	rc_round_catch_up_hook = rc_fleet_catch_up;
 
 	next_planner_hook = planner_hook;
 	planner_hook = plan_query;

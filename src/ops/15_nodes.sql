@@ -95,6 +95,7 @@ BEGIN
 	DELETE FROM repcoord.refusal;
 	DELETE FROM repcoord.replication_set;
 	DELETE FROM repcoord.published_schema;
+	DELETE FROM repcoord.vacated_name;
 	DELETE FROM repcoord.fleet_step;
 	PERFORM repcoord.release_sequences();
 	DELETE FROM repcoord.handover;

@@ -6,8 +6,8 @@ CREATE TYPE repcoord.difference AS (object text, problem text, fix text, tbl reg
 CREATE FUNCTION repcoord.object_differs(here jsonb, theirs jsonb, w repcoord.wanted_object) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT (NOT repcoord.is_container(theirs) AND here->'create' <> theirs->'create'
 			AND (w.made->'create', w.made_here) IS DISTINCT FROM (theirs->'create', here->>'create')
-		OR NOT here->'settings' @> (theirs->'settings')
-		OR here->'row_security' <> theirs->'row_security' OR (theirs->'forced')::boolean AND NOT (here->'forced')::boolean
+		OR EXISTS (SELECT FROM jsonb_array_elements(theirs->'settings') pair WHERE NOT repcoord.has_setting(here->'settings', pair))
+		OR here->'row_security' <> theirs->'row_security'
 		OR NOT (here->'policies' @> (theirs->'policies') AND here->'policies' <@ (theirs->'policies'))
 		OR EXISTS (SELECT repcoord.known_grants(theirs->'grants') EXCEPT SELECT repcoord.elements(here->'grants'))
 		OR theirs->>'kind' <> 'SCHEMA' AND EXISTS (SELECT g FROM repcoord.elements(here->'grants') g WHERE g->>'privilege' <> 'MAINTAIN'
@@ -26,9 +26,9 @@ CREATE FUNCTION repcoord.object_differences(s repcoord.subscription) RETURNS SET
 	FROM repcoord.wanted_object w, repcoord.local_identity(w) identity WHERE subscription = s.id AND definition IS NULL AND identity IS NOT NULL
 $$;
 
--- A key is wanted only if this node has its table, and can hold it.  A check that is not valid is left out.
+-- A key is wanted only if this node has its table, and can hold it.
 CREATE FUNCTION repcoord.is_wanted_part(s repcoord.subscription, tbl regclass, part jsonb) RETURNS boolean STABLE LANGUAGE sql AS $$
-	SELECT CASE part->>'type' WHEN 'c' THEN (part->'valid')::boolean
+	SELECT repcoord.can_have(part) AND CASE part->>'type'
 		WHEN 'f' THEN EXISTS (SELECT FROM repcoord.followed_table f LEFT JOIN repcoord.subscribed_table t ON (t.subscription, t.target) = (s.id, f.relid)
 			WHERE (f.source, f.source_id) = (s.source, (part->>'references')::oid)
 				AND (t.filtered IS NOT TRUE OR (SELECT relkind = 'r' FROM pg_class WHERE oid = tbl))
@@ -37,20 +37,45 @@ CREATE FUNCTION repcoord.is_wanted_part(s repcoord.subscription, tbl regclass, p
 		ELSE true END
 $$;
 
--- What only this node has of a table is no difference.
-CREATE FUNCTION repcoord.table_differences(s repcoord.subscription, tbl regclass, theirs jsonb) RETURNS SETOF repcoord.difference LANGUAGE sql AS $$
-	WITH local (ours) AS MATERIALIZED (SELECT repcoord.table_definition(tbl, NULL))
-	SELECT format('column %s.%I', tbl, c->>'name'), CASE WHEN o IS NULL THEN 'missing' ELSE 'differs' END,
-		CASE WHEN o->'type' <> c->'type' THEN format('Run ALTER TABLE %s ALTER %I TYPE %s.', tbl, c->>'name', c->>'type')
-			ELSE 'Call repcoord.repair_schema().' END, tbl, 'columns', c
-	FROM local, repcoord.elements(theirs->'columns') c LEFT JOIN LATERAL repcoord.elements(ours->'columns') o ON o->'name' = c->'name'
-	WHERE o IS NULL OR o->'type' <> c->'type' OR c ? 'expression' AND c->>'generated' = '' AND NOT o ? 'expression'
+CREATE FUNCTION repcoord.part_advice(tbl regclass, list text, part jsonb) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT coalesce((SELECT min(problem) || '. Mend that, and call' FROM repcoord.unmade_part u
+		WHERE (u.relid, u.list, u.part) = (tbl, $2, repcoord.part_key($2, $3))), 'Call') || ' repcoord.repair_schema().'
+$$;
+
+-- What only this node has of a table is no difference.  health() asks this of every table, so it looks for names first.
+CREATE FUNCTION repcoord.table_differences(s repcoord.subscription, tbl regclass, theirs jsonb) RETURNS SETOF repcoord.difference LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN QUERY
+	SELECT format('column %s.%I', tbl, c->>'name'), CASE WHEN attname IS NULL THEN 'missing' ELSE 'differs' END,
+		CASE WHEN type <> c->>'type' THEN format('Run ALTER TABLE %s ALTER %I TYPE %s.', tbl, c->>'name', c->>'type')
+			ELSE repcoord.part_advice(tbl, 'columns', c) END, tbl, 'columns', c
+	FROM jsonb_array_elements(theirs->'columns') c LEFT JOIN pg_attribute ON (attrelid, attname) = (tbl, c->>'name'), format_type(atttypid, atttypmod) type
+	WHERE attname IS NULL OR type <> c->>'type' OR c ? 'expression' AND c->>'generated' = '' AND NOT atthasdef OR (c->'not_null')::boolean AND NOT attnotnull
 	UNION ALL
-	SELECT format('%s %I on %s', CASE list WHEN 'indexes' THEN 'index' ELSE 'constraint' END, part->>'name', tbl),
-		'missing', 'Call repcoord.repair_schema().', tbl, list, part
-	FROM local, unnest('{constraints,indexes}'::text[]) list, repcoord.elements(theirs->list) part
+	SELECT format('%s %I on %s', CASE kind WHEN 'indexes' THEN 'index' ELSE 'constraint' END, part->>'name', tbl),
+		'missing', repcoord.part_advice(tbl, kind, part), tbl, kind, part
+	FROM (SELECT kind, part FROM unnest('{constraints,indexes}'::text[]) kind, jsonb_array_elements(theirs->kind) part
+		WHERE NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = tbl AND conname = (part->>'name')::name)
+			AND NOT EXISTS (SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = tbl AND relname = (part->>'name')::name AND indisvalid)
+		OFFSET 0) unnamed
 	WHERE repcoord.is_wanted_part(s, tbl, part)
-		AND NOT EXISTS (SELECT FROM repcoord.elements(ours->list) o WHERE o->'name' = part->'name' OR o->'body' = part->'body')
+		AND NOT EXISTS (SELECT FROM repcoord.elements(repcoord.table_definition(tbl, NULL)->kind) o WHERE o->'body' = part->'body');
+END
+$$;
+
+CREATE FUNCTION repcoord.tables_differences(s repcoord.subscription) RETURNS SETOF repcoord.difference LANGUAGE sql AS $$
+	SELECT d.* FROM (
+		SELECT relid, definition FROM repcoord.followed_table WHERE source = s.source AND s.ddl AND relid IN (
+			(SELECT target FROM repcoord.subscribed_table WHERE subscription = s.id AND published UNION SELECT relid FROM repcoord.fleet_table WHERE s.in_fleet)
+			EXCEPT SELECT target FROM repcoord.subscribed_table WHERE published AND state <> 'ready') OFFSET 0) f,
+		repcoord.table_differences(s, f.relid, f.definition) d
+$$;
+
+-- Is an object no longer as we made it?  This needs no word from the source, which may have changed it in the same way.
+CREATE FUNCTION repcoord.has_changed_objects(s repcoord.subscription) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM (SELECT w, repcoord.describe_object(class, object, NULL) AS here FROM repcoord.wanted_object w
+			WHERE subscription = s.id AND made IS NOT NULL AND object IS NOT NULL AND NOT is_due OFFSET 0) objects
+		WHERE here IS NULL OR here->'name' <> (w).made->'name' OR repcoord.object_differs(here, (w).made, w))
 $$;
 
 -- A table is compared with the definition that its stream has brought, so that lag does not show.
@@ -58,10 +83,7 @@ CREATE FUNCTION repcoord.schema_differences(s repcoord.subscription) RETURNS SET
 	SELECT repcoord.require_owner(s.owner, format('subscription "%s"', s.name));
 	SELECT d.* FROM repcoord.object_differences(s) d WHERE repcoord.follows_objects(s)
 	UNION ALL
-	SELECT d.* FROM repcoord.followed_table f, repcoord.table_differences(s, f.relid, f.definition) d
-	WHERE f.source = s.source AND s.ddl AND NOT repcoord.awaits_copy(f.relid, f.source)
-		AND f.relid IN (SELECT target FROM repcoord.subscribed_table WHERE subscription = s.id AND published
-			UNION ALL SELECT relid FROM repcoord.fleet_table WHERE s.in_fleet)
+	SELECT * FROM repcoord.tables_differences(s)
 $$;
 
 CREATE FUNCTION repcoord.ask_worker(name text, query text) RETURNS text LANGUAGE sql AS $$
@@ -91,9 +113,10 @@ $$;
 CREATE FUNCTION repcoord.repair_part(s repcoord.subscription, d repcoord.difference) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	IF d.list <> 'columns' THEN
-		PERFORM repcoord.follow_part(d.tbl, d.list, NULL, d.definition, s.source);
+		PERFORM repcoord.make_part(d.tbl, d.list, NULL, d.definition, s.source);
 	ELSIF d.problem = 'differs' THEN
 		PERFORM repcoord.finish_column(d.tbl, d.definition - 'grants' || '{"identity": ""}', s.name_map, s.owner);
+		PERFORM repcoord.make_part(d.tbl, d.list, NULL, d.definition, s.source) WHERE (d.definition->'not_null')::boolean;
 	ELSE
 		PERFORM repcoord.add_columns(d.tbl, jsonb_build_object('columns', jsonb_build_array(d.definition)), s.name_map, s.owner);
 		RAISE WARNING '% has no values yet', d.object USING HINT = format('Call repcoord.repair(%L).', d.tbl);

@@ -90,13 +90,34 @@ BEGIN
 END
 $$;
 
--- Where several nodes write a table, these kinds are expected.
+-- A stream that is merely behind may have an object's change still to come.
 CREATE FUNCTION repcoord.check_objects() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT 'warning', 'schema_drift', object, format('it is not as on node "%s": %s', source, problem),
 		'Mend the cause, and call repcoord.repair_schema(). repcoord.schema_diff() compares all.'
 	FROM repcoord.unsettled_objects JOIN repcoord.subscription ON id = subscription
+	UNION ALL
+	SELECT 'warning', 'schema_drift', object, format('it %s node "%s"',
+		CASE problem WHEN 'missing' THEN 'is missing here, but is on' WHEN 'extra' THEN 'is gone from' ELSE 'is not as on' END, s.source), fix
+	FROM repcoord.subscription s, LATERAL (
+		SELECT * FROM repcoord.tables_differences(s) WHERE repcoord.follows_objects(s)
+		UNION ALL
+		SELECT * FROM repcoord.object_differences(s) d
+		WHERE repcoord.follows_objects(s) AND (SELECT caught_up FROM repcoord.local_streams l WHERE l.id = s.id) AND repcoord.has_changed_objects(s)
+			AND d.object NOT IN (SELECT u.object FROM repcoord.unsettled_objects u)) differences
+	UNION ALL
+	SELECT 'warning', 'table_left_out', tbl::text, 'it has the name of a table that was replicated, but is not replicated itself',
+		repcoord.successor_advice(tbl, set_name)
+	FROM repcoord.left_out_successors
+	UNION ALL
+	SELECT 'warning', 'values_kept', format('%s.%I', relid, attname), 'the source no longer has this column, and its values may be the only copy',
+		format('Save what you need of them, and run ALTER TABLE %s DROP %I.', relid, attname)
+	FROM repcoord.followed_table JOIN pg_attribute ON attrelid = relid WHERE attname >= 'repcoord_kept_' AND attname < 'repcoord_kept`'
+	UNION ALL
+	SELECT 'warning', 'values_kept', relid::text, 'the hub has dropped this table, and may never have had some of its rows', 'Save what you need of them, and drop it.'
+	FROM repcoord.followed_object JOIN repcoord.followed_table USING (source, source_id) WHERE kind = 'KEPT TABLE'
 $$;
 
+-- Where several nodes write a table, these kinds are expected.
 CREATE FUNCTION repcoord.check_drift() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT 'warning', 'drift_conflicts', coalesce(repcoord.qualified(c.relid), s.name),
 		format('subscription "%s" has met %s, the last at %s', s.name, string_agg(c.count || ' ' || c.kind, ', ' ORDER BY c.kind),

@@ -22,6 +22,11 @@ CREATE FUNCTION repcoord.make_set(set_name text) RETURNS void LANGUAGE sql AS $$
 	INSERT INTO repcoord.replication_set VALUES (set_name) ON CONFLICT DO NOTHING
 $$;
 
+-- The user has decided on this table, whatever had its name before.
+CREATE FUNCTION repcoord.claim_name(set_name text, tbl regclass) RETURNS void LANGUAGE sql AS $$
+	DELETE FROM repcoord.vacated_name v WHERE (v.schema, v.name, v.set_name) = ((repcoord.home_of(tbl))[1], (repcoord.home_of(tbl))[2], $1)
+$$;
+
 -- Beside the operations that users name there is 'write_back', for a hub's edits of a collected table.
 CREATE FUNCTION repcoord.set_rule(set_name text, tbl regclass, operations text[],
 	row_filter text = NULL, route_by text = NULL, columns text[] = NULL,
@@ -60,7 +65,7 @@ BEGIN
 		-- read the table.  Of a partitioned table, they take the parent before its partitions.
 		EXECUTE format('LOCK TABLE %s IN SHARE %s EXCLUSIVE MODE', tbl,
 			(SELECT CASE relkind WHEN 'p' THEN 'ROW' ELSE 'UPDATE' END FROM pg_class WHERE oid = tbl));
-		PERFORM repcoord.make_set(set_name);
+		PERFORM repcoord.make_set(set_name), repcoord.claim_name(set_name, tbl);
 		DELETE FROM repcoord.rule r WHERE r.relid = tbl AND r.set_name = new.set_name;
 		INSERT INTO repcoord.rule VALUES (new.*);
 	END IF;
@@ -122,15 +127,15 @@ $$;
 SELECT repcoord.make_gate('publish');
 COMMENT ON ROUTINE repcoord.publish IS 'put a table in a set, or replace its rule there';
 
-CREATE FUNCTION repcoord.publish_schema_body(set_name text, schema_name name) RETURNS void
+-- Have a schema's future tables join a set.  Returns the present ones that are to.
+CREATE FUNCTION repcoord.enter_schema(set_name text, schema_name name) RETURNS SETOF regclass
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
 	schema oid;
 	member record;
 BEGIN
-	PERFORM repcoord.begin_configuring(), repcoord.check_set_name(set_name),
-		repcoord.require('schema_name', schema_name);
+	PERFORM repcoord.require('schema_name', schema_name);
 
 	SELECT oid INTO schema FROM pg_namespace
 	WHERE nspname IN (schema_name, lower(btrim(schema_name))) OR quote_ident(nspname) = schema_name
@@ -146,7 +151,7 @@ BEGIN
 	ELSIF NOT repcoord.can_act_as((SELECT nspowner FROM pg_namespace WHERE oid = schema)) THEN
 		RAISE insufficient_privilege USING
 			MESSAGE = format('role %s cannot act as the owner of schema "%s"', repcoord.principal(), schema_name),
-			HINT = 'Publish its tables one by one.';
+			HINT = 'Give its tables their rules one by one.';
 	END IF;
 	PERFORM repcoord.make_set(set_name);
 
@@ -169,9 +174,20 @@ BEGIN
 		IF member.unfit THEN
 			RAISE NOTICE 'left out table %, which is unlogged or foreign', member.relid;
 		ELSE
-			PERFORM repcoord.set_rule(set_name, member.relid, '{insert,update,delete,truncate}');
+			RETURN NEXT member.relid;
 		END IF;
 	END LOOP;
+END
+$$;
+
+CREATE FUNCTION repcoord.publish_schema_body(set_name text, schema_name name) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	may_have_subscribers boolean;
+BEGIN
+	PERFORM repcoord.begin_configuring(), repcoord.check_set_name(set_name);
+	may_have_subscribers := EXISTS (SELECT FROM repcoord.replication_set WHERE name = set_name);
+	PERFORM repcoord.set_rule(set_name, tbl, '{insert,update,delete,truncate}') FROM repcoord.enter_schema(set_name, schema_name) tbl;
+	PERFORM repcoord.raise_event('schema_published', set_name) WHERE may_have_subscribers;
 END
 $$;
 SELECT repcoord.make_gate('publish_schema');
@@ -200,6 +216,7 @@ BEGIN
 	PERFORM repcoord.begin_configuring(), repcoord.check_set_name(set_name),
 		repcoord.require('tbl', tbl), repcoord.require_relation(tbl), repcoord.require_sets(ARRAY[set_name]);
 
+	PERFORM repcoord.claim_name(set_name, tbl);
 	DELETE FROM repcoord.rule r WHERE r.relid = tbl AND r.set_name = set_name;
 	IF NOT FOUND THEN
 		RAISE NOTICE 'table % has no rule in set "%"', tbl, set_name;

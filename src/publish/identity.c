@@ -84,7 +84,7 @@ find_needs(Relation rel, RcIdentityMode mode)
 {
 	/* Any recipient shows which columns route_by reads. */
 	static const RcRecipient anyone = {"", true, 0};
-	Needs needs = {.may_fix = mode != RC_IDENTITY_REFUSE};
+	Needs needs = {.may_fix = true};
 	RcRoleScope scope;
 	ListCell *cell;
 
@@ -111,11 +111,10 @@ find_needs(Relation rel, RcIdentityMode mode)
 	return needs;
 }
 
-/* Whatever else reads the table's WAL keeps the columns that it has now. */
 static char *
-cheapest_identity(Relation rel, const Needs *needs)
+cheapest_identity(Relation rel, const Needs *needs, const Bitmapset *also)
 {
-	Bitmapset *wanted = bms_union(needs->columns, rc_identity_columns(rel));
+	Bitmapset *wanted = bms_union(needs->columns, also);
 	ListCell *cell;
 
 	foreach(cell, needs->full == NULL ? rc_unique_keys(rel) : NIL)
@@ -154,7 +153,7 @@ refuse_for_publication(Relation rel, const char *identity)
 }
 
 static void
-raise_identity(Oid relid, const char *command, const char *identity)
+set_identity(Oid relid, const char *command, const char *identity)
 {
 	Relation rel = table_open(relid, NoLock);
 	bool was_writable = rc_publications_allow_writes(rel);
@@ -190,13 +189,14 @@ require_logged_table(Relation rel)
 				errhint("Keep it an ordinary logged table, or take it out of replication."));
 }
 
+/* Whatever else reads the table's WAL keeps the columns that it has now. */
 static void
 ensure_for_leaf(Relation rel, const Needs *needs, RcIdentityMode mode)
 {
 	Oid relid = RelationGetRelid(rel);
 	char *name = qualified_name(rel);
 	const char *why = explain_needs(rel, needs);
-	const char *identity = cheapest_identity(rel, needs);
+	const char *identity = cheapest_identity(rel, needs, rc_identity_columns(rel));
 	char *command = psprintf("ALTER TABLE ONLY %s REPLICA IDENTITY %s", name, identity);
 	const char *hint = NULL;
 
@@ -207,10 +207,7 @@ ensure_for_leaf(Relation rel, const Needs *needs, RcIdentityMode mode)
 					   RelationGetRelationName(rel),
 					   mode == RC_IDENTITY_DECLARE ? "does not" : "would not", needs->set_name),
 				errdetail_internal("%s", why),
-				mode == RC_IDENTITY_REFUSE
-					? errhint("Change the rule first, or use REPLICA IDENTITY %s.", identity)
-					: errhint("Run this first, or change the rule: ALTER TABLE %s REPLICA IDENTITY %s;",
-							  name, identity));
+				errhint("Run this first, or change the rule: ALTER TABLE %s REPLICA IDENTITY %s;", name, identity));
 
 	if (strcmp(identity, "FULL") == 0)
 		hint = needs->full != NULL
@@ -220,18 +217,19 @@ ensure_for_leaf(Relation rel, const Needs *needs, RcIdentityMode mode)
 							  column_list(rel, needs->columns));
 
 	table_close(rel, NoLock);
-	raise_identity(relid, command, identity);
+	set_identity(relid, command, identity);
 	ereport(NOTICE,
 			errmsg("raised the replica identity of table %s to %s", name, identity),
 			errdetail_internal("%s", why),
 			hint != NULL ? errhint("%s", hint) : 0);
 }
 
-/* Check a table and its partitions against every rule that covers them. */
-void
+/* Check a table and its partitions against every rule that covers them. Returns the leaves whose identity did not serve. */
+List *
 rc_identity_ensure(Oid relid, RcIdentityMode mode)
 {
 	List *tree = list_make1_oid(relid);
+	List *unserved = NIL;
 	ListCell *cell;
 
 	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
@@ -246,8 +244,27 @@ rc_identity_ensure(Oid relid, RcIdentityMode mode)
 		if (is_leaf && rc_rules_covering(rel, NIL, NULL) != NIL)
 			require_logged_table(rel);
 		if (is_leaf && needs.set_name != NULL)
+			unserved = lappend_oid(unserved, lfirst_oid(cell));
+		if (is_leaf && needs.set_name != NULL && (needs.may_fix || mode != RC_IDENTITY_KEEP_UP))
 			ensure_for_leaf(rel, &needs, mode);
 		else
 			table_close(rel, NoLock);
 	}
+	return unserved;
+}
+
+/* Take back a FULL that a leaf needed only in the middle of this transaction, as between two keys. */
+void
+rc_identity_lower(Oid leaf)
+{
+	Relation rel = table_open(leaf, AccessShareLock);
+	Needs needs = find_needs(rel, RC_IDENTITY_COMMIT);
+	const char *identity = rel->rd_rel->relreplident == REPLICA_IDENTITY_FULL ? cheapest_identity(rel, &needs, NULL) : "FULL";
+	char *name = qualified_name(rel);
+
+	table_close(rel, NoLock);
+	if (strcmp(identity, "FULL") == 0)
+		return;
+	set_identity(leaf, psprintf("ALTER TABLE ONLY %s REPLICA IDENTITY %s", name, identity), identity);
+	ereport(NOTICE, errmsg("lowered the replica identity of table %s to %s", name, identity));
 }

@@ -11,11 +11,12 @@
 typedef enum RcIdentityMode
 {
 	RC_IDENTITY_DECLARE, /* a rule is new: check everything, raise if it allows */
-	RC_IDENTITY_KEEP_UP, /* the table has grown: raise if the rules allow */
-	RC_IDENTITY_REFUSE,	 /* the identity was lowered: never raise */
+	RC_IDENTITY_KEEP_UP, /* a statement has changed the table: raise if the rules allow, or else let it be */
+	RC_IDENTITY_COMMIT,	 /* its transaction ends: raise if they allow */
 } RcIdentityMode;
 
-extern void rc_identity_ensure(Oid relid, RcIdentityMode mode);
+extern List *rc_identity_ensure(Oid relid, RcIdentityMode mode);
+extern void rc_identity_lower(Oid leaf);
 extern bool rc_identity_is_changing(void);
 
 #endif /* RC_PUBLISH_IDENTITY_H */

@@ -164,10 +164,13 @@ enter_change(LogicalDecodingContext *ctx, const ReorderBufferTXN *txn, const Reo
 	return !plugin->current->is_past;
 }
 
+/* A rule is updated in place only to follow DDL, which subscribers follow too. */
 static void
-send_rule_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, HeapTuple rule)
+send_rule_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, ReorderBufferChange *decoded)
 {
-	if (plugin->format->rules_changed == NULL || rule == NULL ||
+	HeapTuple rule = rc_change_tuple(decoded->action == REORDER_BUFFER_CHANGE_DELETE ? decoded->data.tp.oldtuple : decoded->data.tp.newtuple);
+
+	if (plugin->format->rules_changed == NULL || rule == NULL || (decoded->action == REORDER_BUFFER_CHANGE_UPDATE && rc_decoder_serves_subscriber(plugin)) ||
 		!rc_name_listed(plugin->options.sets, rc_rule_set_name(rule, RelationGetDescr(rel))))
 		return;
 
@@ -224,7 +227,7 @@ send_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, ReorderBuffe
 	else if (plugin->current->echo)
 		return;
 	else if (table->holds_rules)
-		send_rule_change(plugin, txn, rel, new_tuple != NULL ? new_tuple : rc_change_tuple(decoded->data.tp.oldtuple));
+		send_rule_change(plugin, txn, rel, decoded);
 	else if (table->source != NULL && !plugin->current->muted)
 		send_row(plugin, txn, rel, table, decoded);
 }

@@ -39,7 +39,7 @@ enum
 	RULE_NATTS,
 };
 
-/* Is the table, or one that it is a partition of, under a rule of any kind? */
+/* Is the table, or one that it is a partition of, under a rule of any kind? On a hub, one that workers have written counts. */
 bool
 rc_table_is_covered(Oid relid)
 {
@@ -53,6 +53,7 @@ rc_table_is_covered(Oid relid)
 		if (rc_catalog_mentions("rule", lfirst_oid(cell)) ||
 			rc_catalog_mentions("fleet_table", lfirst_oid(cell)) ||
 			rc_catalog_mentions("conflict_policy", lfirst_oid(cell)) ||
+			(rc_catalog_mentions("fleet_step", lfirst_oid(cell)) && rc_catalog_matches()) ||
 			(rc_catalog_mentions("fleet_history", lfirst_oid(cell)) && rc_catalog_matches() &&
 			 rc_catalog_mentions("tracked_table", lfirst_oid(cell))))
 			return true;

@@ -252,6 +252,8 @@ rc_source_decide_noted(RcSource *source, Relation rel, HeapTuple old_tuple, Heap
 	RcOperation operation = old_tuple == NULL ? RC_OP_INSERT : new_tuple == NULL ? RC_OP_DELETE
 																				 : RC_OP_UPDATE;
 
+	if (change->state != NULL && change->state->is_backfill)
+		return source->projection->has_two_holders && decide_rows(source, rel, operation, old_tuple, new_tuple, change);
 	if (change->state != NULL && change->state->stamps != NIL)
 		return source->projection->operations[RC_OP_WRITE_BACK] && rc_source_decide_edit(source, rel, old_tuple, new_tuple, change->state, change);
 	return source->projection->operations[operation] && decide_rows(source, rel, operation, old_tuple, new_tuple, change);

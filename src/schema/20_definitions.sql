@@ -42,8 +42,10 @@ BEGIN
 	ELSIF t.typtype = 'r' THEN
 		RETURN QUERY SELECT repcoord.type_definitions(rngsubtype) FROM pg_range WHERE rngtypid = type;
 		RETURN QUERY SELECT base || jsonb_build_object('body', format(
-			'RANGE (subtype = %s, multirange_type_name = %s)',
-			format_type(rngsubtype, NULL), format_type(rngmultitypid, NULL)))
+			'RANGE (subtype = %s, multirange_type_name = %s%s%s%s)', format_type(rngsubtype, NULL), format_type(rngmultitypid, NULL),
+			', subtype_diff = ' || (SELECT format('%s.%I', pronamespace::regnamespace, proname) FROM pg_proc WHERE oid = rngsubdiff),
+			', subtype_opclass = ' || (SELECT format('%s.%I', opcnamespace::regnamespace, opcname) FROM pg_opclass WHERE oid = rngsubopc AND NOT opcdefault),
+			replace(repcoord.collate_clause(rngcollation, rngsubtype), ' COLLATE ', ', collation = ')))
 			FROM pg_range WHERE rngtypid = type;
 	ELSIF EXISTS (SELECT FROM pg_class WHERE oid = t.typrelid AND relkind = 'c') THEN
 		RETURN QUERY SELECT repcoord.type_definitions(atttypid) FROM pg_attribute
@@ -52,7 +54,7 @@ BEGIN
 			(SELECT string_agg(format('%I %s%s', attname, format_type(atttypid, atttypmod),
 				repcoord.collate_clause(attcollation, atttypid)), ', ' ORDER BY attnum)
 			 FROM pg_attribute WHERE attrelid = t.typrelid AND NOT attisdropped)),
-			'attributes', (SELECT jsonb_agg(jsonb_build_object('id', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod)))
+			'attributes', (SELECT jsonb_agg(jsonb_build_object('id', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod) || repcoord.collate_clause(attcollation, atttypid)))
 						   FROM pg_attribute WHERE attrelid = t.typrelid AND NOT attisdropped));
 	ELSE
 		RETURN NEXT base;
@@ -96,7 +98,7 @@ STABLE LANGUAGE sql AS $$
 	WHERE c.relid = tbl AND c.attnum = sequence_definitions.attnum
 $$;
 
--- Does an object use no column of the table but the given ones?
+-- Does an object use no column of the table but the given ones?  Null stands for all.
 CREATE FUNCTION repcoord.uses_only(catalog regclass, object oid, tbl oid, attnums int[])
 RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT NOT EXISTS (SELECT FROM pg_depend
@@ -137,6 +139,7 @@ STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(jsonb_build_object('id', c.oid::bigint, 'name', conname, 'type', contype,
 		'comment', obj_description(c.oid, 'pg_constraint'),
 		'timing', CASE WHEN condeferred THEN 'DEFERRABLE INITIALLY DEFERRED' WHEN condeferrable THEN 'DEFERRABLE' ELSE 'NOT DEFERRABLE' END,
+		'index_id', CASE WHEN contype IN ('p', 'u') THEN conindid::bigint END, 'enforced', nullif(to_jsonb(c)->'conenforced', 'true'),
 		'valid', convalidated, 'body', pg_get_constraintdef(c.oid),
 		'references', nullif(confrelid, 0)::bigint,
 		'references_text', nullif(confrelid, 0)::regclass::text) ORDER BY contype <> 'p', c.oid)
@@ -154,6 +157,7 @@ CREATE FUNCTION repcoord.index_definitions(tbl oid, attnums int[]) RETURNS jsonb
 STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(jsonb_build_object('id', c.oid::bigint, 'name', c.relname, 'unique', i.indisunique,
 		'comment', obj_description(c.oid, 'pg_class'),
+		'options', (SELECT jsonb_object_agg(option_name, option_value) FROM pg_options_to_table(c.reloptions)),
 		'body', substr(def, position(tbl::regclass || ' USING ' IN def) + length(tbl::regclass::text) + 1))
 		ORDER BY c.oid)
 	FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid, pg_get_indexdef(c.oid) def
@@ -182,6 +186,11 @@ CREATE FUNCTION repcoord.partition_definitions(tbl oid, columns text[]) RETURNS 
 STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(repcoord.relation_basics(c.oid) || jsonb_build_object(
 		'parent', t.parentrelid::oid::bigint, 'bound', pg_get_expr(c.relpartbound, c.oid),
+		'generated', (SELECT jsonb_object_agg(a.attname, pg_get_expr(own.adbin, c.oid)) FROM pg_attribute a
+			JOIN pg_attrdef own ON (own.adrelid, own.adnum) = (c.oid, a.attnum) JOIN pg_attribute above ON (above.attrelid, above.attname) = (t.parentrelid, a.attname)
+			JOIN pg_attrdef theirs ON (theirs.adrelid, theirs.adnum) = (above.attrelid, above.attnum)
+			WHERE a.attrelid = c.oid AND a.attgenerated = 's' AND a.attname = ANY (columns) AND pg_get_expr(own.adbin, c.oid) <> pg_get_expr(theirs.adbin, t.parentrelid)
+				AND repcoord.uses_only('pg_attrdef', own.oid, c.oid, ARRAY(SELECT attnum::int FROM pg_attribute WHERE attrelid = c.oid AND attname = ANY (columns)))),
 		'key', pg_get_partkeydef(c.oid)) ORDER BY t.level, c.oid)
 	FROM pg_partition_tree(tbl) t JOIN pg_class c ON c.oid = t.relid
 	HAVING bool_or(c.relkind = 'p') AND NOT bool_or(EXISTS (
@@ -193,9 +202,7 @@ $$;
 -- What belongs to the table but is never sent.
 CREATE FUNCTION repcoord.unsent_parts(tbl oid, attnums int[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(part) FROM (
-		SELECT 'FORCE ROW LEVEL SECURITY' FROM pg_class WHERE oid = tbl AND relforcerowsecurity
-		UNION
-		SELECT 'what depends on columns that are not published' FROM pg_depend
+		SELECT DISTINCT 'what depends on columns that are not published' FROM pg_depend
 		WHERE refclassid = 'pg_class'::regclass AND refobjid = tbl
 			AND refobjsubid <> 0 AND refobjsubid <> ALL (attnums)
 			AND classid NOT IN ('pg_attrdef'::regclass, 'pg_rewrite'::regclass)) parts (part)
@@ -215,9 +222,12 @@ AS $$
 			SELECT repcoord.type_definitions(atttypid) FROM pg_attribute
 			WHERE attrelid = tbl AND attnum = ANY (attnums)) types (t)),
 		'columns', repcoord.column_definitions(tbl, attnums),
+		'dropped', (SELECT jsonb_agg(attnum ORDER BY attnum) FROM pg_attribute WHERE attrelid = tbl AND attisdropped),
+		'last_column', (SELECT relnatts FROM pg_class WHERE oid = tbl),
 		'constraints', repcoord.constraint_definitions(tbl, attnums, sets),
 		'indexes', repcoord.index_definitions(tbl, attnums),
 		'row_security', (SELECT relrowsecurity FROM pg_class WHERE oid = tbl),
+		'forced', (SELECT nullif(relforcerowsecurity, false) FROM pg_class WHERE oid = tbl),
 		'policies', repcoord.policy_definitions(tbl, attnums),
 		'tree', repcoord.partition_definitions(tbl, columns),
 		'unsent', repcoord.unsent_parts(tbl, attnums)))

@@ -18,8 +18,10 @@ BEGIN
 		SELECT refclassid, refobjid INTO above FROM pg_depend d
 		WHERE (classid, objid, objsubid) = (class, object, 0) AND (deptype IN ('e', 'i') OR deptype = 'a' AND CASE class
 			WHEN 'pg_class'::regclass THEN EXISTS (SELECT FROM pg_class c, pg_class owner WHERE c.oid = object AND owner.oid = refobjid
-				AND (c.relkind = 'S' OR c.relkind IN ('i', 'I') AND owner.relkind <> 'm' AND (c.relispartition OR NOT owner.relispartition)))
-			ELSE class IN ('pg_attrdef', 'pg_constraint', 'pg_policy') END)
+				AND (c.relkind = 'S' AND EXISTS (SELECT FROM repcoord.column_sequences WHERE (relid, attnum, seq) = (refobjid, refobjsubid, object))
+					OR c.relkind IN ('i', 'I') AND owner.relkind <> 'm' AND (c.relispartition OR NOT owner.relispartition)))
+			ELSE class IN ('pg_attrdef', 'pg_constraint', 'pg_policy')
+				OR class IN ('pg_amop', 'pg_amproc') AND refclassid IN ('pg_opclass'::regclass, 'pg_opfamily'::regclass) END)
 		ORDER BY deptype DESC LIMIT 1;
 		EXIT WHEN NOT FOUND;
 		class := above.refclassid;
@@ -32,10 +34,16 @@ CREATE FUNCTION repcoord.is_table(class regclass, object oid) RETURNS boolean ST
 	SELECT class = 'pg_class'::regclass AND EXISTS (SELECT FROM pg_class WHERE oid = object AND relkind IN ('r', 'p', 'f'))
 $$;
 
+-- An unlogged table of a published schema goes as an object, without its rows.
+CREATE FUNCTION repcoord.goes_empty(tbl oid, sets text[]) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN repcoord.published_schema ON schema = nspname
+		WHERE c.oid = tbl AND relkind = 'r' AND relpersistence = 'u' AND NOT relispartition AND set_name = ANY (sets))
+$$;
+
 -- The table under whose name those sets send this one's rows, or null.  A collected table may have no rule on its hub.
 CREATE FUNCTION repcoord.covering_table(tbl oid, sets text[]) RETURNS regclass STABLE LANGUAGE sql AS $$
 	SELECT coalesce(repcoord.published_root(tbl, sets), (SELECT relid FROM repcoord.lineage(tbl) JOIN repcoord.fleet_table USING (relid)
-		WHERE 'repcoord_distributed' = ANY (sets) LIMIT 1))
+		WHERE 'repcoord_distributed' = ANY (sets) LIMIT 1), CASE WHEN repcoord.goes_empty(tbl, sets) THEN tbl END)
 $$;
 
 CREATE FUNCTION repcoord.covered_tables(sets text[]) RETURNS SETOF regclass STABLE LANGUAGE sql AS $$
@@ -112,6 +120,7 @@ CREATE FUNCTION repcoord.is_local_object(class regclass, object oid) RETURNS boo
 	SELECT object < 16384 AND class <> 'pg_namespace'::regclass OR CASE class
 		WHEN 'pg_trigger'::regclass THEN NOT EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
 			WHERE g.oid = object AND NOT tgisinternal AND tgparentid = 0 AND pronamespace <> 'repcoord'::regnamespace)
+		WHEN 'pg_default_acl'::regclass THEN NOT EXISTS (SELECT FROM pg_default_acl WHERE oid = object AND defaclnamespace <> 0)
 		WHEN 'pg_extension'::regclass THEN NOT EXISTS (SELECT FROM pg_extension WHERE oid = object AND extname <> 'repcoord')
 		ELSE (SELECT identity IS NULL OR coalesce(schema, identity) ~ '^(pg_temp(_\d+)?|repcoord)$' FROM pg_identify_object(class, object, 0)) END
 $$;
@@ -161,19 +170,19 @@ $$;
 CREATE FUNCTION repcoord.goes_with(class regclass, object oid, used_class regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT CASE used_class WHEN 'pg_type'::regclass THEN class = 'pg_cast'::regclass
 		WHEN 'pg_class'::regclass THEN class IN ('pg_trigger', 'pg_rewrite', 'pg_statistic_ext')
-			OR class = 'pg_class'::regclass AND EXISTS (SELECT FROM pg_class WHERE oid = object AND relkind IN ('v', 'm', 'i', 'I'))
+			OR class = 'pg_class'::regclass AND EXISTS (SELECT FROM pg_class WHERE oid = object AND relkind IN ('v', 'm', 'i', 'I', 'S'))
 		ELSE false END
 $$;
 
 -- Where the objects of those tables start from, or with null, those of the whole sets.
 CREATE FUNCTION repcoord.first_objects(sets text[], tables regclass[]) RETURNS TABLE (class regclass, object oid) STABLE LANGUAGE sql AS $$
 	WITH RECURSIVE found (class, object) AS (
-		SELECT 'pg_class'::regclass, member::oid FROM repcoord.covered_tables(sets) tbl, repcoord.tree(tbl) member WHERE tables IS NULL OR tbl = ANY (tables)
+		SELECT 'pg_class'::regclass, member::oid FROM (SELECT * FROM repcoord.covered_tables(sets) tbl WHERE tables IS NULL OR tbl = ANY (tables)) covered, repcoord.tree(tbl) member
 		UNION
 		SELECT w.* FROM repcoord.published_schema p JOIN pg_namespace n ON n.nspname = p.schema,
 			LATERAL (SELECT n.tableoid, n.oid UNION ALL SELECT classid, objid FROM pg_depend WHERE (refclassid, refobjid) = (n.tableoid, n.oid)) inside,
 			repcoord.whole_object(inside.tableoid, inside.oid) w
-		WHERE p.set_name = ANY (sets) AND tables IS NULL AND NOT repcoord.is_table(w.class, w.object)
+		WHERE p.set_name = ANY (sets) AND tables IS NULL AND (NOT repcoord.is_table(w.class, w.object) OR repcoord.goes_empty(w.object, sets))
 		UNION
 		SELECT u.* FROM found, repcoord.object_users(class, object) u
 		WHERE class IN ('pg_class', 'pg_type') AND repcoord.goes_with(u.user_class, u."user", class))

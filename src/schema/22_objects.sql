@@ -6,11 +6,12 @@
 --   schema, bare_name, comment, owner, grants
 --   create             the statement that makes it, if we know one
 --   replaces           that statement serves to change it too
---   settings           statements that complete it, and may be repeated
+--   settings           pairs of statements that complete it: see schema/21_table_settings.sql
 --   tables             the OID under which each table that it names is sent
 --   in_schema          its schema is published whole
 --
 -- One of kind TABLE has what a table's own definition does not keep up: see schema/41_privileges.sql.
+-- An unlogged table's has that "definition" too.
 
 CREATE FUNCTION repcoord.option_list(VARIADIC options text[]) RETURNS text IMMUTABLE LANGUAGE sql AS $$
 	SELECT '(' || array_to_string(options, ', ') || ')'
@@ -81,16 +82,16 @@ $$;
 CREATE FUNCTION repcoord.describe_dictionary(object oid, name text) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('owner', dictowner::bigint, 'create', format('CREATE TEXT SEARCH DICTIONARY %s ', name)
 			|| repcoord.option_list('template = ' || (pg_identify_object('pg_ts_template'::regclass, dicttemplate, 0)).identity, dictinitoption),
-		'settings', CASE WHEN dictinitoption IS NOT NULL THEN ARRAY[format('ALTER TEXT SEARCH DICTIONARY %s (%s)', name, dictinitoption)] END)
+		'settings', CASE WHEN dictinitoption IS NOT NULL THEN ARRAY[ARRAY[format('ALTER TEXT SEARCH DICTIONARY %s (%s)', name, dictinitoption)]] END)
 	FROM pg_ts_dict WHERE oid = object
 $$;
 
 CREATE FUNCTION repcoord.describe_search_configuration(object oid, name text) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('owner', cfgowner::bigint,
 		'create', format('CREATE TEXT SEARCH CONFIGURATION %s (parser = %s)', name, (pg_identify_object('pg_ts_parser'::regclass, cfgparser, 0)).identity),
-		'settings', ARRAY(SELECT format('ALTER TEXT SEARCH CONFIGURATION %s ', name) || coalesce(
+		'settings', ARRAY(SELECT ARRAY[format('ALTER TEXT SEARCH CONFIGURATION %s ', name) || coalesce(
 				format('ALTER MAPPING FOR %I WITH ', alias) || string_agg(mapdict::regdictionary::text, ', ' ORDER BY mapseqno),
-				format('DROP MAPPING IF EXISTS FOR %I', alias))
+				format('DROP MAPPING IF EXISTS FOR %I', alias))]
 			FROM ts_token_type(cfgparser) LEFT JOIN pg_ts_config_map ON (mapcfg, maptokentype) = (object, tokid) GROUP BY alias ORDER BY alias))
 	FROM pg_ts_config WHERE oid = object
 $$;
@@ -108,14 +109,14 @@ $$;
 CREATE FUNCTION repcoord.describe_trigger(object oid, sets text[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('bare_name', tgname, 'on', tgrelid::regclass, 'owner', relowner::bigint, 'replaces', tgconstraint = 0,
 		'create', regexp_replace(pg_get_triggerdef(object), '^CREATE TRIGGER', 'CREATE OR REPLACE TRIGGER'),
-		'settings', CASE WHEN relkind <> 'v' THEN ARRAY[repcoord.enabling_statement(tgrelid, 'TRIGGER', tgname, tgenabled, sets)] END)
+		'settings', CASE WHEN relkind <> 'v' THEN ARRAY[ARRAY[repcoord.enabling_statement(tgrelid, 'TRIGGER', tgname, tgenabled, sets)]] END)
 	FROM pg_trigger g JOIN pg_class c ON c.oid = tgrelid WHERE g.oid = object
 $$;
 
 CREATE FUNCTION repcoord.describe_rule(object oid, sets text[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('bare_name', rulename, 'on', ev_class::regclass, 'owner', relowner::bigint, 'replaces', true,
 		'create', regexp_replace(pg_get_ruledef(object), '^CREATE', 'CREATE OR REPLACE'),
-		'settings', CASE WHEN relkind <> 'v' THEN ARRAY[repcoord.enabling_statement(ev_class, 'RULE', rulename, ev_enabled, sets)] END)
+		'settings', CASE WHEN relkind <> 'v' THEN ARRAY[ARRAY[repcoord.enabling_statement(ev_class, 'RULE', rulename, ev_enabled, sets)]] END)
 	FROM pg_rewrite r JOIN pg_class c ON c.oid = ev_class WHERE r.oid = object
 $$;
 
@@ -130,28 +131,105 @@ CREATE FUNCTION repcoord.describe_view(c pg_class) RETURNS jsonb STABLE LANGUAGE
 		'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
 		'create', format(CASE c.relkind WHEN 'v' THEN 'CREATE OR REPLACE VIEW %s%s AS %s' ELSE 'CREATE MATERIALIZED VIEW %s%s AS %s WITH NO DATA' END,
 			c.oid::regclass, repcoord.storage_options(c.reloptions), rtrim(pg_get_viewdef(c.oid), ';')),
-		'settings', ARRAY(SELECT statement FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum), unnest(ARRAY[
-				format('ALTER VIEW %s ALTER %I SET DEFAULT ', c.oid::regclass, attname) || pg_get_expr(adbin, adrelid),
-				format('COMMENT ON COLUMN %s.%I IS ', c.oid::regclass, attname) || quote_literal(col_description(c.oid, attnum))]) statement
-			WHERE attrelid = c.oid AND attnum > 0 AND statement IS NOT NULL ORDER BY attnum, statement))
+		'settings', ARRAY(SELECT pair FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum), unnest(ARRAY[
+				repcoord.setting(format('ALTER VIEW %s ALTER %I', c.oid::regclass, attname), 'SET DEFAULT ' || pg_get_expr(adbin, adrelid), 'DROP DEFAULT'),
+				repcoord.comment_setting(format('COLUMN %s.%I', c.oid::regclass, attname), col_description(c.oid, attnum))]) pair
+			WHERE attrelid = c.oid AND attnum > 0 AND pair IS NOT NULL ORDER BY attnum, pair))
 $$;
 
--- With null for the sets, all of a table's columns count.
-CREATE FUNCTION repcoord.describe_relation(object oid, sets text[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
-	SELECT CASE WHEN relkind IN ('i', 'I') THEN (SELECT jsonb_build_object('create', replace(pg_get_indexdef(object), ' ON ONLY ', ' ON '))
-				FROM pg_index WHERE indexrelid = object AND indisvalid)
-		ELSE jsonb_build_object('owner', relowner::bigint, 'grants', repcoord.relation_grants(c, attnums)) || CASE
-			WHEN relkind IN ('v', 'm') THEN repcoord.describe_view(c)
-			WHEN relkind = 'S' THEN (SELECT jsonb_build_object('create', format('CREATE SEQUENCE %s AS %s INCREMENT %s START %s CACHE %s %s',
-					object::regclass, seqtypid::regtype, seqincrement, seqstart, seqcache,
-					format('MINVALUE %s MAXVALUE %s %sCYCLE', seqmin, seqmax, CASE WHEN NOT seqcycle THEN 'NO ' END)))
-				FROM pg_sequence WHERE seqrelid = object)
-			ELSE jsonb_build_object('kind', 'TABLE', 'comment', NULL, 'owner', NULL, 'row_security', relrowsecurity, 'forced', relforcerowsecurity,
-				'policies', coalesce(repcoord.policy_definitions(object, attnums), '[]'),
-				'options', (SELECT coalesce(jsonb_object_agg(option_name, option_value), '{}') FROM pg_options_to_table(reloptions)),
-				'tables', CASE WHEN sets IS NOT NULL THEN jsonb_build_object(object::regclass::text, repcoord.covering_table(object, sets)::oid::bigint) END) END END
-	FROM pg_class c, LATERAL (SELECT CASE WHEN relkind IN ('r', 'p') AND sets IS NOT NULL THEN repcoord.published_attnums(object, sets) END) a (attnums)
-	WHERE oid = object AND relkind <> 'f'
+-- The bounds of a managed sequence are each node's own.
+CREATE FUNCTION repcoord.describe_sequence(seq regclass) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_build_object('create', 'CREATE SEQUENCE ' || options, 'settings', array_remove(ARRAY[
+		CASE WHEN NOT EXISTS (SELECT FROM repcoord.managed_sequence m WHERE m.seq = $1) THEN jsonb_build_array('ALTER SEQUENCE ' || options) END,
+		(SELECT repcoord.setting('ALTER SEQUENCE ' || seq || ' OWNED BY', format('%s.%I', attrelid::regclass, attname), 'NONE')
+		 FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+		 WHERE (classid, objid, refclassid, deptype) = ('pg_class'::regclass, seq, 'pg_class'::regclass, 'a'))], NULL))
+	FROM pg_sequence, format('%s AS %s INCREMENT %s START %s CACHE %s MINVALUE %s MAXVALUE %s %sCYCLE', seq, seqtypid::regtype,
+		seqincrement, seqstart, seqcache, seqmin, seqmax, CASE WHEN NOT seqcycle THEN 'NO ' END) options
+	WHERE seqrelid = seq
+$$;
+
+-- With null for the sets, all of a table's columns and parents count.
+CREATE FUNCTION repcoord.describe_table(c pg_class, sets text[]) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	attnums int[] := CASE WHEN sets IS NOT NULL THEN repcoord.published_attnums(c.oid, sets) END;
+	parents regclass[] := ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND NOT c.relispartition
+		AND (sets IS NULL OR repcoord.covering_table(inhparent, sets) IS NOT NULL) ORDER BY inhseqno);
+	own jsonb := jsonb_build_object('kind', 'TABLE', 'comment', NULL, 'row_security', c.relrowsecurity,
+		'grants', repcoord.relation_grants(c, attnums), 'policies', coalesce(repcoord.policy_definitions(c.oid, attnums), '[]'),
+		'options', (SELECT coalesce(jsonb_object_agg(option_name, option_value), '{}') FROM pg_options_to_table(c.reloptions)),
+		'settings', coalesce(repcoord.table_settings(c, attnums, parents), '[]'),
+		'sequences', (SELECT jsonb_object_agg(oid::regclass, coalesce(repcoord.grants(relacl, relowner), '[]'))
+			FROM repcoord.owned_sequences(c.oid, attnums) WHERE relacl IS NOT NULL));
+BEGIN
+	IF parents <> '{}' THEN
+		own := own || jsonb_build_object('parents', parents::oid[]::bigint[],
+			'inherited_columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND NOT attislocal AND NOT attisdropped),
+			'inherited_checks', ARRAY(SELECT CASE contype WHEN 'n' THEN 'NOT NULL ' || (repcoord.attribute_names(c.oid, conkey))[1] ELSE conname END
+				FROM pg_constraint WHERE conrelid = c.oid AND NOT conislocal));
+	END IF;
+	RETURN own || CASE WHEN sets IS NULL THEN '{}'
+		WHEN c.relpersistence = 'u' THEN jsonb_build_object('definition', repcoord.table_definition(c.oid, sets), 'tables', NULL)
+		ELSE jsonb_build_object('tables', jsonb_build_object(c.oid::regclass::text, repcoord.covering_table(c.oid, sets)::oid::bigint)) END;
+END
+$$;
+
+CREATE FUNCTION repcoord.describe_relation(object oid, sets text[]) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	c pg_class := (SELECT c FROM pg_class c WHERE oid = object);
+BEGIN
+	IF c.relkind IN ('r', 'p') THEN
+		RETURN repcoord.describe_table(c, sets);
+	ELSIF c.relkind IN ('i', 'I') THEN
+		RETURN (SELECT jsonb_build_object('create', replace(pg_get_indexdef(object), ' ON ONLY ', ' ON ')) FROM pg_index WHERE indexrelid = object AND indisvalid);
+	END IF;
+	RETURN jsonb_build_object('owner', c.relowner::bigint, 'grants', repcoord.relation_grants(c, NULL))
+		|| CASE WHEN c.relkind IN ('v', 'm') THEN repcoord.describe_view(c) WHEN c.relkind = 'S' THEN repcoord.describe_sequence(object) END;
+END
+$$;
+
+CREATE FUNCTION repcoord.describe_type(object oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_build_object('type', t, 'owner', typowner::bigint,
+		'grants', coalesce(repcoord.grants(coalesce(typacl, acldefault('T', typowner)), typowner), '[]'),
+		'settings', ARRAY(SELECT pair FROM (
+			SELECT repcoord.comment_setting(format('COLUMN %s.%I', object::regtype, attname), col_description(attrelid, attnum)) FROM pg_attribute
+			WHERE attrelid = typrelid
+			UNION ALL
+			SELECT repcoord.comment_setting(format('CONSTRAINT %I ON DOMAIN %s', conname, object::regtype), obj_description(oid, 'pg_constraint'))
+			FROM pg_constraint WHERE contypid = object AND convalidated) comments (pair) WHERE pair IS NOT NULL))
+	FROM pg_type, repcoord.type_definitions(object) t WHERE oid = object AND (t->>'id')::oid = object
+$$;
+
+CREATE FUNCTION repcoord.describe_default_privileges(object oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_build_object('kind', 'DEFAULT PRIVILEGES', 'settings', ARRAY(
+		SELECT repcoord.setting(format('ALTER DEFAULT PRIVILEGES FOR ROLE %s IN SCHEMA %s', defaclrole::regrole, defaclnamespace::regnamespace),
+			format('GRANT %s TO %s', what, whom) || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END, format('REVOKE %s FROM %s', what, whom))
+		FROM aclexplode(defaclacl), coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') whom, concat(privilege_type, ' ON ',
+			CASE defaclobjtype WHEN 'r' THEN 'TABLES' WHEN 'S' THEN 'SEQUENCES' WHEN 'f' THEN 'FUNCTIONS' ELSE 'TYPES' END) what
+		WHERE privilege_type <> 'MAINTAIN' ORDER BY 1))
+	FROM pg_default_acl WHERE oid = object
+$$;
+
+-- The operators and functions that belong to an operator class, or to a family and none of its classes.
+CREATE FUNCTION repcoord.family_members(class regclass, object oid) RETURNS TABLE (member text, place text) STABLE LANGUAGE sql AS $$
+	SELECT format('OPERATOR %s %s', amopstrategy, amopopr::regoperator) || coalesce(' FOR ORDER BY ' || (SELECT format('%s.%I', opfnamespace::regnamespace, opfname)
+			FROM pg_opfamily WHERE oid = amopsortfamily), ''), format('OPERATOR %s (%s, %s)', amopstrategy, amoplefttype::regtype, amoprighttype::regtype)
+	FROM pg_depend JOIN pg_amop o ON (o.tableoid, o.oid) = (classid, objid) WHERE (refclassid, refobjid) = (class, object) AND deptype IN ('a', 'i')
+		AND (class = 'pg_opclass'::regclass OR amopfamily = object)
+	UNION ALL
+	SELECT place || ' ' || amproc::regprocedure, place FROM pg_depend JOIN pg_amproc p ON (p.tableoid, p.oid) = (classid, objid),
+		format('FUNCTION %s (%s, %s)', amprocnum, amproclefttype::regtype, amprocrighttype::regtype) place
+	WHERE (refclassid, refobjid) = (class, object)
+	ORDER BY 1
+$$;
+
+-- A class may have left all of its members to its family.
+CREATE FUNCTION repcoord.describe_operator_class(object oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_build_object('owner', opcowner::bigint, 'bare_name', opcname, 'create', format('CREATE OPERATOR CLASS %s.%I %sFOR TYPE %s USING %I FAMILY %s.%I AS ',
+			opcnamespace::regnamespace, opcname, CASE WHEN opcdefault THEN 'DEFAULT ' END, opcintype::regtype, amname, opfnamespace::regnamespace, opfname)
+		|| concat_ws(', ', (SELECT string_agg(member, ', ') FROM repcoord.family_members('pg_opclass', object)),
+			'STORAGE ' || coalesce(nullif(opckeytype, 0), opcintype)::regtype))
+	FROM pg_opclass c JOIN pg_am a ON a.oid = opcmethod JOIN pg_opfamily f ON f.oid = opcfamily WHERE c.oid = object
 $$;
 
 -- Null for what is gone, or is never sent.  A subscriber describes its own objects too, to compare.
@@ -176,13 +254,20 @@ BEGIN
 		WHEN 'pg_collation' THEN own := repcoord.describe_collation(object, o.identity);
 		WHEN 'pg_ts_dict' THEN own := repcoord.describe_dictionary(object, o.identity);
 		WHEN 'pg_ts_config' THEN own := repcoord.describe_search_configuration(object, o.identity);
-		WHEN 'pg_default_acl' THEN own := NULL;
-		WHEN 'pg_type' THEN
-			SELECT jsonb_build_object('type', t, 'owner', typowner::bigint) INTO own
-			FROM pg_type, repcoord.type_definitions(object) t WHERE oid = object AND (t->>'id')::oid = object;
+		WHEN 'pg_default_acl' THEN own := repcoord.describe_default_privileges(object);
+		WHEN 'pg_type' THEN own := repcoord.describe_type(object);
+		WHEN 'pg_opclass' THEN own := repcoord.describe_operator_class(object);
+		WHEN 'pg_conversion' THEN
+			SELECT jsonb_build_object('owner', conowner::bigint, 'create', format('CREATE %sCONVERSION %s FOR %L TO %L FROM %s', CASE WHEN condefault THEN 'DEFAULT ' END,
+				o.identity, pg_encoding_to_char(conforencoding), pg_encoding_to_char(contoencoding), repcoord.function_name(conproc))) INTO own
+			FROM pg_conversion WHERE oid = object;
+		WHEN 'pg_opfamily' THEN
+			SELECT jsonb_build_object('owner', opfowner::bigint, 'create', 'CREATE OPERATOR FAMILY ' || o.identity, 'settings', ARRAY(
+				SELECT repcoord.setting('ALTER OPERATOR FAMILY ' || o.identity, 'ADD ' || member, 'DROP ' || place) FROM repcoord.family_members(class, object))) INTO own
+			FROM pg_opfamily WHERE oid = object;
 		WHEN 'pg_statistic_ext' THEN
 			SELECT jsonb_build_object('kind', 'STATISTICS', 'owner', stxowner::bigint, 'create', pg_get_statisticsobjdef(object),
-				'settings', ARRAY[format('ALTER STATISTICS %s SET STATISTICS %s', o.identity, coalesce(stxstattarget, -1))]) INTO own
+				'settings', ARRAY[ARRAY[format('ALTER STATISTICS %s SET STATISTICS %s', o.identity, coalesce(stxstattarget, -1))]]) INTO own
 			FROM pg_statistic_ext WHERE oid = object;
 		WHEN 'pg_extension' THEN
 			SELECT jsonb_build_object('schema', extnamespace::regnamespace, 'comment', NULL,
@@ -204,11 +289,17 @@ END
 $$;
 
 -- Is it a table with nothing of what a definition of kind TABLE is for?
-CREATE FUNCTION repcoord.is_bare_table(class regclass, object oid) RETURNS boolean STABLE LANGUAGE sql AS $$
-	SELECT class = 'pg_class'::regclass AND EXISTS (SELECT FROM pg_class WHERE oid = object AND relkind IN ('r', 'p')
-		AND relacl IS NULL AND reloptions IS NULL AND NOT relrowsecurity AND NOT relforcerowsecurity
+CREATE FUNCTION repcoord.is_bare_table(class regclass, object oid) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	c pg_class := (SELECT c FROM pg_class c WHERE oid = object AND class = 'pg_class'::regclass AND relkind IN ('r', 'p'));
+BEGIN
+	RETURN c.oid IS NOT NULL AND c.relacl IS NULL AND c.reloptions IS NULL AND NOT c.relrowsecurity
 		AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = object)
-		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = object AND attacl IS NOT NULL))
+		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = object AND attacl IS NOT NULL)
+		AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = object AND NOT c.relispartition)
+		AND NOT EXISTS (SELECT FROM repcoord.owned_sequences(object, NULL) WHERE relacl IS NOT NULL)
+		AND repcoord.table_settings(c, NULL, NULL) IS NULL;
+END
 $$;
 
 CREATE FUNCTION repcoord.object_definition(class regclass, object oid, sets text[], tables jsonb) RETURNS jsonb STABLE LANGUAGE sql AS $$
@@ -225,8 +316,8 @@ CREATE FUNCTION repcoord.object_list(sets text[], tables regclass[] = NULL) RETU
 	WHERE definition IS NOT NULL
 $$;
 
--- Subscribers call this.
-CREATE FUNCTION repcoord.objects(sets text[]) RETURNS jsonb STABLE SECURITY DEFINER LANGUAGE sql AS $$
+-- Subscribers call this, for all of the objects or for those of some tables.
+CREATE FUNCTION repcoord.objects(sets text[], tables oid[] = NULL) RETURNS jsonb STABLE SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
-	SELECT repcoord.object_list(sets);
+	SELECT repcoord.object_list(sets, tables::regclass[]);
 $$;

@@ -1,9 +1,9 @@
 -- Which objects a statement has changed for the subscribers of a set.  See schema/objects.c.
 
 -- The step for those objects, or null.  One that has to stay home from now on counts as dropped.
--- The text of whatever uses a renamed one has changed too.
+-- The text of whatever uses a renamed one has changed too.  "stripped" are the tables that may have become bare.
 -- With "only_used", they are tables, and their steps are about to need those objects.
-CREATE FUNCTION repcoord.changed_objects(classes regclass[], objects oid[], sets text[], is_rename boolean, may_strip boolean,
+CREATE FUNCTION repcoord.changed_objects(classes regclass[], objects oid[], sets text[], is_rename boolean, stripped oid[],
 	only_used boolean)
 RETURNS jsonb STABLE LANGUAGE sql AS $$
 	WITH touched (class, object) AS (SELECT * FROM unnest(classes, objects)),
@@ -13,7 +13,7 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
 			UNION
 			SELECT u.* FROM touched, repcoord.object_users(class, object) u
 			WHERE is_rename OFFSET 0) o
-		WHERE CASE WHEN repcoord.is_local_object(class, object) OR NOT may_strip AND repcoord.is_bare_table(class, object) THEN false ELSE repcoord.concerns_sets(class, object, sets) END),
+		WHERE CASE WHEN repcoord.is_local_object(class, object) OR object <> ALL (stripped) AND repcoord.is_bare_table(class, object) THEN false ELSE repcoord.concerns_sets(class, object, sets) END),
 	sent AS MATERIALIZED (
 		SELECT o.*, repcoord.is_in_published_schema(class, object, sets) AS in_schema, (class, object) IN (TABLE changed) AS is_changed
 		FROM (SELECT array_agg(class), array_agg(object) FROM changed) first (classes, objects), repcoord.with_used_objects(first.classes, first.objects, sets) o)

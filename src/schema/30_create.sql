@@ -9,9 +9,17 @@ $$;
 
 CREATE FUNCTION repcoord.give_grants(object text, grants jsonb, column_name text = NULL)
 RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
 DECLARE
 	g jsonb;
 BEGIN
+	-- The source's default privileges are here too, but its object may be older than they are.
+	IF column_name IS NULL AND object !~ '^SCHEMA' THEN
+		PERFORM repcoord.run_ddl(format('REVOKE ALL ON %s FROM %s', object, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')))
+		FROM (SELECT DISTINCT grantee FROM pg_default_acl d JOIN repcoord.wanted_object w ON (w.class, w.object) = (d.tableoid, d.oid), aclexplode(defaclacl)
+			WHERE defaclobjtype IN ('r', 'S')) defaults, pg_class
+		WHERE oid = to_regclass(substring(object FROM ' (.*)')) AND relacl IS NOT NULL AND grantee <> relowner;
+	END IF;
 	FOR g IN SELECT repcoord.elements(grants) LOOP
 		IF g->>'grantee' IS NULL OR EXISTS (SELECT FROM pg_roles WHERE rolname = g->>'grantee') THEN
 			PERFORM repcoord.try_ddl(format('GRANT %s%s ON %s TO %s%s', g->>'privilege',
@@ -102,13 +110,13 @@ BEGIN
 			PERFORM repcoord.run_ddl(alter_column || format(
 				'ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s %s)',
 				CASE c->>'identity' WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, seq, s->>'options'));
-			PERFORM repcoord.give_grants('SEQUENCE ' || seq, s->'grants');
+			PERFORM repcoord.give_grants('SEQUENCE ' || seq, s->'grants'), repcoord.follow_comment('SEQUENCE ' || seq, NULL, s);
 		ELSIF to_regclass(seq) IS NULL THEN
 			PERFORM repcoord.provide_schema(schema, s, owner);
 			PERFORM repcoord.run_ddl(format('CREATE SEQUENCE %s AS %s %s', seq, s->>'type', s->>'options'));
 			PERFORM repcoord.give_owner('SEQUENCE ' || seq,
 				CASE WHEN (s->'owned')::boolean THEN home.owner ELSE s->>'owner' END, owner);
-			PERFORM repcoord.give_grants('SEQUENCE ' || seq, s->'grants');
+			PERFORM repcoord.give_grants('SEQUENCE ' || seq, s->'grants'), repcoord.follow_comment('SEQUENCE ' || seq, NULL, s);
 			PERFORM repcoord.run_ddl(format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, tbl, c->>'name'))
 			WHERE (s->'owned')::boolean;
 		END IF;
@@ -127,17 +135,18 @@ BEGIN
 END
 $$;
 
--- A check that old rows of the source may fail would stop the copy.
+-- Servers before 18 have no constraint that is not enforced.
+CREATE FUNCTION repcoord.can_have(part jsonb) RETURNS boolean STRICT STABLE LANGUAGE sql AS $$
+	SELECT NOT part ? 'enforced' OR current_setting('server_version_num')::int >= 180000
+$$;
+
 CREATE FUNCTION repcoord.add_constraints(tbl regclass, schema text, definition jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
 	part jsonb;
 BEGIN
 	FOR part IN SELECT repcoord.elements(definition->'constraints') LOOP
-		IF part->>'type' = 'c' AND NOT (part->'valid')::boolean THEN
-			RAISE NOTICE 'left out constraint "%" of %, which is not valid on the source',
-				part->>'name', tbl;
-		ELSIF part->>'type' <> 'f' THEN
+		IF part->>'type' <> 'f' AND repcoord.can_have(part) THEN
 			PERFORM repcoord.try_ddl(format('ALTER TABLE %s ADD CONSTRAINT %I %s', tbl,
 				CASE WHEN part->>'type' = 'c' THEN part->>'name'
 					ELSE repcoord.free_name(schema, part->>'name') END, part->>'body'),
@@ -159,7 +168,7 @@ $$;
 CREATE FUNCTION repcoord.add_policies(tbl regclass, definition jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-	PERFORM repcoord.run_ddl(format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', tbl));
+	PERFORM repcoord.run_ddl(format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s', tbl, CASE WHEN definition ? 'forced' THEN ', FORCE ROW LEVEL SECURITY' END));
 	BEGIN
 		PERFORM repcoord.run_ddl(format('CREATE POLICY %I ON %s %s', p->>'name', tbl, p->>'body'))
 		FROM repcoord.elements(definition->'policies') p;
@@ -259,7 +268,7 @@ BEGIN
 END
 $$;
 
--- Partitions are matched by their bounds.  One that would overlap another is left out.
+-- Partitions are matched by their bounds.  One that would overlap another is left out, as is one that "is_old".
 CREATE FUNCTION repcoord.add_partitions(tbl regclass, definition jsonb, name_map jsonb, owner regrole)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -278,12 +287,14 @@ BEGIN
 		CONTINUE WHEN NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = parent);
 
 		partition := (present->>(parent::oid || (p->>'bound')))::oid;
+		CONTINUE WHEN partition IS NULL AND p ? 'is_old';
 		IF partition IS NULL THEN
 			mapped := repcoord.mapped_name(name_map, p->>'schema', p->>'name');
 			PERFORM repcoord.provide_schema(mapped[1], p, owner);
 			name := format('%I.%I', mapped[1], repcoord.free_name(mapped[1], mapped[2]));
 			BEGIN
-				PERFORM repcoord.run_ddl(format('CREATE TABLE %s PARTITION OF %s %s%s', name, parent,
+				PERFORM repcoord.run_ddl(format('CREATE TABLE %s PARTITION OF %s %s %s%s', name, parent,
+					(SELECT '(' || string_agg(format('%I GENERATED ALWAYS AS (%s) STORED', key, value), ', ') || ')' FROM jsonb_each_text(p->'generated')),
 					p->>'bound', ' PARTITION BY ' || (p->>'key')),
 					repcoord.actor(parent, 'CREATE', to_regnamespace(quote_ident(mapped[1]))));
 			EXCEPTION WHEN invalid_object_definition OR check_violation THEN
@@ -292,7 +303,7 @@ BEGIN
 				CONTINUE;
 			END;
 			PERFORM repcoord.give_owner('TABLE ' || name, p->>'owner', owner);
-			PERFORM repcoord.give_grants('TABLE ' || name, p->'grants');
+			PERFORM repcoord.give_grants('TABLE ' || name, p->'grants'), repcoord.follow_comment('TABLE ' || name, NULL, p);
 			partition := name::regclass;
 		END IF;
 		IF p ? 'key' THEN
@@ -309,7 +320,7 @@ DECLARE
 	key jsonb;
 	referenced regclass;
 BEGIN
-	FOR key IN SELECT c FROM repcoord.elements(definition->'constraints') c WHERE c->>'type' = 'f' LOOP
+	FOR key IN SELECT c FROM repcoord.elements(definition->'constraints') c WHERE c->>'type' = 'f' AND repcoord.can_have(c) LOOP
 		referenced := (targets->>(key->>'references'))::oid;
 		IF referenced IS NULL THEN
 			RAISE NOTICE 'left out foreign key "%" of %: table % is not replicated here',

@@ -146,6 +146,7 @@ DECLARE
 	new repcoord.subscribed_table;
 	target regclass := repcoord.target_of(entry);
 	scope record;
+	came_empty boolean := EXISTS (SELECT FROM repcoord.followed_table JOIN pg_class ON oid = relid WHERE relid = target AND relpersistence = 'u');
 BEGIN
 	-- A copy may be moving the row on.
 	PERFORM FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND t.source_id = (entry->>'id')::oid
@@ -165,8 +166,10 @@ BEGIN
 	END IF;
 	new := old;
 	IF (old.signature, old.target, old.published) IS DISTINCT FROM (entry->>'signature', target, true) THEN
+		PERFORM repcoord.alter_table(target, 'SET LOGGED') WHERE came_empty;
+
 		-- A worker that has migrations still to follow has other columns, which are converted.
-		PERFORM repcoord.check_target(entry) WHERE NOT edits AND (old.target IS DISTINCT FROM target OR NOT s.ddl)
+		PERFORM repcoord.check_target(entry) WHERE NOT edits AND NOT came_empty AND (old.target IS DISTINCT FROM target OR NOT s.ddl)
 			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
 				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
 		-- A worker that returns has the hub's rows as they were when it left.

@@ -78,9 +78,12 @@ DECLARE
 	relid regclass := (SELECT typrelid FROM pg_type WHERE oid = type);
 	a record;
 BEGIN
-	FOR a IN SELECT o->>'name' AS was, n->>'name' AS now, n->>'type' AS type
+	FOR a IN SELECT o->>'name' AS was, n->>'name' AS now, n->>'type' AS type, o->'type' <> n->'type' AS is_retyped
 			FROM repcoord.elements(old->'attributes') o FULL JOIN repcoord.elements(new->'attributes') n ON o->'id' = n->'id'
 			ORDER BY n IS NOT NULL, (n->'id')::int LOOP
+		PERFORM repcoord.run_ddl(format('ALTER TYPE %s ALTER ATTRIBUTE %I TYPE %s', type, attname, a.type)) FROM pg_attribute
+		WHERE a.is_retyped AND (attrelid, attname) = (relid, a.was) AND format_type(atttypid, atttypmod) || repcoord.collate_clause(attcollation, atttypid) <> a.type
+			AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = type AND classid = 'pg_class'::regclass AND objsubid > 0);
 		CONTINUE WHEN a.now = ANY (repcoord.published_columns(relid, NULL));
 		PERFORM repcoord.run_ddl(format('ALTER TYPE %s %s', type, CASE
 			WHEN a.now IS NULL THEN format('DROP ATTRIBUTE IF EXISTS %I', a.was)
@@ -148,6 +151,11 @@ BEGIN
 		PERFORM repcoord.run_ddl(format('ALTER SEQUENCE %s AS %s %s%s', local.seq, new->>'type', new->>'options',
 			CASE WHEN pg_sequence_last_value(local.seq) IS NULL THEN ' RESTART' END));
 	END IF;
+	PERFORM repcoord.run_ddl(format('ALTER SEQUENCE %s OWNED BY %s', local.seq,
+		CASE WHEN (new->'owned')::boolean THEN format('%s.%I', tbl, column_name) ELSE 'NONE' END))
+	WHERE old->'owned' <> new->'owned' AND (new->'owned')::boolean <> EXISTS (SELECT FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+		WHERE (classid, objid, refobjid, attname) = ('pg_class'::regclass, local.seq, tbl, column_name));
+	PERFORM repcoord.follow_comment('SEQUENCE ' || local.seq, old, new);
 	IF local.name[2] = old->>'name' AND (old->'schema', old->'name') <> (new->'schema', new->'name') THEN
 		PERFORM repcoord.move_object('SEQUENCE', local.name, CASE WHEN (new->'owned')::boolean
 			THEN ARRAY[local.name[1], new->>'name']

@@ -1,4 +1,4 @@
--- Following grants, row security and storage parameters.  What the source has taken away since the
+-- Following grants, row security, storage parameters and settings.  What the source has taken away since the
 -- last definition goes, and what it has comes.  The rest is this node's own, and stays.
 --
 -- Each function returns what it had to leave out and why, or null.  That never leaves more open.
@@ -69,22 +69,85 @@ EXCEPTION WHEN invalid_parameter_value THEN
 END
 $$;
 
+CREATE FUNCTION repcoord.has_setting(settings jsonb, pair jsonb) RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM jsonb_array_elements(settings) other WHERE other->0 = pair->0)
+$$;
+
+-- Unless "insists", one that the source has had all along may have been taken away here on purpose.  "actor" is as for run_ddl().
+CREATE FUNCTION repcoord.follow_settings(here jsonb, old jsonb, new jsonb, insists boolean, actor oid = 0) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	statement text;
+	problem text;
+BEGIN
+	FOR statement IN
+		SELECT pair->>1 FROM repcoord.elements(here) pair
+		WHERE pair->>1 IS NOT NULL AND repcoord.has_setting(old, pair) AND NOT repcoord.has_setting(new, pair)
+		UNION ALL
+		SELECT pair->>0 FROM repcoord.elements(new) pair
+		WHERE NOT repcoord.has_setting(here, pair) AND (insists OR old IS NOT NULL AND NOT repcoord.has_setting(old, pair))
+	LOOP
+		BEGIN
+			PERFORM repcoord.run_ddl(statement, CASE WHEN statement ~ ' (ADD CONSTRAINT|SET EXPRESSION) ' THEN actor ELSE 0 END);
+		EXCEPTION WHEN duplicate_object THEN
+			NULL;
+		WHEN syntax_error_or_access_rule_violation OR invalid_schema_name OR data_exception OR integrity_constraint_violation
+				OR feature_not_supported OR object_not_in_prerequisite_state OR dependent_objects_still_exist THEN
+			problem := coalesce(repcoord.missing_role(substring(SQLERRM FROM '^role "(.*)" does not exist')), SQLERRM);
+		END;
+	END LOOP;
+	RETURN problem;
+END
+$$;
+
+-- A table takes its steps by itself, so it leaves its parents, its heirs and its type for that long.
+CREATE FUNCTION repcoord.set_apart(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	tie record;
+BEGIN
+	FOR tie IN SELECT member, inhparent::regclass AS parent FROM (
+				SELECT inhrelid::regclass, inhparent FROM pg_inherits WHERE inhrelid = tbl OR inhparent = tbl AND (SELECT relkind FROM pg_class WHERE oid = tbl) = 'r'
+				UNION ALL
+				SELECT tbl, NULL FROM pg_class WHERE oid = tbl AND reloftype <> 0) ties (member, inhparent)
+			WHERE EXISTS (SELECT FROM repcoord.wanted_object WHERE (class, object) = ('pg_class'::regclass, member) AND CASE WHEN inhparent IS NULL THEN made::text ~ ' NOT OF"'
+				ELSE made->'parents' @> (SELECT to_jsonb(min(source_id)::bigint) FROM repcoord.followed_table WHERE relid = inhparent::regclass) END) LOOP
+		PERFORM repcoord.run_ddl(format('ALTER TABLE %s %s', tie.member, coalesce('NO INHERIT ' || tie.parent, 'NOT OF')));
+		UPDATE repcoord.wanted_object SET is_due = true WHERE (class, object) = ('pg_class'::regclass, tie.member);
+	END LOOP;
+END
+$$;
+
+-- No statement makes a column or a check one that a table has only from its parents.  pg_upgrade does it in this way too.
+CREATE FUNCTION repcoord.mark_inherited(tbl regclass, new jsonb) RETURNS void LANGUAGE sql AS $$
+	UPDATE pg_attribute SET attislocal = NOT attislocal
+	WHERE attrelid = tbl AND attinhcount > 0 AND attislocal = new->'inherited_columns' ? attname;
+	UPDATE pg_constraint SET conislocal = NOT conislocal WHERE conrelid = tbl AND coninhcount > 0
+		AND conislocal = new->'inherited_checks' ? CASE contype WHEN 'n' THEN 'NOT NULL ' || (repcoord.attribute_names(tbl, conkey))[1] ELSE conname END;
+$$;
+
 CREATE FUNCTION repcoord.follow_table_access(tbl regclass, old jsonb, new jsonb) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
 	here jsonb := repcoord.describe_object('pg_class', tbl, NULL);
 	is_secured boolean := new->'row_security';
+	trouble text;
 BEGIN
 	IF here->'row_security' <> new->'row_security' AND (is_secured OR (old->'row_security')::boolean) THEN
 		PERFORM repcoord.alter_table(tbl, CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END || ' ROW LEVEL SECURITY');
 	END IF;
-	RETURN (SELECT min(problem) FROM unnest(ARRAY[
+	trouble := (SELECT min(problem) FROM unnest(ARRAY[
 		repcoord.follow_policies(tbl, here->'policies', old->'policies', new->'policies'),
 		repcoord.follow_grants('TABLE ' || tbl, here->'grants', old->'grants', (SELECT coalesce(jsonb_agg(g), '[]') FROM repcoord.elements(new->'grants') g
 			WHERE NOT g ? 'column' OR repcoord.has_column(tbl, g->>'column'))),
 		(SELECT format('column "%s" has yet to come', min(g->>'column')) FROM repcoord.elements(new->'grants') g
 			WHERE g ? 'column' AND NOT repcoord.has_column(tbl, g->>'column') HAVING count(*) > 0),
 		repcoord.follow_options(tbl, here->'options', old->'options', new->'options'),
-		CASE WHEN is_secured AND (new->'forced')::boolean AND NOT (here->'forced')::boolean
-			THEN 'FORCE ROW LEVEL SECURITY would hold the stream, so the table''s owner sees all of its rows here' END]) problem);
+		(SELECT min(repcoord.follow_grants('SEQUENCE ' || key, coalesce(repcoord.grants(relacl, relowner), '[]'),
+				coalesce(old->'sequences'->key, repcoord.grants(relacl, relowner)), value))
+			FROM jsonb_each(new->'sequences') JOIN repcoord.owned_sequences(tbl, NULL) s ON s.oid::regclass::text = key)]) problem);
+
+	-- A policy that has been made again has lost its comment.
+	trouble := concat_ws('; ', trouble, repcoord.follow_settings(CASE WHEN new->'policies' = '[]' THEN here ELSE repcoord.describe_object('pg_class', tbl, NULL) END->'settings',
+		old->'settings', new->'settings', true, repcoord.actor(tbl, 'CREATE')));
+	PERFORM repcoord.mark_inherited(tbl, new) WHERE new ? 'parents';
+	RETURN nullif(trouble, '');
 END
 $$;

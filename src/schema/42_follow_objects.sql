@@ -32,6 +32,8 @@ $$;
 -- The table here that the source calls so.  Null if it has yet to come or to get that name, and 0 for a partition that never will.
 CREATE FUNCTION repcoord.find_table(source text, name text, root oid) RETURNS oid STABLE LANGUAGE sql AS $$
 	SELECT CASE WHEN f.relid IN (SELECT relid FROM repcoord.lineage(to_regclass($2))) THEN to_regclass($2)::oid
+		WHEN EXISTS (SELECT FROM repcoord.fleet_table, repcoord.elements(definition->'tree') p
+			WHERE relid = f.relid AND kind = 'collected' AND p ? 'parent' AND format('%I.%I', p->>'schema', p->>'name') = $2) THEN 0
 		WHEN relkind = 'r' AND format('%I.%I', definition->>'schema', definition->>'name') <> $2 AND (definition ? 'tree'
 			OR EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = f.relid AND node_column IS NOT NULL)) THEN 0 END
 	FROM repcoord.followed_table f JOIN pg_class ON oid = f.relid WHERE (f.source, f.source_id) = ($1, root)
@@ -146,6 +148,19 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION repcoord.follow_type_access(s repcoord.subscription, w repcoord.wanted_object) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	here jsonb := repcoord.describe_object(w.class, w.object, NULL);
+BEGIN
+	IF here IS NULL THEN
+		RETURN NULL;
+	END IF;
+	PERFORM repcoord.give_owner('TYPE ' || (here->>'name'), w.definition->>'owner', s.owner) WHERE w.made->'owner' <> w.definition->'owner';
+	RETURN nullif(concat_ws('; ', repcoord.follow_grants('TYPE ' || (here->>'name'), here->'grants', coalesce(w.made->'grants', here->'grants'), w.definition->'grants'),
+		repcoord.follow_settings(here->'settings', w.made->'settings', w.definition->'settings', true)), '');
+END
+$$;
+
 -- Bring an object's name and body to its definition.  Returns its OID.
 CREATE FUNCTION repcoord.build_object(s repcoord.subscription, w repcoord.wanted_object, here jsonb) RETURNS oid LANGUAGE plpgsql AS $$
 DECLARE
@@ -188,6 +203,7 @@ DECLARE
 	here jsonb;
 	old jsonb := w.made;
 	is_new boolean;
+	trouble text;
 BEGIN
 	IF repcoord.local_identity(w) IS NULL THEN
 		w.object := repcoord.find_object(new);
@@ -201,13 +217,14 @@ BEGIN
 	w.object := repcoord.build_object(s, w, here);
 	here := repcoord.describe_object(w.class, w.object, NULL);
 	w.made_here := here->>'create';
-	PERFORM repcoord.run_ddl(statement) FROM jsonb_array_elements_text(new->'settings') statement
-	WHERE here->'settings' ? statement IS NOT TRUE AND (is_new OR NOT old->'settings' ? statement OR old->'create' <> new->'create');
+	trouble := repcoord.follow_settings(here->'settings', old->'settings', new->'settings',
+		is_new OR old->'create' <> new->'create' OR w.problem IS NOT NULL OR old IS NULL AND new->>'kind' IN ('SEQUENCE', 'OPERATOR FAMILY'));
 	PERFORM repcoord.follow_comment(format('%s %s', new->>'kind', new->>'name'), here, new)
 	WHERE new->>'kind' <> 'EXTENSION' AND (is_new OR old IS NOT NULL AND old->'comment' IS DISTINCT FROM new->'comment');
 	w.problem := repcoord.follow_grants(format('%s %s', CASE WHEN new ? 'columns' THEN 'TABLE' ELSE new->>'kind' END, new->>'name'),
 		here->'grants', CASE WHEN old IS NULL AND NOT is_new THEN NULL WHEN is_new OR old->'id' <> new->'id' THEN here->'grants' ELSE old->'grants' END,
 		new->'grants');
+	w.problem := coalesce(w.problem, trouble);
 	RETURN w;
 END
 $$;
@@ -215,23 +232,29 @@ $$;
 -- The same for any kind.  Returns null for an object of a partition that this node does without.
 CREATE FUNCTION repcoord.bring_object(s repcoord.subscription, w repcoord.wanted_object) RETURNS repcoord.wanted_object LANGUAGE plpgsql AS $$
 DECLARE
-	t record;
+	name text;
+	tbl oid;
 BEGIN
-	FOR t IN SELECT key AS name, repcoord.find_table(s.source, key, value::oid) AS relid FROM jsonb_each_text(w.definition->'tables') LOOP
-		IF t.relid = 0 THEN
+	FOR name, tbl IN SELECT key, repcoord.find_table(s.source, key, value::oid) FROM jsonb_each_text(w.definition->'tables') LOOP
+		IF tbl = 0 THEN
 			RETURN NULL;
-		ELSIF t.relid IS NULL THEN
-			RAISE undefined_table USING MESSAGE = format('table %s has yet to come', t.name);
+		ELSIF tbl IS NULL THEN
+			RAISE undefined_table USING MESSAGE = format('table %s has yet to come', name);
 		END IF;
 	END LOOP;
 
-	w.problem := NULL;
 	CASE w.definition->>'kind'
 		WHEN 'TABLE' THEN
-			w.object := t.relid;
-			w.problem := repcoord.follow_table_access(t.relid, w.made, w.definition);
+			w.object := coalesce(tbl, (SELECT min(relid::bigint) FROM repcoord.raise_event('empty_table_wanted', s.id::text, w.definition->>'definition') relid
+				WHERE w.definition ? 'definition'));
+			w.problem := repcoord.follow_table_access(w.object, w.made, w.definition);
 		WHEN 'TYPE' THEN
 			w.object := repcoord.make_type(s, w);
+			w.problem := repcoord.follow_type_access(s, w);
+		WHEN 'DEFAULT PRIVILEGES' THEN
+			w.problem := repcoord.follow_settings(repcoord.describe_object(w.class, repcoord.find_object(w.definition), NULL)->'settings',
+				w.made->'settings', w.definition->'settings', true);
+			w.object := repcoord.find_object(w.definition);
 		ELSE
 			w := repcoord.make_object(s, w);
 			PERFORM repcoord.remember_for_drop(s, w.definition) WHERE w.definition->>'kind' = 'SEQUENCE';
@@ -242,8 +265,12 @@ $$;
 
 CREATE FUNCTION repcoord.drop_object(w repcoord.wanted_object) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-	IF repcoord.local_identity(w) IS NULL OR w.made->>'kind' <> 'EXTENSION' AND repcoord.is_container(w.made) OR EXISTS (
+	PERFORM repcoord.set_apart(w.object) WHERE w.made->>'kind' = 'TABLE';
+	IF repcoord.local_identity(w) IS NULL OR w.made->>'kind' <> 'EXTENSION' AND repcoord.is_container(w.made) AND NOT w.made ? 'definition' OR EXISTS (
 			SELECT FROM repcoord.wanted_object WHERE (class, object) = (w.class, w.object) AND subscription <> w.subscription AND definition IS NOT NULL) THEN
+		RETURN;
+	ELSIF w.made->>'kind' = 'DEFAULT PRIVILEGES' THEN
+		PERFORM repcoord.follow_settings(repcoord.describe_object(w.class, w.object, NULL)->'settings', w.made->'settings', '[]', true);
 		RETURN;
 	END IF;
 	PERFORM repcoord.unmake_users(w.class, w.object);
@@ -349,13 +376,13 @@ CREATE FUNCTION repcoord.take_objects(s repcoord.subscription, step jsonb, acts 
 	SELECT s.id, d->>'id', 0, repcoord.object_class(d), false FROM repcoord.elements(step->'objects') d WHERE NOT acts ON CONFLICT DO NOTHING;
 $$;
 
-CREATE FUNCTION repcoord.source_objects(s repcoord.subscription) RETURNS jsonb LANGUAGE sql AS $$
-	SELECT repcoord.remote_value(dsn, format('node "%s"', s.source), format('SELECT repcoord.objects(%L)', s.sets))::jsonb
+CREATE FUNCTION repcoord.source_objects(s repcoord.subscription, tables oid[] = NULL) RETURNS jsonb LANGUAGE sql AS $$
+	SELECT repcoord.remote_value(dsn, format('node "%s"', s.source), format('SELECT repcoord.objects(%L, %L)', s.sets, tables))::jsonb
 	FROM repcoord.connection WHERE id = s.id
 $$;
 
--- Before a round makes its tables.  "has_news" says that the sets have other tables or rules than they had.
-CREATE FUNCTION repcoord.list_objects(s repcoord.subscription, has_news boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- Before a round makes its tables.  "tables" are the source's that are new to the sets, or have another rule.
+CREATE FUNCTION repcoord.list_objects(s repcoord.subscription, tables oid[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	last repcoord.object_listing := (SELECT l FROM repcoord.object_listing l WHERE subscription = s.id);
 BEGIN
@@ -363,8 +390,8 @@ BEGIN
 		PERFORM repcoord.want_only(s, repcoord.source_objects(s), last.system <> repcoord.this_system());
 		DELETE FROM repcoord.object_listing WHERE subscription = s.id;
 		INSERT INTO repcoord.object_listing VALUES (s.id, s.start_lsn, repcoord.this_system());
-	ELSIF has_news THEN
-		PERFORM repcoord.want_objects(s, jsonb_agg(d), false) FROM repcoord.elements(repcoord.source_objects(s)) d
+	ELSIF tables <> '{}' THEN
+		PERFORM repcoord.want_objects(s, jsonb_agg(d), false) FROM repcoord.elements(repcoord.source_objects(s, tables)) d
 		WHERE NOT EXISTS (SELECT FROM repcoord.wanted_object WHERE (subscription, id) = (s.id, d->>'id') AND definition IS NULL AND place = 0);
 	END IF;
 	PERFORM repcoord.settle_objects(s);

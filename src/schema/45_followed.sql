@@ -11,6 +11,21 @@ LANGUAGE sql AS $$
 	WHERE relid = tbl AND set_name = 'repcoord_collected' AND s.in_fleet AND serial <> (definition->'serial')::bigint;
 $$;
 
+-- May the table have rows that the source has never seen, or has no longer?
+CREATE FUNCTION repcoord.has_own_rows(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT repcoord.workers_write(tbl) OR EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = tbl AND NOT replicates_deletes)
+$$;
+
+CREATE FUNCTION repcoord.part_key(list text, part jsonb) RETURNS text IMMUTABLE LANGUAGE sql AS $$
+	SELECT part->>CASE list WHEN 'columns' THEN 'id' ELSE 'name' END
+$$;
+
+-- See schema/49_parts.sql.
+CREATE FUNCTION repcoord.defer_part(tbl regclass, source text, list text, part jsonb, problem text = NULL) RETURNS void LANGUAGE sql AS $$
+	INSERT INTO repcoord.unmade_part VALUES (tbl, source, list, repcoord.part_key(list, part), (part->>'references')::oid, problem)
+	ON CONFLICT ON CONSTRAINT unmade_part_pkey DO UPDATE SET waits_for = excluded.waits_for, problem = excluded.problem
+$$;
+
 -- Take the source's definition as the starting point of tables that have none.  It has the steps before "taken_at".
 CREATE FUNCTION repcoord.start_following(s repcoord.subscription, entries jsonb, definitions jsonb, taken_at pg_lsn = NULL)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -22,6 +37,9 @@ BEGIN
 				WHERE (relid, source, source_id) = (target, s.source, (e->>'id')::oid)) LOOP
 		PERFORM repcoord.set_followed(t.target, s, t.definition);
 		UPDATE repcoord.followed_table SET taken_at = $4 WHERE (relid, source) = (t.target, s.source);
+		PERFORM repcoord.defer_part(t.target, s.source, 'constraints', key) FROM repcoord.elements(t.definition->'constraints') key
+		WHERE key->>'type' = 'f' AND EXISTS (SELECT FROM repcoord.created_table WHERE relid = t.target)
+			AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = t.target AND conname = key->>'name');
 	END LOOP;
 END
 $$;
@@ -33,13 +51,38 @@ CREATE FUNCTION repcoord.is_expendable(subscription uuid, tbl regclass) RETURNS 
 			AND NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = tbl AND subscription <> t.subscription))
 $$;
 
--- The source has dropped these by cascade, and their own steps may come later.
-CREATE FUNCTION repcoord.drop_keys_to(tbl regclass, index oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.alter_table(conrelid, format('DROP CONSTRAINT %I', conname)) FROM pg_constraint
-	WHERE oid = ANY (ARRAY(SELECT objid FROM pg_depend
-			WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, tbl, 'pg_constraint'::regclass)))
-		AND confrelid = tbl AND conindid = coalesce(index, conindid) AND conparentid = 0
-		AND conrelid IN (SELECT relid FROM repcoord.followed_table)
+-- The source may have dropped these by cascade, and then their own steps come later.  Any other is made again.
+CREATE FUNCTION repcoord.drop_keys_to(tbl regclass, index oid) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	key record;
+BEGIN
+	FOR key IN SELECT conrelid, conname FROM pg_constraint WHERE oid = ANY (ARRAY(SELECT objid FROM pg_depend
+				WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, tbl, 'pg_constraint'::regclass)))
+			AND confrelid = tbl AND conindid = coalesce(index, conindid) AND conparentid = 0
+			AND EXISTS (SELECT FROM repcoord.lineage(conrelid) JOIN repcoord.followed_table USING (relid)) LOOP
+		PERFORM repcoord.alter_table(key.conrelid, format('DROP CONSTRAINT %I', key.conname));
+		PERFORM repcoord.defer_part(relid, source, 'constraints', part) FROM repcoord.followed_table, repcoord.elements(definition->'constraints') part
+		WHERE relid = key.conrelid AND part->>'name' = key.conname;
+	END LOOP;
+END
+$$;
+
+-- Likewise for the columns of other tables that have a table's row type.
+CREATE FUNCTION repcoord.drop_columns_of_type(tbl regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.unmake_users('pg_class', attrelid, ARRAY[attname]), repcoord.alter_table(attrelid, format('DROP IF EXISTS %I', attname))
+	FROM pg_class c JOIN pg_type t ON t.oid = c.reltype
+	JOIN pg_depend d ON refclassid = 'pg_type'::regclass AND refobjid IN (t.oid, t.typarray) AND classid = 'pg_class'::regclass
+	JOIN pg_attribute ON (attrelid, attnum) = (objid, objsubid)
+	WHERE c.oid = tbl AND attinhcount = 0 AND attrelid::regclass IN (SELECT relid FROM repcoord.followed_table)
+$$;
+
+CREATE FUNCTION repcoord.has_rows(tbl regclass, condition text = 'true') RETURNS boolean LANGUAGE sql AS $$
+	SELECT repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s WHERE %s)', repcoord.own_rows(tbl), condition), repcoord.actor(tbl))::boolean
+$$;
+
+CREATE FUNCTION repcoord.mark_table(source text, source_id oid, mark text, name text) RETURNS void LANGUAGE sql AS $$
+	INSERT INTO repcoord.followed_object VALUES (source, source_id, mark, name)
+	ON CONFLICT ON CONSTRAINT followed_object_pkey DO UPDATE SET kind = excluded.kind, name = excluded.name
 $$;
 
 -- A table that other subscriptions feed too stays, with its rows.
@@ -49,8 +92,14 @@ BEGIN
 	PERFORM repcoord.forget_table(s.id, f.source_id);
 	DELETE FROM repcoord.followed_table WHERE (relid, source) = (f.relid, f.source);
 	IF NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = f.relid AND published) THEN
-		PERFORM repcoord.drop_keys_to(f.relid, NULL), repcoord.unmake_users('pg_class', f.relid);
+		PERFORM repcoord.set_apart(f.relid), repcoord.drop_keys_to(f.relid, NULL), repcoord.unmake_users('pg_class', f.relid), repcoord.drop_columns_of_type(f.relid);
 		PERFORM repcoord.run_ddl(format('DROP TABLE %s', f.relid));
 	END IF;
 END
+$$;
+
+-- See apply/checks.c.
+CREATE FUNCTION repcoord.source_has_check(tbl oid, source text, name text) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.followed_table f
+		WHERE (f.relid, f.source) = (tbl::regclass, $2) AND f.definition->'constraints' @> jsonb_build_array(jsonb_build_object('name', $3)))
 $$;

@@ -26,6 +26,7 @@ BEGIN
 			WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry)) THEN
 		PERFORM repcoord.set_followed(target, s, definition), repcoord.track_table(s, entry, 'ready');
 		PERFORM repcoord.advance_table(s.id, (entry->>'id')::oid, lsn, false), repcoord.loosen_keys(s);
+		PERFORM repcoord.raise_event('tables_provided', s.id::text, jsonb_build_array(entry)::text) WHERE s.in_fleet;
 	END IF;
 END
 $$;
@@ -82,7 +83,7 @@ $$;
 -- What a table with the new layout needs to take the new rows.  All else waits until it has them.
 CREATE FUNCTION repcoord.follow_for_rows(s repcoord.subscription, tbl regclass, old jsonb, new jsonb, conversions jsonb) RETURNS void
 LANGUAGE sql AS $$
-	SELECT repcoord.follow_types(tbl, old, new, conversions, repcoord.is_expendable(s.id, tbl));
+	SELECT repcoord.set_apart(tbl), repcoord.follow_types(tbl, old, new, conversions, repcoord.is_expendable(s.id, tbl));
 	SELECT repcoord.follow_partitions(tbl, old, new, s, repcoord.is_expendable(s.id, tbl));
 
 	-- A new partition may have a dropped one's name, and must not be taken for it later.  With versions, the
@@ -130,6 +131,25 @@ BEGIN
 END
 $$;
 
+-- An unlogged table comes as an object, and its rows are this node's own.  Returns the table.
+CREATE FUNCTION repcoord.on_empty_table_wanted_in_schema(subscription uuid, new jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = $1);
+	f repcoord.followed_table := (SELECT f FROM repcoord.followed_table f WHERE (source, source_id) = (s.source, (new->>'id')::oid));
+	old jsonb;
+BEGIN
+	IF f.relid IS NULL THEN
+		f.relid := coalesce(to_regclass(format('%I.%I', new->>'schema', new->>'name')), repcoord.create_table(new->>'schema', new->>'name', new, NULL, s.owner));
+		PERFORM repcoord.require_relation(f.relid), repcoord.set_followed(f.relid, s, new);
+		PERFORM repcoord.defer_part(f.relid, s.source, 'constraints', c) FROM repcoord.elements(new->'constraints') c WHERE c->>'type' = 'f';
+	ELSIF f.definition <> new THEN
+		old := repcoord.follow_layout(f.relid, f.definition, new, s);
+		PERFORM repcoord.follow_types(f.relid, old, new, NULL, false), repcoord.follow_details(f.relid, old, new, s, false), repcoord.set_followed(f.relid, s, new);
+	END IF;
+	RETURN f.relid::oid;
+END
+$$;
+
 -- Returns true if the table has to be read again, or the list of tables.
 CREATE FUNCTION repcoord.take_step(subscription uuid, step jsonb, lsn pg_lsn) RETURNS boolean LANGUAGE plpgsql
 SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC' SET client_min_messages = warning
@@ -152,7 +172,10 @@ DECLARE
 		SELECT FROM repcoord.elements(step #> '{definition,columns}') c
 		JOIN pg_attribute a ON a.attrelid = t.target AND a.attname = c->>'name'
 		WHERE format_type(a.atttypid, a.atttypmod) <> c->>'type');
-	reconcile boolean := step ? 'rewritten' AND (step ? 'reconcile' OR ours_only OR NOT acts);
+	reconcile boolean;
+
+	-- A collected table's steps go by their serials, and not by where its copy lies.
+	lsn pg_lsn := CASE WHEN NOT step ? 'collected' OR t.published AND NOT t.edits_only THEN take_step.lsn END;
 	has_history boolean := lsn IS NOT NULL AND repcoord.needs_history(t);
 	is_replayed boolean := has_history AND t.state <> 'ready' AND t.resume_lsn IS NOT NULL;
 	superseded boolean;
@@ -171,25 +194,37 @@ BEGIN
 	ELSIF kind = 'objects' THEN
 		PERFORM repcoord.take_objects(s, step, acts) WHERE repcoord.follows_objects(s);
 		RETURN false;
+	ELSIF kind = 'run_statement' THEN
+		PERFORM repcoord.raise_event('statement_arrived', s.id::text, step::text) WHERE acts;
+		RETURN false;
 	ELSIF kind = 'drop_objects' THEN
 		PERFORM repcoord.drop_objects(s.source, step->'dropped') WHERE acts;
+		RETURN false;
+	ELSIF kind = 'drop_table' AND f.relid IS NOT NULL AND step->'kept_by' ? (SELECT name FROM repcoord.local_node) AND repcoord.has_rows(f.relid) THEN
+		PERFORM repcoord.mark_table(s.source, f.source_id, 'KEPT TABLE', f.relid::text);
 		RETURN false;
 	ELSIF kind = 'drop_table' THEN
 		-- Where deletes are not replicated, the table has rows that the source no longer had.
 		PERFORM repcoord.drop_from_step(s, f) WHERE acts AND f.relid IS NOT NULL AND (t.replicates_deletes OR s.in_fleet);
 		RETURN false;
 	ELSIF kind = 'create_table' AND t.target IS NULL THEN
-		PERFORM repcoord.create_from_step(s, step, lsn) WHERE acts;
+		PERFORM repcoord.create_from_step(s, step, lsn) WHERE acts AND f.relid IS NULL;
 		RETURN false;
 	ELSIF (kind IN ('create_table', 'alter_table') AND step ? 'definition') IS NOT TRUE THEN
 		RAISE protocol_violation USING MESSAGE = format('the source sent a malformed DDL step, of kind %L', kind),
 			HINT = 'Have both nodes run the same release of repcoord.';
 	END IF;
 
-	-- A copy brings the definition too.  A step with no position is a collected table's.
+	-- A copy brings the definition too.
 	IF (CASE WHEN is_replayed THEN lsn < f.taken_at ELSE lsn IS NOT NULL AND (t.state IS DISTINCT FROM 'ready' OR lsn < t.sync_lsn) END)
 			OR (step #> '{definition,serial}')::bigint <= (f.definition->'serial')::bigint THEN
 		RETURN false;
+	END IF;
+
+	-- The next round fetches the steps that are missing before this one.
+	IF step ? 'collected' AND take_step.lsn IS NOT NULL AND f.relid IS NOT NULL
+			AND (f.definition->'serial')::bigint + 1 IS DISTINCT FROM (step #> '{definition,serial}')::bigint AND (f.definition ? 'serial' OR NOT step ? 'turns') THEN
+		RETURN true;
 	END IF;
 
 	-- Another subscription to this source may be ahead, and an old step would undo its later ones.
@@ -198,9 +233,14 @@ BEGIN
 		SELECT * INTO f FROM repcoord.followed_table x WHERE (x.relid, x.source) = (f.relid, f.source);
 	END IF;
 
+	IF acts AND f.relid IS NOT NULL AND step ?& '{conversions,rewritten}' AND (f.taken_by <> s.id AND lsn <= f.taken_at) IS NOT TRUE THEN
+		step := repcoord.plan_conversions(s, f, step);
+	END IF;
+	reconcile := step ? 'rewritten' AND (step ? 'reconcile' OR ours_only AND NOT step ? 'for_all_sources' OR NOT acts);
 	superseded := acts AND repcoord.clear_parked(s, f, step);
 	IF f.relid IS NOT NULL AND acts AND (is_replayed OR has_history AND reconcile) AND (f.taken_by <> s.id AND lsn <= f.taken_at) IS NOT TRUE THEN
-		PERFORM repcoord.follow_before_copy(s, f, step, NOT reconcile);
+		PERFORM repcoord.follow_before_copy(s, f, step, NOT reconcile OR NOT ours_only AND step ? 'conversions'
+			AND NOT jsonb_path_exists(step, '$.conversions[*] ? (@.computed == true && !exists(@.using))'));
 
 		-- A copy of some partitions would not bring what the step leaves to it.
 		reconcile := reconcile OR repcoord.reshapes_rows(f.definition, step);
@@ -210,6 +250,7 @@ BEGIN
 		END IF;
 		PERFORM repcoord.set_followed(f.relid, s, step->'definition');
 		UPDATE repcoord.followed_table x SET taken_by = s.id, taken_at = lsn WHERE (x.relid, x.source) = (f.relid, f.source);
+		PERFORM repcoord.raise_event('step_taken', s.id::text, f.relid::oid::text, step::text) WHERE acts AND step->'definition' ? 'serial';
 	ELSIF f.relid IS NOT NULL AND step ? 'rewritten' THEN
 		-- The rows that we have delivered since the other took this step are not converted.
 		reconcile := true;
@@ -265,12 +306,13 @@ BEGIN
 	ELSIF part = 'types' THEN
 		PERFORM repcoord.follow_for_rows(s, f.relid, f.definition, new, NULL);
 	ELSE
-		PERFORM repcoord.follow_details(f.relid, f.definition, new, s, repcoord.is_expendable(s.id, f.relid));
+		PERFORM repcoord.set_apart(f.relid), repcoord.follow_details(f.relid, f.definition, new, s, repcoord.is_expendable(s.id, f.relid));
 		PERFORM repcoord.set_followed(f.relid, s, new);
+		PERFORM repcoord.raise_event('step_taken', s.id::text, f.relid::oid::text, jsonb_build_object('definition', new)::text) WHERE new ? 'serial';
 	END IF;
 
 	IF part = 'details' AND f.relid IS NOT NULL THEN
-		PERFORM repcoord.add_waiting_keys(s.source, f.relid), repcoord.loosen_keys(s);
+		PERFORM repcoord.make_waiting_parts(s, f), repcoord.loosen_keys(s);
 		PERFORM repcoord.drop_objects(s.source, jsonb_agg(source_id::bigint)) FROM repcoord.followed_object
 		WHERE source = s.source AND kind = 'DROPPED TYPE' HAVING count(*) > 0;
 	END IF;

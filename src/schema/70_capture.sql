@@ -12,16 +12,24 @@
 -- alter_table
 --   table         its OID
 --   definition    see schema/20_definitions.sql
---   conversions   for each column whose type changed: id, name, from, to and using
+--   conversions   for each column whose type changed: id, name, from, to, using; "computed" if that is more
+--                 than a cast; and the zone and dates that it depends on
 --   rewritten     the statement has rewritten rows
 --   reconcile     and their values cannot be recomputed, so the table is read again
 --   recomputed    the stored columns that have a new expression
 --   refiltered    other rows may pass the rule now, so the table is read again after the step
 --   new_storage   it has rewritten the table for any reason, hidden columns included
+--   and for a table that workers write, those in fleet/22_steps.sql
 -- create_table, for one that has no rows yet
 --   entry         the manifest's, beside the fields of alter_table
 -- drop_table
 --   table         its OID
+--   kept_by       the workers whose rows the hub has yet to copy
+-- build_index, ahead of the step that has an index which was built concurrently
+--   table, on     the published table's OID, and the name of it or its partition
+--   index         its definition
+-- run_statement, on a table that is not the fleet's
+--   on, statement see fleet/35_statements.sql
 -- move_table, for a subscriber that passes over the table's other steps
 --   moved, former its new and old names
 -- drop_objects
@@ -29,7 +37,7 @@
 -- objects
 --   objects       definitions: see schema/22_objects.sql
 --   dropped       the ids of those that are gone
--- refresh
+-- refresh, which only release 1.0 wrote
 --   refresh       the table and serial of a step that a hub has for its workers to fetch
 
 CREATE FUNCTION repcoord.write_step(set_name text, step text) RETURNS void
@@ -41,26 +49,32 @@ CREATE FUNCTION repcoord.emit_step(set_name text, kind text, step jsonb) RETURNS
 	WHERE set_name <> 'repcoord_collected'
 $$;
 
+-- The new columns whose values no definition tells.
+CREATE FUNCTION repcoord.filled_columns(definition jsonb, facts jsonb) RETURNS SETOF jsonb STABLE LANGUAGE sql AS $$
+	SELECT c FROM repcoord.elements(definition->'columns') c WHERE facts->'added' ? (c->>'name') AND c->>'generated' = ''
+		AND NOT c ? 'missing' AND (c ? 'expression' OR c->>'identity' <> '' OR facts->'redefined' ? (c->>'name')
+			OR EXISTS (SELECT FROM pg_type WHERE oid = to_regtype(c->>'type') AND typdefaultbin IS NOT NULL))
+$$;
+
 -- "facts" is what schema/capture.c has seen of the statement.
 CREATE FUNCTION repcoord.build_step(tbl regclass, definition jsonb, facts jsonb) RETURNS jsonb
 STABLE LANGUAGE sql AS $$
 	WITH published AS (SELECT c, c->>'name' AS name FROM repcoord.elements(definition->'columns') c),
 	converted AS (
-		SELECT (v - 'portable' - 'reads') || jsonb_build_object('id', c->'id') AS conversion,
-			(v->'portable')::boolean AND (SELECT jsonb_agg(name) FROM published) @> (v->'reads') AS portable
-		FROM repcoord.elements(facts->'conversions') v JOIN published ON name = v->>'name'),
+		SELECT (v - 'portable' - 'reads' - CASE WHEN is_shown THEN '' ELSE 'using' END) || jsonb_build_object('id', c->'id') AS conversion,
+			(v->'portable')::boolean AND is_shown AS portable
+		FROM repcoord.elements(facts->'conversions') v JOIN published ON name = v->>'name',
+			LATERAL (SELECT jsonb_agg(name) @> (v->'reads') FROM published) reads (is_shown)),
 	statement (rewritten) AS (
 		SELECT EXISTS (SELECT FROM repcoord.tree(tbl) t WHERE facts->'rewritten' @> to_jsonb(t::oid::bigint)))
 	SELECT jsonb_build_object('table', tbl::oid::bigint, 'definition', definition,
-		'conversions', (SELECT jsonb_agg(CASE WHEN portable THEN conversion ELSE conversion - 'using' END) FROM converted),
+		'conversions', (SELECT jsonb_agg(conversion) FROM converted),
 		'recomputed', (SELECT jsonb_agg(name) FROM published JOIN pg_attribute ON attrelid = tbl AND attname = name
 			WHERE rewritten AND attgenerated = 's' AND facts->'redefined' ? name),
 		'new_storage', nullif(rewritten, false),
 		'rewritten', nullif(rewritten AND (EXISTS (SELECT FROM converted) OR unknown), false),
 		'reconcile', nullif(rewritten AND (EXISTS (SELECT FROM converted WHERE NOT portable) OR unknown), false))
-	FROM statement, LATERAL (SELECT EXISTS (SELECT FROM published WHERE facts->'added' ? name AND c->>'generated' = ''
-		AND NOT c ? 'missing' AND (c ? 'expression' OR c->>'identity' <> '' OR facts->'redefined' ? name
-			OR EXISTS (SELECT FROM pg_type WHERE oid = to_regtype(c->>'type') AND typdefaultbin IS NOT NULL)))) u (unknown)
+	FROM statement, LATERAL (SELECT EXISTS (SELECT FROM repcoord.filled_columns(definition, facts))) u (unknown)
 $$;
 
 -- The columns whose values a statement may have changed.  A cast that merely widens an integer does not.
@@ -95,7 +109,8 @@ BEGIN
 END
 $$;
 
--- A rewrite keeps each row's version, so it must keep its values too.  A worker follows what its hub has accepted.
+-- A rewrite keeps each row's version, so it must keep its values too.  A hub converts its workers' changes, though not
+-- their totals, and a worker follows what its hub has accepted.
 CREATE FUNCTION repcoord.check_versions_hold(tbl regclass, facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	affected text;
@@ -103,7 +118,8 @@ BEGIN
 	SELECT min(attname) INTO affected FROM pg_attribute
 	WHERE attrelid = tbl AND repcoord.is_versioned(tbl) AND attgenerated = '' AND attname = ANY (repcoord.changed_columns(tbl, facts))
 		AND EXISTS (SELECT FROM repcoord.tree(tbl) member WHERE facts->'rewritten' @> to_jsonb(member::oid::bigint))
-		AND NOT EXISTS (SELECT FROM repcoord.fleet_table, repcoord.local_node WHERE relid = tbl AND role = 'worker');
+		AND NOT EXISTS (SELECT FROM repcoord.fleet_table, repcoord.local_node WHERE relid = tbl AND (role = 'worker'
+			OR attname <> ALL (repcoord.entry_key(tbl) || ARRAY(SELECT subject FROM repcoord.conflict_policy WHERE relid = tbl AND policy = 'counter'))));
 	IF affected IS NOT NULL THEN
 		RAISE feature_not_supported USING
 			MESSAGE = format('cannot rewrite table %s with new values of column "%s", as its conflict policy compares times', tbl, affected),
@@ -113,44 +129,12 @@ BEGIN
 END
 $$;
 
--- A rule's list may name columns that have been dropped.
-CREATE FUNCTION repcoord.still_columns(tbl oid, names text[]) RETURNS text[] STRICT STABLE LANGUAGE sql AS $$
-	SELECT ARRAY(SELECT name FROM unnest(names) name WHERE name = ANY (repcoord.published_columns(tbl, NULL)))
-$$;
-
--- A table that has come into a published schema.  One that a stream has made could be
--- sent back to its source, which could not tell rows without a key from new ones.
--- A partition goes with its parent, and takes that one's rule along when it is detached,
--- so that what the parent kept home stays there.
-CREATE FUNCTION repcoord.join_schema_sets(tbl oid, replayed boolean, detached_from oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.set_rule(p.set_name, tbl, coalesce(was.operations, '{insert,update,delete,truncate}'),
-		was.row_filter, was.route_by, repcoord.still_columns(tbl, was.columns), repcoord.still_columns(tbl, was.exclude_columns))
-	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN repcoord.published_schema p ON p.schema = n.nspname
-	LEFT JOIN repcoord.rule was ON was.set_name = p.set_name AND was.relid IN (SELECT relid FROM repcoord.lineage(detached_from))
-	WHERE c.oid = tbl AND c.relkind IN ('r', 'p') AND c.relpersistence = 'p'
-		AND NOT EXISTS (SELECT FROM repcoord.lineage(tbl) l JOIN pg_class a ON a.oid = l.relid
-						WHERE a.oid <> tbl AND a.relnamespace = n.oid)
-		AND (detached_from = 0 OR was.relid IS NOT NULL)
-		AND (NOT replayed OR repcoord.has_key(tbl))
-		AND NOT EXISTS (SELECT FROM repcoord.rule r JOIN repcoord.lineage(tbl) USING (relid) WHERE r.set_name = p.set_name)
-$$;
-
--- A table that has joined with its schema gives up that rule when it is attached to a published one.
-CREATE FUNCTION repcoord.yield_to_parent(tbl oid) RETURNS void LANGUAGE sql AS $$
-	DELETE FROM repcoord.rule r USING pg_class c, pg_namespace n, repcoord.published_schema p
-	WHERE r.relid IN (SELECT repcoord.tree(tbl)) AND c.oid = r.relid AND n.oid = c.relnamespace
-		AND (p.schema, p.set_name) = (n.nspname, r.set_name)
-		AND cardinality(r.operations) = 4 AND num_nonnulls(r.row_filter, r.route_by, r.columns, r.exclude_columns) = 0
-		AND EXISTS (SELECT FROM repcoord.rule above JOIN repcoord.lineage(tbl) USING (relid)
-					WHERE relid <> tbl AND above.set_name = r.set_name)
-$$;
-
 CREATE FUNCTION repcoord.emit_objects(set_name text, step jsonb) RETURNS void STRICT LANGUAGE sql AS $$
 	SELECT repcoord.emit_step(set_name, 'objects', step)
 $$;
 
 -- Most statements touch only tables that have nothing to send, and should pay as little as can be.
-CREATE FUNCTION repcoord.capture_objects(classes oid[], objects oid[], schemas oid[], is_rename boolean, may_strip boolean)
+CREATE FUNCTION repcoord.capture_objects(classes oid[], objects oid[], schemas oid[], is_rename boolean, stripped oid[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	SELECT array_agg(w.class::oid), array_agg(w.object) INTO classes, objects FROM (
@@ -160,9 +144,9 @@ BEGIN
 			SELECT classid, objid FROM pg_depend
 			WHERE refclassid = 'pg_namespace'::regclass AND refobjid = ANY (schemas) AND classid IN ('pg_class'::regclass, 'pg_proc'::regclass)) o (class, object),
 			repcoord.whole_object(o.class, o.object) whole) w
-	WHERE is_rename OR may_strip OR NOT repcoord.is_bare_table(w.class, w.object);
+	WHERE is_rename OR w.object = ANY (stripped) OR NOT repcoord.is_bare_table(w.class, w.object);
 	IF objects IS NOT NULL THEN
-		PERFORM repcoord.emit_objects(name, repcoord.changed_objects(classes, objects, ARRAY[name], is_rename, may_strip, false))
+		PERFORM repcoord.emit_objects(name, repcoord.changed_objects(classes, objects, ARRAY[name], is_rename, stripped, false))
 		FROM repcoord.replication_set WHERE name <> 'repcoord_collected';
 	END IF;
 END
@@ -173,9 +157,14 @@ CREATE FUNCTION repcoord.capture_used(tbl regclass, set_name text) RETURNS void 
 BEGIN
 	IF EXISTS (SELECT FROM repcoord.object_uses('pg_class', tbl, ARRAY[set_name])
 			WHERE used_class <> 'pg_namespace'::regclass AND NOT repcoord.is_table(used_class, used)) THEN
-		PERFORM repcoord.emit_objects(set_name, repcoord.changed_objects('{pg_class}', ARRAY[tbl], ARRAY[set_name], false, true, true));
+		PERFORM repcoord.emit_objects(set_name, repcoord.changed_objects('{pg_class}', ARRAY[tbl], ARRAY[set_name], false, ARRAY[tbl], true));
 	END IF;
 END
+$$;
+
+-- Subscribers fetch the objects of the schema's tables with those, but not the others.
+CREATE FUNCTION repcoord.on_schema_published_in_schema(set_name text) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.emit_objects(set_name, jsonb_build_object('objects', repcoord.object_list(ARRAY[set_name])))
 $$;
 
 CREATE FUNCTION repcoord.capture_dropped(ids text[]) RETURNS void LANGUAGE sql AS $$
@@ -200,16 +189,24 @@ BEGIN
 	FOR r IN SELECT *, rule, facts->'created' @> to_jsonb(relid::oid::bigint) AND pg_relation_size(relid) = 0 AS is_new
 			FROM repcoord.rule WHERE relid = ANY (tables) AND set_name <> 'repcoord_collected' AND operations <> '{write_back}'
 			ORDER BY is_new DESC, relid::oid LOOP
-		step := repcoord.build_step(r.relid, repcoord.table_definition(r.relid, ARRAY[r.set_name]), facts);
-		PERFORM repcoord.check_pairing(r.rule, step, facts);
 		PERFORM repcoord.emit_step(r.set_name, 'move_table', jsonb_build_object('moved', repcoord.relation_basics(r.relid), 'former', former))
 		FROM repcoord.by_id(facts->'moved', to_jsonb(r.relid::oid::bigint)) former WHERE former IS NOT NULL;
+		CONTINUE WHEN r.set_name = 'repcoord_distributed' AND repcoord.workers_write(r.relid);
+		step := repcoord.build_step(r.relid, repcoord.table_definition(r.relid, ARRAY[r.set_name]), facts);
+		PERFORM repcoord.check_pairing(r.rule, step, facts);
 		PERFORM repcoord.emit_step(r.set_name, CASE WHEN r.is_new THEN 'create_table' ELSE 'alter_table' END, step
 			|| jsonb_build_object('refiltered', nullif(repcoord.rule_reads(r.rule, repcoord.changed_columns(r.relid, facts)), false))
 			|| jsonb_build_object('id', md5(statement || r.relid::oid)::uuid, 'entry', CASE WHEN r.is_new THEN repcoord.table_entry(r.relid, ARRAY[r.set_name])
-				|| jsonb_build_object('signature', r.version, 'deletes', true) END));
+				|| jsonb_build_object('signature', r.version, 'deletes', 'delete' = ANY (r.operations), 'filtered', coalesce(r.row_filter, r.route_by) IS NOT NULL) END));
 	END LOOP;
 END
+$$;
+
+CREATE FUNCTION repcoord.capture_concurrent_index(index oid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.emit_step(name, 'build_index', jsonb_build_object('table', root::oid::bigint, 'on', indrelid::regclass, 'index', part))
+	FROM pg_index, repcoord.replication_set, repcoord.covering_table(indrelid, ARRAY[name]) root,
+		repcoord.by_id(repcoord.index_definitions(indrelid, repcoord.published_attnums(indrelid, ARRAY[name])), to_jsonb(index::bigint)) part
+	WHERE indexrelid = index AND root IS NOT NULL AND part IS NOT NULL
 $$;
 
 CREATE FUNCTION repcoord.emit_table_drop(set_name text, tbl oid) RETURNS void LANGUAGE sql AS $$
@@ -218,21 +215,5 @@ $$;
 
 CREATE FUNCTION repcoord.capture_dropped_objects(objects oid[]) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.emit_step(name, 'drop_objects', jsonb_build_object('dropped', objects::bigint[]))
-	FROM repcoord.replication_set;
-	DELETE FROM repcoord.published_schema WHERE to_regnamespace(quote_ident(schema)) IS NULL;
-$$;
-
--- Whatever names a column keeps meaning the same one, and a hidden one does not come out
--- by taking the name of a listed one that has been dropped.
-CREATE FUNCTION repcoord.column_renamed(tbl oid, old text, new text) RETURNS void LANGUAGE sql AS $$
-	UPDATE repcoord.rule SET columns = array_replace(array_remove(columns, new), old, new),
-		exclude_columns = array_replace(exclude_columns, old, new),
-		route_by = CASE route_by WHEN old THEN new ELSE route_by END,
-		row_filter = repcoord.rename_in_filter(tbl, row_filter, old, new)
-	WHERE relid = tbl;
-	UPDATE repcoord.fleet_table SET node_column = new WHERE relid = tbl AND node_column = old;
-	UPDATE repcoord.conflict_policy SET subject = new WHERE relid = tbl AND policy = 'counter' AND subject = old;
-	UPDATE repcoord.subscription SET resumes = resumes + 1
-	WHERE id IN (SELECT subscription FROM repcoord.subscribed_table WHERE target = tbl AND scope_column = old);
-	SELECT repcoord.rename_scope_column(tbl, old, new), repcoord.rename_tracked_column(tbl, old, new);
+	FROM repcoord.replication_set
 $$;

@@ -1,9 +1,11 @@
 -- What the DDL guard does to our tables, and asks of them.  See schema/guard.c.
 
 CREATE FUNCTION repcoord.forget_relation(dropped oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.emit_table_drop(set_name, dropped) FROM repcoord.rule WHERE relid = dropped;
+	SELECT repcoord.emit_table_drop(set_name, dropped) FROM repcoord.rule
+	WHERE relid = dropped AND NOT (set_name = 'repcoord_distributed' AND repcoord.workers_write(dropped));
 	SELECT repcoord.raise_event('relation_dropped', dropped::text);
 	DELETE FROM repcoord.followed_table WHERE relid = dropped;
+	DELETE FROM repcoord.unmade_part WHERE relid = dropped::regclass;
 	DELETE FROM repcoord.rule WHERE relid = dropped;
 	DELETE FROM repcoord.conflict_policy WHERE relid = dropped;
 	DELETE FROM repcoord.neutral_xid WHERE relid = dropped;
@@ -11,8 +13,8 @@ CREATE FUNCTION repcoord.forget_relation(dropped oid) RETURNS void LANGUAGE sql 
 	DELETE FROM repcoord.created_table WHERE relid = dropped;
 $$;
 
--- A listed column may be dropped, but not one that decides where a row goes.
-CREATE FUNCTION repcoord.table_altered(tbl oid) RETURNS void LANGUAGE plpgsql AS $$
+-- A listed column may be dropped, but not one that decides where a row goes.  Returns whether the table has policies to check.
+CREATE FUNCTION repcoord.table_altered(tbl oid) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
 	present text[] := repcoord.published_columns(tbl, NULL);
 	named record;
@@ -23,7 +25,7 @@ BEGIN
 
 		UNION ALL
 		SELECT node_column, 'is the node column' FROM repcoord.fleet_table WHERE relid = tbl) names (name, purpose)
-	WHERE name <> ALL (present);
+	WHERE name IS NOT NULL AND name <> ALL (present);
 
 	IF FOUND THEN
 		RAISE dependent_objects_still_exist USING
@@ -31,13 +33,15 @@ BEGIN
 				named.name, tbl::regclass, named.purpose),
 			HINT = 'Change the table''s rule first.';
 	END IF;
-	PERFORM repcoord.check_policies(tbl);
 	PERFORM repcoord.keep_tracking(relid) FROM repcoord.lineage(tbl) JOIN repcoord.tracked_table USING (relid);
+	RETURN EXISTS (SELECT FROM repcoord.conflict_policy WHERE relid = tbl::regclass);
 END
 $$;
 
 -- A rewrite gives every row the statement's own commit time and origin.
-CREATE FUNCTION repcoord.table_rewritten(tbl oid, xid bigint) RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION repcoord.table_rewritten(tbl oid, xid bigint, by_session boolean) RETURNS void LANGUAGE sql AS $$
 	INSERT INTO repcoord.neutral_xid SELECT relid, $2 FROM repcoord.lineage(tbl)
-	WHERE relid IN (SELECT target FROM repcoord.subscribed_table UNION ALL SELECT relid FROM repcoord.tracked_table)
+	WHERE relid IN (SELECT target FROM repcoord.subscribed_table UNION ALL SELECT relid FROM repcoord.tracked_table);
+	SELECT repcoord.mark_table(source, source_id, 'CONVERTED HERE', relid::text)
+	FROM repcoord.lineage(tbl) JOIN repcoord.followed_table USING (relid) WHERE by_session;
 $$;

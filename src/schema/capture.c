@@ -36,6 +36,7 @@
 #include "base/query.h"
 #include "base/settings.h"
 #include "catalog/access.h"
+#include "catalog/installed.h"
 #include "catalog/known.h"
 #include "publish/rule.h"
 #include "schema/capture.h"
@@ -50,9 +51,12 @@ struct RcCapture
 
 	int statements;
 	bool creates_table; /* and no more, so new indexes and constraints are that table's */
+	bool is_concurrent; /* CREATE INDEX CONCURRENTLY */
+	Oid concurrent_index;
 	List *created;
 	List *arrived; /* in a schema */
-	Oid detached_from;
+	Oid model;	   /* that they have been detached from, made like or made to inherit */
+	bool is_detached;
 	List *restructured; /* in a way that a worker may not */
 	List *dropped_objects;
 	List *renames;				/* RenameStmt, of columns and schemas */
@@ -124,9 +128,8 @@ may_reach_rule(Oid relid)
 }
 
 static void
-note_move(RcCapture *capture, const RangeVar *relation)
+note_move(RcCapture *capture, Oid relid)
 {
-	Oid relid = relation != NULL ? RangeVarGetRelid(relation, NoLock, true) : InvalidOid;
 	char *name = get_rel_name(relid);
 	char *schema = get_namespace_name(get_rel_namespace(relid));
 
@@ -161,8 +164,10 @@ note_command(RcCapture *capture, const AlterTableStmt *statement, const AlterTab
 		case AT_DetachPartition:
 		case AT_DetachPartitionFinalize:
 			add_relation(&capture->arrived, castNode(PartitionCmd, command->def)->name);
-			capture->detached_from = relid;
-			break;
+			capture->model = relid;
+			capture->is_detached = true;
+			add_object(capture, RelationRelationId, relid);
+			return;
 		case AT_SetLogged:
 			if (OidIsValid(relid) && get_rel_persistence(relid) == RELPERSISTENCE_UNLOGGED)
 				add_relation(&capture->arrived, statement->relation);
@@ -183,6 +188,20 @@ note_command(RcCapture *capture, const AlterTableStmt *statement, const AlterTab
 	}
 	add_relation(&capture->restructured, statement->relation);
 	add_object(capture, RelationRelationId, relid);
+}
+
+static void
+note_model(RcCapture *capture, const CreateStmt *statement)
+{
+	const RangeVar *model = statement->partbound == NULL && statement->inhRelations != NIL ? linitial(statement->inhRelations) : NULL;
+	ListCell *cell;
+
+	foreach(cell, statement->tableElts)
+	{
+		if (IsA(lfirst(cell), TableLikeClause))
+			model = lfirst_node(TableLikeClause, cell)->relation;
+	}
+	capture->model = model != NULL ? RangeVarGetRelid(model, NoLock, true) : InvalidOid;
 }
 
 /* Note what only a statement's text can tell. Call before it runs. */
@@ -210,14 +229,19 @@ rc_capture_statement(RcCapture *capture, const Node *statement, bool is_subcomma
 		if (rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_TABLE)
 			add_relation(&capture->restructured, rename->relation);
 		if (rename->renameType == OBJECT_TABLE)
-			note_move(capture, rename->relation);
+			note_move(capture, RangeVarGetRelid(rename->relation, NoLock, true));
 	}
 	else if (IsA(statement, AlterObjectSchemaStmt))
 	{
 		add_relation(&capture->arrived, ((const AlterObjectSchemaStmt *) statement)->relation);
 		add_relation(&capture->restructured, ((const AlterObjectSchemaStmt *) statement)->relation);
-		note_move(capture, ((const AlterObjectSchemaStmt *) statement)->relation);
+		if (((const AlterObjectSchemaStmt *) statement)->objectType == OBJECT_TABLE)
+			note_move(capture, RangeVarGetRelid(((const AlterObjectSchemaStmt *) statement)->relation, NoLock, true));
 	}
+	else if (IsA(statement, CreateStmt) && capture->creates_table)
+		note_model(capture, (const CreateStmt *) statement);
+	else if (IsA(statement, IndexStmt))
+		capture->is_concurrent = ((const IndexStmt *) statement)->concurrent;
 	else if (IsA(statement, CommentStmt))
 		capture->comments = lappend(capture->comments, copyObjectImpl(statement));
 }
@@ -264,6 +288,8 @@ note_drop(RcCapture *capture, Oid classid, Oid objectid, int subid)
 			 (classid == RelationRelationId && get_rel_relkind(objectid) == RELKIND_SEQUENCE &&
 			  get_rel_persistence(objectid) != RELPERSISTENCE_TEMP))
 		capture->dropped_objects = lappend_oid(capture->dropped_objects, objectid);
+	else if (classid == RelationRelationId && !get_rel_relispartition(objectid) && rc_table_is_covered(objectid))
+		note_move(capture, objectid);
 }
 
 /* The new relation is in the relcache, and finding it in the catalogs would cost more. */
@@ -275,6 +301,8 @@ note_new_relation(RcCapture *capture, Oid relid, bool is_internal)
 	bool is_toast = IsToastRelation(rel);
 
 	RelationClose(rel);
+	if (is_index && capture->is_concurrent)
+		capture->concurrent_index = relid;
 	if (!is_internal && !is_index)
 	{
 		capture->created = lappend_oid(capture->created, relid);
@@ -431,7 +459,8 @@ rc_capture_reaches_further(const RcCapture *capture)
 		if (in_published_schema(lfirst_oid(cell)))
 			return true;
 	}
-	return capture->renames != NIL || capture->dropped_objects != NIL;
+	return capture->renames != NIL || capture->dropped_objects != NIL ||
+		   (capture->moved.len > 0 && rc_catalog_matches() && rc_access_exists("vacated_name", 0, NULL));
 }
 
 static char *
@@ -458,6 +487,14 @@ announce_restructured(List *relids)
 	}
 }
 
+/* Write the step that must be the first of its transaction, if there is one. */
+void
+rc_capture_emit_first(RcCapture *capture)
+{
+	if (OidIsValid(capture->concurrent_index))
+		rc_query_rows("SELECT repcoord.capture_concurrent_index($1::oid)", rc_oid_to_text(capture->concurrent_index));
+}
+
 /*
  * Carry renamed columns and schemas into our tables. Call before the rules are checked against the
  * new catalogs.
@@ -475,8 +512,8 @@ rc_capture_follow_names(RcCapture *capture, List *altered, List *dropped)
 
 		if (rename->renameType == OBJECT_SCHEMA)
 		{
-			rc_query_rows("UPDATE repcoord.published_schema SET schema = $2 WHERE schema = $1",
-						  rename->subname, rename->newname);
+			if (rc_access_exists("published_schema", 0, NULL))
+				rc_query_rows("SELECT repcoord.schema_renamed($1, $2)", rename->subname, rename->newname);
 			continue;
 		}
 		foreach(table, altered)
@@ -489,11 +526,11 @@ rc_capture_follow_names(RcCapture *capture, List *altered, List *dropped)
 }
 
 static void
-join_schema_sets(Oid relid, Oid detached_from)
+join_schema_sets(const RcCapture *capture, Oid relid)
 {
 	if (rc_replicate_ddl && in_published_schema(relid))
-		rc_query_rows("SELECT repcoord.join_schema_sets($1::oid, $2::boolean, $3::oid)", rc_oid_to_text(relid),
-					  rc_process_is_ours() ? "true" : "false", rc_oid_to_text(detached_from));
+		rc_query_rows("SELECT repcoord.join_schema_sets($1::oid, $2::boolean, $3::oid, $4::boolean)", rc_oid_to_text(relid),
+					  rc_process_is_ours() ? "true" : "false", rc_oid_to_text(capture->model), capture->is_detached ? "true" : "false");
 }
 
 /* Let new tables join their schema's sets, and write a step for each replicated table that has changed. */
@@ -509,7 +546,9 @@ rc_capture_emit(RcCapture *capture, List *altered, List *rewritten)
 	ListCell *cell;
 
 	foreach(cell, arrived)
-		join_schema_sets(lfirst_oid(cell), capture->detached_from);
+		join_schema_sets(capture, lfirst_oid(cell));
+	if (capture->moved.len > 0 && rc_catalog_matches())
+		rc_query_rows("SELECT repcoord.names_changed($1::jsonb)", psprintf("[%s]", capture->moved.data));
 	foreach(cell, list_concat_copy(capture->tables, altered))
 	{
 		if (get_rel_name(lfirst_oid(cell)) != NULL && rc_table_is_covered(lfirst_oid(cell)))

@@ -23,6 +23,7 @@ extern void rc_capture_access(RcCapture *capture, ObjectAccessType access, Oid c
 extern void rc_capture_resolve(RcCapture *capture);
 extern List *rc_capture_tables(const RcCapture *capture);
 extern bool rc_capture_reaches_further(const RcCapture *capture);
+extern void rc_capture_emit_first(RcCapture *capture);
 extern void rc_capture_follow_names(RcCapture *capture, List *altered, List *dropped);
 extern void rc_capture_emit(RcCapture *capture, List *altered, List *rewritten);
 extern void rc_capture_emit_drops(RcCapture *capture);

@@ -19,6 +19,9 @@
 #include "parser/parse_expr.h"
 #include "parser/parse_type.h"
 #include "utils/builtins.h"
+#include "utils/bytea.h"
+#include "utils/float.h"
+#include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 
@@ -26,17 +29,60 @@
 #include "publish/filter.h"
 #include "schema/conversion.h"
 
+/* These give the same on every server, under the same time zone and order of dates. */
 static bool
-is_user_function(Oid function, void *context)
+needs_more_than_settings(Oid function, void *context)
 {
-	return function >= FirstNormalObjectId;
+	static const char *const names[] = {
+		"array_in", "array_out", "array_to_string", "concat", "concat_ws", "date", "date_in", "date_out", "date_part", "date_trunc",
+		"enum_in", "enum_out", "extract", "interval_in", "interval_out", "json_build_array", "json_build_object", "jsonb_build_array",
+		"jsonb_build_object", "time", "time_in", "timestamp", "timestamp_in", "timestamp_out", "timestamptz", "timestamptz_in",
+		"timestamptz_out", "timezone", "to_json", "to_jsonb"};
+
+	for (size_t i = 0; i < lengthof(names) && func_volatile(function) == PROVOLATILE_STABLE; i++)
+	{
+		if (strcmp(get_func_name(function), names[i]) == 0)
+			return function >= FirstNormalObjectId;
+	}
+	return function >= FirstNormalObjectId || func_volatile(function) != PROVOLATILE_IMMUTABLE;
 }
 
 static bool
-calls_user_function(Node *node, void *context)
+depends_on_server(Node *node, void *context)
 {
-	return node != NULL && (check_functions_in_node(node, is_user_function, context) ||
-							expression_tree_walker(node, calls_user_function, context));
+	return node != NULL && (IsA(node, SQLValueFunction) || check_functions_in_node(node, needs_more_than_settings, context) ||
+							expression_tree_walker(node, depends_on_server, context));
+}
+
+/* Some output functions count as immutable although they go by these. */
+static bool
+prints_as_workers_do(void)
+{
+	return DateStyle == USE_ISO_DATES && IntervalStyle == INTSTYLE_POSTGRES && bytea_output == BYTEA_OUTPUT_HEX && extra_float_digits > 0;
+}
+
+/* Is it the column, under any number of casts? */
+static bool
+is_mere_cast(const Node *node, AttrNumber attnum)
+{
+	switch (nodeTag(node))
+	{
+		case T_Var:
+			return ((const Var *) node)->varattno == attnum;
+		case T_FuncExpr:
+			return ((const FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CALL && ((const FuncExpr *) node)->funcformat != COERCE_SQL_SYNTAX &&
+				   is_mere_cast(linitial(((const FuncExpr *) node)->args), attnum);
+		case T_RelabelType:
+			return is_mere_cast((const Node *) ((const RelabelType *) node)->arg, attnum);
+		case T_CoerceViaIO:
+			return is_mere_cast((const Node *) ((const CoerceViaIO *) node)->arg, attnum);
+		case T_ArrayCoerceExpr:
+			return is_mere_cast((const Node *) ((const ArrayCoerceExpr *) node)->arg, attnum);
+		case T_CoerceToDomain:
+			return is_mere_cast((const Node *) ((const CoerceToDomain *) node)->arg, attnum);
+		default:
+			return false;
+	}
 }
 
 static void
@@ -54,14 +100,13 @@ append_type(StringInfo json, const char *name, Oid type, int32 typmod)
 	append_field(json, name, format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
 }
 
-/* By then, such a type may have other labels or attributes. */
+/* By then, such a type may have other attributes. */
 static bool
-is_alterable(Oid type)
+is_composite(Oid type)
 {
 	Oid element = get_base_element_type(type);
-	char kind = get_typtype(getBaseType(OidIsValid(element) ? element : type));
 
-	return kind == TYPTYPE_ENUM || kind == TYPTYPE_COMPOSITE;
+	return get_typtype(getBaseType(OidIsValid(element) ? element : type)) == TYPTYPE_COMPOSITE;
 }
 
 /* A reference to the whole row is given as a name that no column has. */
@@ -105,10 +150,15 @@ describe(Relation rel, Form_pg_attribute column, const ColumnDef *definition)
 	if (coerced == NULL)
 		return NULL;
 
-	portable = !contain_mutable_functions(coerced) && !calls_user_function(coerced, NULL) &&
-			   !is_alterable(column->atttypid) && !is_alterable(type);
+	portable = !depends_on_server(coerced, NULL) && prints_as_workers_do() && !is_composite(column->atttypid) && !is_composite(type);
 	initStringInfo(&json);
-	appendStringInfo(&json, "{\"portable\": %s", portable ? "true" : "false");
+	appendStringInfo(&json, "{\"portable\": %s, \"computed\": %s", portable ? "true" : "false",
+					 is_mere_cast(given, column->attnum) ? "false" : "true");
+	if (portable && contain_mutable_functions(coerced))
+	{
+		append_field(&json, "zone", GetConfigOption("TimeZone", false, false));
+		append_field(&json, "dates", GetConfigOption("DateStyle", false, false));
+	}
 	append_field(&json, "name", NameStr(column->attname));
 	append_type(&json, "from", column->atttypid, column->atttypmod);
 	append_type(&json, "to", getBaseType(type), -1);

@@ -5,7 +5,8 @@
  *
  * The guard does not try to foresee what a statement will do. It notes the tables that
  * the statement touches, by cascade too, and afterwards checks the rules that cover
- * them against the catalogs as they now are. An error there undoes the statement.
+ * them against the catalogs as they now are. An error there undoes the statement. What a
+ * later statement may still put right is left to commit.c.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,6 +35,7 @@
 #include "base/process.h"
 #include "base/query.h"
 #include "base/session.h"
+#include "base/settings.h"
 #include "catalog/installed.h"
 #include "catalog/known.h"
 #include "conflict/bulk.h"
@@ -41,6 +43,7 @@
 #include "publish/projection.h"
 #include "publish/rule.h"
 #include "schema/capture.h"
+#include "schema/commit.h"
 #include "schema/guard.h"
 #include "schema/objects.h"
 
@@ -57,7 +60,6 @@ typedef struct Notes
 {
 	MemoryContext context;
 	List *altered;
-	List *weakened; /* lost an index, or had their identity set */
 	List *dropped;
 	List *attached; /* as partitions */
 	List *lost;		/* a partition */
@@ -224,7 +226,7 @@ note_alter_table(const AlterTableStmt *statement)
 		if (type == AT_DropExpression)
 			check_drop_expression(relid, lfirst_node(AlterTableCmd, cell)->name);
 		if (type == AT_ReplicaIdentity)
-			note(&notes->weakened, relid);
+			rc_commit_keep_identity(relid);
 		if (type == AT_AttachPartition)
 			note(&notes->attached,
 				 RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
@@ -276,7 +278,6 @@ note_drop(Oid relid, int subid, int flags)
 		if (flags & PERFORM_DELETION_CONCURRENTLY)
 			refuse_concurrent_drop(relid, table);
 		note(&notes->altered, table);
-		note(&notes->weakened, table);
 	}
 	else if (subid != 0)
 		note(&notes->altered, relid);
@@ -384,14 +385,14 @@ explain_check(void *relid)
 }
 
 static void
-check_altered(const Notes *taken, Oid relid)
+check_altered(Oid relid)
 {
 	ErrorContextCallback callback = {error_context_stack, explain_check, &relid};
-	bool weakened = list_member_oid(taken->weakened, relid) && !rc_process_is_ours();
 
 	error_context_stack = &callback;
-	rc_query_rows("SELECT repcoord.table_altered($1::oid)", rc_oid_to_text(relid));
-	rc_identity_ensure(relid, weakened ? RC_IDENTITY_REFUSE : RC_IDENTITY_KEEP_UP);
+	if (rc_text_to_bool(rc_query_value("SELECT repcoord.table_altered($1::oid)", rc_oid_to_text(relid))))
+		rc_commit_check(relid);
+	rc_commit_lower(rc_identity_ensure(relid, RC_IDENTITY_KEEP_UP));
 	error_context_stack = callback.previous;
 }
 
@@ -437,6 +438,9 @@ follow_removal(const Removal *removal)
 	if (removal->bound == NULL || !is_table(removal->parent) || !rc_table_is_covered(removal->parent))
 		return false;
 
+	if (rc_replicate_ddl && !rc_process_is_ours())
+		rc_query_rows("SELECT repcoord.raise_event('partition_removed', $1)", rc_oid_to_text(removal->parent));
+
 	/* A concurrent detach ends with no snapshot. */
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (is_table(removal->partition))
@@ -462,12 +466,13 @@ act_on_notes(const Notes *taken)
 	ListCell *cell;
 	ListCell *xid;
 
+	rc_capture_emit_first(taken->capture);
 	rc_capture_follow_names(taken->capture, distinct(taken->altered), taken->dropped);
 	forboth(cell, taken->rewritten, xid, taken->rewriters)
-		rc_query_rows("SELECT repcoord.table_rewritten($1::oid, $2::bigint)",
-					  rc_oid_to_text(lfirst_oid(cell)), (char *) lfirst(xid));
+		rc_query_rows("SELECT repcoord.table_rewritten($1::oid, $2::bigint, $3::boolean)",
+					  rc_oid_to_text(lfirst_oid(cell)), (char *) lfirst(xid), rc_process_is_ours() ? "false" : "true");
 	foreach(cell, covered_among(taken->altered))
-		check_altered(taken, lfirst_oid(cell));
+		check_altered(lfirst_oid(cell));
 	foreach(cell, covered_among(taken->attached))
 		rc_query_rows("SELECT repcoord.yield_to_parent($1::oid)", rc_oid_to_text(lfirst_oid(cell)));
 
@@ -513,7 +518,6 @@ rc_guard_check(void)
 		return;
 
 	taken.altered = list_copy(taken.altered);
-	taken.weakened = list_copy(taken.weakened);
 	rc_capture_resolve(taken.capture);
 	has_objects = rc_objects_resolve(&taken.objects);
 

@@ -4,24 +4,32 @@
  *	  Noting the objects other than tables that a statement makes, changes or drops.
  *
  * schema/23_changed_objects.sql finds out which sets they belong to.  A table counts here only for
- * its privileges, row security and storage parameters.
+ * what its own definition lacks, such as its privileges.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/relation.h"
 #include "access/table.h"
 #include "catalog/catalog.h"
+#include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_attrdef.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_largeobject.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_policy.h"
+#include "catalog/pg_shdepend.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -29,6 +37,7 @@
 #include "base/query.h"
 #include "catalog/access.h"
 #include "catalog/installed.h"
+#include "catalog/known.h"
 #include "publish/rule.h"
 #include "schema/capture.h"
 #include "schema/objects.h"
@@ -39,7 +48,9 @@ rc_objects_want(const Node *statement)
 {
 	switch (nodeTag(statement))
 	{
+		case T_AlterDefaultPrivilegesStmt:
 		case T_AlterFunctionStmt:
+		case T_AlterOpFamilyStmt:
 		case T_AlterOwnerStmt:
 		case T_AlterPolicyStmt:
 		case T_AlterStatsStmt:
@@ -47,11 +58,13 @@ rc_objects_want(const Node *statement)
 		case T_AlterTSDictionaryStmt:
 		case T_CompositeTypeStmt:
 		case T_CreateCastStmt:
+		case T_CreateConversionStmt:
 		case T_CreateDomainStmt:
 		case T_CreateEnumStmt:
 		case T_CreateExtensionStmt:
 		case T_CreateFunctionStmt:
 		case T_CreateOpClassStmt:
+		case T_CreateOpFamilyStmt:
 		case T_CreatePolicyStmt:
 		case T_CreateRangeStmt:
 		case T_CreateSeqStmt:
@@ -75,31 +88,62 @@ add(RcObjectNotes *notes, Oid classid, Oid objectid)
 	notes->objects = lappend_oid(notes->objects, objectid);
 }
 
+/* For a table that may have lost the last of what it had here. */
+static void
+add_stripped(RcObjectNotes *notes, Oid relid)
+{
+	add(notes, RelationRelationId, relid);
+	notes->stripped = lappend_oid(notes->stripped, relid);
+}
+
 static void
 note_command(RcObjectNotes *notes, const AlterTableStmt *statement, const AlterTableCmd *command)
 {
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+
 	switch (command->subtype)
 	{
 		case AT_AttachPartition:
 		case AT_DetachPartition:
 		case AT_DetachPartitionFinalize:
 			/* Its rows go under another table's name from now on. */
-			add(notes, RelationRelationId, RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
+			add_stripped(notes, RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
 			notes->is_rename = true;
 			break;
-		case AT_ChangeOwner:
-		case AT_DisableRowSecurity:
-		case AT_EnableRowSecurity:
-		case AT_ForceRowSecurity:
-		case AT_NoForceRowSecurity:
-		case AT_ResetRelOptions:
-		case AT_SetRelOptions:
-			add(notes, RelationRelationId, RangeVarGetRelid(statement->relation, NoLock, true));
-			notes->may_strip = true;
+		case AT_AddColumn:
+		case AT_AddConstraint:
+		case AT_AddIndex:
+		case AT_AlterColumnType:
+		case AT_SetNotNull:
+			add(notes, RelationRelationId, relid);
 			break;
 		default:
+			add_stripped(notes, relid);
 			break;
 	}
+}
+
+/* The server revokes a role's privileges, and takes it out of policies, with no word to the object access hook. */
+static void
+note_privileges_of(RcObjectNotes *notes, Oid role)
+{
+	Relation catalog = table_open(SharedDependRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_shdepend_refclassid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(AuthIdRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_shdepend_refobjid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(role));
+	scan = systable_beginscan(catalog, SharedDependReferenceIndexId, true, NULL, 2, keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_shdepend use = (Form_pg_shdepend) GETSTRUCT(tuple);
+
+		if (use->dbid == MyDatabaseId && use->deptype != SHARED_DEPENDENCY_OWNER && use->classid != LargeObjectRelationId)
+			add(notes, use->classid, use->objid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
 }
 
 /* Call before a statement runs. */
@@ -112,6 +156,8 @@ rc_objects_note_statement(RcObjectNotes *notes, const Node *statement)
 		notes->statements = lappend(notes->statements, copyObjectImpl(statement));
 	foreach(cell, IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL)
 		note_command(notes, (const AlterTableStmt *) statement, lfirst(cell));
+	foreach(cell, IsA(statement, DropOwnedStmt) ? ((const DropOwnedStmt *) statement)->roles : NIL)
+		note_privileges_of(notes, lfirst_node(RoleSpec, cell)->roletype == ROLESPEC_PUBLIC ? InvalidOid : get_rolespec_oid(lfirst(cell), true));
 	notes->is_rename |= IsA(statement, RenameStmt) || IsA(statement, AlterObjectSchemaStmt);
 }
 
@@ -174,22 +220,28 @@ table_of_relation(Oid relid)
 	return is_table(relid) ? relid : InvalidOid;
 }
 
+/* May it be an unlogged table of a published schema? */
+static bool
+goes_empty(Oid table)
+{
+	return get_rel_persistence(table) == RELPERSISTENCE_UNLOGGED && rc_schema_may_be_published(get_rel_namespace(table));
+}
+
 static void
 note_drop(RcObjectNotes *notes, Oid classid, Oid objectid)
 {
 	bool is_relation = classid == RelationRelationId;
 
 	if (classid == PolicyRelationId)
-	{
-		add(notes, RelationRelationId, table_of_policy(objectid));
-		notes->may_strip = true;
-	}
+		add_stripped(notes, table_of_policy(objectid));
 	else if (classid == ConstraintRelationId)
 		add(notes, TypeRelationId, domain_of_constraint(objectid));
 	else if (is_relation ? !is_passing(objectid) : !is_tables_part(classid, objectid))
 	{
 		notes->dropped = lappend(notes->dropped, psprintf("%s/%u", get_rel_name(classid), objectid));
-		notes->drops_matter |= !is_relation || !OidIsValid(table_of_relation(objectid));
+		notes->drops_matter |= !is_relation || !OidIsValid(table_of_relation(objectid)) || goes_empty(table_of_relation(objectid));
+		if (is_relation && !is_table(objectid) && OidIsValid(table_of_relation(objectid)))
+			add_stripped(notes, table_of_relation(objectid));
 	}
 }
 
@@ -201,7 +253,7 @@ rc_objects_note_access(RcObjectNotes *notes, ObjectAccessType access, Oid classi
 		return;
 	if (access == OAT_DROP && subid == 0)
 		note_drop(notes, classid, objectid);
-	else if (access != OAT_DROP && !(classid == RelationRelationId && !notes->is_rename && is_table(objectid)))
+	else
 		add(notes, classid, objectid);
 }
 
@@ -211,9 +263,12 @@ add_named(RcObjectNotes *notes, ObjectType type, Node *name)
 	Relation rel;
 	ObjectAddress object = get_object_address(type, name, &rel, AccessShareLock, true);
 
-	if (rel != NULL)
-		relation_close(rel, NoLock);
 	add(notes, object.classId, object.objectId);
+	if (rel == NULL)
+		return;
+	if (type == OBJECT_POLICY || rel->rd_rel->relispartition)
+		add_stripped(notes, RelationGetRelid(rel));
+	relation_close(rel, NoLock);
 }
 
 static void
@@ -231,6 +286,8 @@ add_granted(RcObjectNotes *notes, const GrantStmt *grant)
 			add(notes, RelationRelationId, RangeVarGetRelid(lfirst(cell), NoLock, true));
 		else if (is_routine || grant->objtype == OBJECT_SCHEMA)
 			add_named(notes, grant->objtype, lfirst(cell));
+		else if (grant->objtype == OBJECT_TYPE || grant->objtype == OBJECT_DOMAIN)
+			add_named(notes, OBJECT_TYPE, (Node *) makeTypeNameFromNameList(lfirst(cell)));
 	}
 }
 
@@ -244,7 +301,7 @@ may_matter(Oid classid, Oid objectid)
 	if (is_passing(objectid))
 		return false;
 	table = table_of_relation(objectid);
-	return !OidIsValid(table) || rc_table_is_covered(table);
+	return !OidIsValid(table) || rc_table_is_covered(table) || goes_empty(table);
 }
 
 /*
@@ -311,6 +368,6 @@ rc_objects_emit_after(const RcObjectNotes *notes)
 			add(&sent, lfirst_oid(classid), lfirst_oid(object));
 	}
 	if (sent.objects != NIL || notes->schemas != NIL)
-		rc_query_rows("SELECT repcoord.capture_objects($1::oid[], $2::oid[], $3::oid[], $4::boolean, $5::boolean)", as_array(sent.classes),
-					  as_array(sent.objects), as_array(notes->schemas), notes->is_rename ? "true" : "false", notes->may_strip ? "true" : "false");
+		rc_query_rows("SELECT repcoord.capture_objects($1::oid[], $2::oid[], $3::oid[], $4::boolean, $5::oid[])", as_array(sent.classes),
+					  as_array(sent.objects), as_array(notes->schemas), notes->is_rename ? "true" : "false", as_array(notes->stripped));
 }

@@ -20,7 +20,7 @@ typedef struct RcObjectNotes
 	List *schemas;	   /* on all of whose tables or routines it has changed privileges */
 	bool drops_matter; /* even if the statement concerns no rule */
 	bool is_rename;
-	bool may_strip; /* a table of all that would make it worth sending */
+	List *stripped; /* tables that may have become bare */
 } RcObjectNotes;
 
 extern bool rc_objects_want(const Node *statement);

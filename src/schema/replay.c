@@ -67,3 +67,10 @@ rc_replay_for_copy(const RcSubscription *subscription, const char *definitions, 
 	rc_step_end(subscription);
 	rc_query_rows("SELECT repcoord.close_copy_step($1, $2::jsonb, $3)", subscription->name, definitions, part);
 }
+
+/* After a transaction's last step, make the constraints and indexes that had to wait for its rows or its other steps. */
+void
+rc_replay_finish(const RcSubscription *subscription)
+{
+	run_as_one("SELECT repcoord.make_waiting_parts(s) FROM repcoord.subscription s WHERE id = $1::uuid", subscription->id_text, NULL, NULL);
+}

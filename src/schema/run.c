@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "fmgr.h"
 #include "nodes/parsenodes.h"
 #include "parser/parser.h"
@@ -25,6 +26,17 @@ runs_query(const Node *statement)
 	return IsA(statement, CreateTableAsStmt) && !((const CreateTableAsStmt *) statement)->into->skipData;
 }
 
+/* The schema of the table whose rows a statement may check or index, or InvalidOid. */
+static Oid
+schema_of_rows(const Node *statement)
+{
+	const RangeVar *table = IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->relation
+							: IsA(statement, IndexStmt)	   ? ((const IndexStmt *) statement)->relation
+														   : NULL;
+
+	return table != NULL && table->schemaname != NULL ? get_namespace_oid(table->schemaname, true) : InvalidOid;
+}
+
 /*
  * Run one DDL statement as a role, and add it to the running step's. The text holds parts from a
  * peer, which must not add statements of its own.
@@ -41,7 +53,7 @@ repcoord_run_ddl(PG_FUNCTION_ARGS)
 				errmsg("the source sent a malformed table definition"));
 
 	rc_step_note_statement(sql);
-	(void) rc_trust_run(sql, PG_GETARG_OID(1));
+	(void) rc_trust_run(sql, PG_GETARG_OID(1), schema_of_rows(linitial_node(RawStmt, statements)->stmt));
 	PG_RETURN_VOID();
 }
 
@@ -49,7 +61,7 @@ repcoord_run_ddl(PG_FUNCTION_ARGS)
 Datum
 repcoord_query_as(PG_FUNCTION_ARGS)
 {
-	char *value = rc_trust_run(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_OID(1));
+	char *value = rc_trust_run(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_OID(1), InvalidOid);
 
 	if (value == NULL)
 		PG_RETURN_NULL();

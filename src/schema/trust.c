@@ -32,10 +32,10 @@ static Oid stand_in;
 
 /*
  * Run a statement as "role", and see that it calls no function of a lesser one. Returns the
- * statement's first value. With no role, it runs as the principal.
+ * statement's first value. With no role, it runs as the principal. It may alter a table in "schema".
  */
 char *
-rc_trust_run(const char *sql, Oid role)
+rc_trust_run(const char *sql, Oid role, Oid schema)
 {
 	bool was_wary = wary;
 	Oid outer_stand_in = stand_in;
@@ -48,6 +48,8 @@ rc_trust_run(const char *sql, Oid role)
 	{
 		rc_principal_require_role(actor);
 		rc_role_enter(actor, &scope);
+		if (OidIsValid(schema))
+			rc_role_search(schema);
 	}
 	wary = true;
 	stand_in = stands_in ? actor : InvalidOid;

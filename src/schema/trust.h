@@ -8,7 +8,7 @@
 #ifndef RC_SCHEMA_TRUST_H
 #define RC_SCHEMA_TRUST_H
 
-extern char *rc_trust_run(const char *sql, Oid role);
+extern char *rc_trust_run(const char *sql, Oid role, Oid schema);
 extern void rc_trust_check_call(Oid function);
 
 #endif /* RC_SCHEMA_TRUST_H */

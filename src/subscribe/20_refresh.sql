@@ -39,7 +39,8 @@ BEGIN
 		RAISE object_not_in_prerequisite_state USING MESSAGE = 'the hub has yet to set up a shared table here';
 	END IF;
 
-	PERFORM repcoord.list_objects(s, wanted <> '{}' OR jsonb_path_exists(entries, '$[*].rule_changed')) WHERE repcoord.follows_objects(s);
+	PERFORM repcoord.list_objects(s, wanted || ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e WHERE e ? 'rule_changed'))
+	WHERE repcoord.follows_objects(s);
 	IF wanted <> '{}' THEN
 		SELECT repcoord.remote_value(c.dsn, format('node "%s"', s.source),
 			format('SELECT jsonb_build_array(repcoord.definitions(%L, %L), repcoord.serve_wal_end())', s.sets, wanted)) INTO answer
@@ -52,7 +53,7 @@ BEGIN
 
 	PERFORM repcoord.unpublish_other_tables(s.id, ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e));
 	PERFORM repcoord.track_table(s, e, first_state, applied, kept) FROM repcoord.elements(entries) e;
-	PERFORM repcoord.loosen_keys(s), repcoord.settle_objects(s);
+	PERFORM repcoord.loosen_keys(s), repcoord.settle_objects(s), repcoord.make_waiting_parts(s);
 	RETURN (SELECT min(value::pg_lsn) FROM jsonb_each_text(later));
 END
 $$;

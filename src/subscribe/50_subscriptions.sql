@@ -179,6 +179,7 @@ BEGIN
 	IF NOT EXISTS (SELECT FROM repcoord.subscription WHERE source = s.source) THEN
 		DELETE FROM repcoord.followed_table WHERE source = s.source;
 		DELETE FROM repcoord.followed_object WHERE source = s.source;
+		DELETE FROM repcoord.unmade_part WHERE source = s.source;
 	END IF;
 	DELETE FROM repcoord.node WHERE name = s.source
 		AND NOT EXISTS (SELECT FROM repcoord.subscription WHERE source = s.source);

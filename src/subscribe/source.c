@@ -27,7 +27,7 @@
 #include "subscribe/replication.h"
 #include "subscribe/source.h"
 
-void (*rc_round_refresh_hook)(RcRound *round);
+void (*rc_round_catch_up_hook)(RcRound *round, const RcSubscribedTable *table);
 
 static char *
 fetch_manifest(const RcRound *round)
@@ -266,7 +266,7 @@ rc_round_refresh(RcRound *round)
 	else
 		round->manifest_lsn = rc_text_to_lsn(rc_query_first(
 			rc_remote_query(round->connection, "SELECT repcoord.await_rules()", 0)));
-	rc_round_refresh_hook(round);
+	rc_round_catch_up_hook(round, NULL);
 	manifest = fetch_manifest(round);
 
 	rc_transaction_begin();

@@ -12,6 +12,7 @@
 #define IS_AT_COMMIT 0x01
 #define MAY_BE_OLDER 0x01
 #define WAS_UPDATED	 0x02
+#define IS_BACKFILL 0x04
 
 /* A cell starts with its column's place, from 1, and a list of them ends with 0. */
 static bool
@@ -119,7 +120,7 @@ rc_put_details(StringInfo out, const RcRowState *state, const RcColumn *columns,
 {
 	ListCell *cell;
 
-	rc_put_byte(out, (state->may_be_older ? MAY_BE_OLDER : 0) | (state->was_updated ? WAS_UPDATED : 0));
+	rc_put_byte(out, (state->may_be_older ? MAY_BE_OLDER : 0) | (state->was_updated ? WAS_UPDATED : 0) | (state->is_backfill ? IS_BACKFILL : 0));
 	rc_put_uint(out, state->birth_xid);
 	put_totals(out, state->totals, columns, ncolumns);
 	foreach(cell, state->stamps)
@@ -144,6 +145,7 @@ rc_get_details(RcReader *in, RcRowState *state, const RcColumn *columns, int nco
 
 	state->may_be_older = (flags & MAY_BE_OLDER) != 0;
 	state->was_updated = (flags & WAS_UPDATED) != 0;
+	state->is_backfill = (flags & IS_BACKFILL) != 0;
 	state->birth_xid = rc_get_uint(in);
 	state->totals = get_totals(in, columns, ncolumns);
 	while ((column = get_column(in, columns, ncolumns)) != NULL)

@@ -66,6 +66,7 @@ typedef struct RcRowState
 	uint64 birth_xid;  /* stands in for a time that the server has discarded */
 	bool may_be_older; /* a rewrite or a restore wrote it at that time, or the hub did before it collected the table */
 	bool was_updated;  /* or an update of which there is no entry */
+	bool is_backfill;  /* the change is one that the hub has made to the rows that it had */
 } RcRowState;
 
 /* What a copy's source says of a table that it tracks. */

@@ -6,10 +6,11 @@ use warnings FATAL => 'all';
 
 use Carp;
 use Exporter 'import';
+use PostgreSQL::Test::Utils qw(run_command);
 use RepcoordTest qw(new_node);
 use Test::More;
 
-our @EXPORT_OK = qw(scenario new_pair same_schema same_definitions follows);
+our @EXPORT_OK = qw(scenario new_pair same_schema same_definitions follows dump_differences);
 
 # Both queries read the first schema of the search path, and print its objects
 # unqualified, so that schemas with different names compare equal.
@@ -134,6 +135,28 @@ sub follows
 	$source->sql($sql);
 	$target->sync;
 	return same_schema($target, $source, @comparison);
+}
+
+# Roughly one line for each fact.  The order of columns and the names of NOT NULL constraints are each node's own.
+sub _dump
+{
+	my ($node, @options) = @_;
+	my ($dump, $errors) = run_command([ $node->server->installed_command('pg_dump'), '--schema-only', @options, $node->dsn ]);
+
+	croak $errors if $errors =~ /error:/;
+	$dump =~ s/CONSTRAINT \w+_not_null\d* //g;
+	return map { s/,$//r } grep { !/^(--|\\|$)|repcoord|REPLICA IDENTITY/ } split /\n/, $dump;
+}
+
+# The lines that pg_dump writes for only one of the two.  $options go to it.
+sub dump_differences
+{
+	my ($source, $target, @options) = @_;
+	my %balance;
+
+	$balance{$_}++ for _dump($source, @options);
+	$balance{$_}-- for _dump($target, @options);
+	return map { sprintf 'only on %s: %s', ($balance{$_} > 0 ? $source : $target)->name, $_ } grep { $balance{$_} } sort keys %balance;
 }
 
 1;

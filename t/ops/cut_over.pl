@@ -50,22 +50,29 @@ $target->returns(q{SELECT nextval('moved.invoices')}, 78, 'a sequence that no ta
 $target->sync;
 is(slots_and_origins($server), '0|0', 'the subscription has ended');
 
-# The gate keeps the first pass from ending before the source has written again.
-my $late = new_node($server, 'late')->subscribe($source, 'main')->sync;
-$late->close_gate(explicit => 'true');
-$source->sql('INSERT INTO explicit VALUES (600)');
-$late->wait_at_gate;
-my $caller = $late->session;
-$caller->query_until(qr/started/, "SET client_min_messages = warning;\n\\echo started\nCALL repcoord.cut_over('main');\n");
-$late->wait_until(
-	q{count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'CALL%' AND wait_event_type = 'Extension'
-		AND wait_event IN ('RepcoordSync', 'Extension') AND query_start < now() - interval '0.5s'}
-);
-$source->sql('INSERT INTO explicit VALUES (601)');
-$late->open_gate;
-$caller->query('SELECT 1');
-$caller->quit;
-like(PostgreSQL::Test::Utils::slurp_file($server->logfile), qr/WARNING:  node "source" is still being written/,
-	'a source that is still written draws a warning');
+my $next = new_node($server, 'next');
+$source->sql('CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM explicit; CREATE MATERIALIZED VIEW above AS TABLE total');
+$next->subscribe($source, 'main')->sync->sql('DROP MATERIALIZED VIEW above');
+$next->refuses(q{CALL repcoord.cut_over('main')}, [ qr/lacks materialized view public.above/, qr/repair_schema/ ], 'a missing object is refused');
+$next->sql('SELECT repcoord.repair_schema()');
+
+my $writer = $source->session;
+$writer->query_safe('BEGIN; INSERT INTO explicit VALUES (600)');
+$next->refuses(q{CALL repcoord.cut_over('main')}, [ qr/still being written/, qr/fence => true/ ], 'and so is a source that is still written');
+$next->refuses(q{CALL repcoord.cut_over('main', '0.5s', fence => true)}, [qr/still writing to table public.explicit/], 'a fence waits for that writer');
+$writer->query_safe('COMMIT');
+$next->sql(q{CALL repcoord.cut_over('main', fence => true, reverse => true)});
+$next->returns(q{SELECT count, (SELECT reltuples FROM pg_class WHERE relname = 't') FROM above}, '3|490', 'views are refreshed, and tables analyzed');
+$source->refuses('DELETE FROM t', [ qr/moved to node "next"/, qr/lift_fence/ ], 'the old source refuses writes');
+
+$next->sql('INSERT INTO explicit DEFAULT VALUES; ALTER TABLE explicit ADD note text');
+$source->sync->returns('SELECT max(id), count(*), count(note) FROM explicit', '601|4|0', 'and is streamed back to');
+$source->returns('SELECT repcoord.lift_fence(); DELETE FROM explicit WHERE id = 3 RETURNING id', '2, 3', 'until its fence is lifted');
+
+$writer->quit;
+$writer = $next->session;
+$writer->query_safe('BEGIN; DELETE FROM t');
+like($source->messages(q{CALL repcoord.cut_over('main_reverse', force => true)}), qr/WARNING:  node "next" is still being written/, 'force only warns');
+$writer->quit;
 
 done_testing();

@@ -3,19 +3,9 @@
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils qw(run_command);
 use RepcoordCases qw(:all);
+use RepcoordSchema qw(dump_differences);
 use Test::More;
-
-sub dump_of
-{
-	my ($node) = @_;
-	my ($dump, $errors) = run_command([ $node->server->installed_command('pg_dump'), '--schema-only', '--schema=app', $node->dsn ]);
-
-	die $errors if $errors ne '';
-	$dump =~ s/CONSTRAINT \w+_not_null //g;
-	return join "\n", grep { !/^(--|\\|$)|repcoord|REPLICA IDENTITY/ } split /\n/, $dump;
-}
 
 sub same_schema
 {
@@ -23,7 +13,7 @@ sub same_schema
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
 	settle();
-	is_deeply([ split /\n/, dump_of($target) ], [ split /\n/, dump_of($source) ], $name);
+	is(join("\n", dump_differences($source, $target, '--schema=app')), '', $name);
 	return $target->returns('SELECT object, problem, fix FROM repcoord.schema_diff()', '', 'and schema_diff agrees');
 }
 
@@ -74,6 +64,19 @@ my $objects = <<'SQL';
 	CREATE POLICY own ON t TO reader USING (tenant = current_user AND is_sane(id));
 	GRANT SELECT ON v, t TO reader;
 	GRANT UPDATE (n) ON t TO reader;
+	CREATE TABLE base (id serial, n int CHECK (n > 0));
+	CREATE TABLE heir (extra int) INHERITS (base);
+	CREATE TABLE typed OF pair;
+	CREATE UNLOGGED TABLE cache (key text PRIMARY KEY);
+	CREATE SEQUENCE spare OWNED BY base.n;
+	GRANT USAGE ON base_id_seq TO reader;
+	REVOKE USAGE ON TYPE mood FROM PUBLIC;
+	ALTER TABLE base ALTER n SET STATISTICS 50, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+	ALTER TABLE t CLUSTER ON t_pkey, SET (toast.autovacuum_enabled = off);
+	ALTER TABLE parts_1 ADD CONSTRAINT positive CHECK (n > 0), ALTER n SET DEFAULT 1;
+	COMMENT ON POLICY own ON t IS 'a policy';
+	ALTER DEFAULT PRIVILEGES IN SCHEMA app GRANT SELECT ON TABLES TO reader;
+	INSERT INTO heir (n) VALUES (1);
 	INSERT INTO t (id) VALUES (1);
 SQL
 
@@ -87,6 +90,11 @@ my @changes = (
 	q{ALTER TYPE mood ADD VALUE 'odd'; ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'; ALTER TABLE parts ADD feeling mood},
 	q{ALTER POLICY own ON u USING (true); CREATE POLICY small ON u AS RESTRICTIVE USING (id < 5); REVOKE SELECT ON u FROM reader},
 	q{GRANT SELECT ON ALL TABLES IN SCHEMA app TO reader; ALTER TABLE u RESET (fillfactor), DISABLE TRIGGER mark},
+	q{ALTER TABLE base ADD note text, ALTER n TYPE bigint USING n * 2; ALTER TABLE base RENAME note TO remark; ALTER TABLE cache ADD value text},
+	q{ALTER TYPE pair ADD ATTRIBUTE c text CASCADE; ALTER SEQUENCE tickets INCREMENT 2; ALTER SEQUENCE base_id_seq OWNED BY NONE; CREATE TABLE granted ()},
+	q{ALTER TABLE base DROP remark, ALTER n SET STATISTICS -1, NO FORCE ROW LEVEL SECURITY; ALTER TABLE parts_1 DROP CONSTRAINT positive, DISABLE TRIGGER stamp},
+	q{ALTER DEFAULT PRIVILEGES IN SCHEMA app REVOKE SELECT ON TABLES FROM reader; ALTER TABLE heir NO INHERIT base; ALTER TABLE cache SET LOGGED},
+	q{RESET ROLE; DROP OWNED BY reader; DROP TABLE base, typed CASCADE},
 	q{DROP FUNCTION triple CASCADE; DROP FUNCTION is_sane CASCADE; COMMENT ON FUNCTION twice IS 'doubles'},
 	q{DROP POLICY small ON u; ALTER TABLE u DISABLE ROW LEVEL SECURITY; DROP OPERATOR ~= (int, int); DROP SEQUENCE tickets},
 	q{DROP TABLE u CASCADE; DROP PROCEDURE nothing; DROP TYPE pair}
@@ -123,7 +131,7 @@ scenario 'objects follow changes' => sub {
 scenario 'objects change in a gap' => sub {
 	my ($source, $target) = pair("$home; $objects");
 
-	gap(sub { migrate($source, $_) for @changes[ 0 .. 7 ] });
+	gap(sub { migrate($source, $_) for @changes[ 0 .. 11 ] });
 	same_schema($source, $target, 'the subscriber has them as they are now');
 };
 
@@ -172,6 +180,7 @@ scenario 'workers get what the tables of their fleet need' => sub {
 	$w2->sql(q{SET repcoord.replicate_ddl = off; CREATE OR REPLACE FUNCTION helper() RETURNS text RETURN 'c'; GRANT SELECT ON app.e TO reader});
 	$hub->returns('SELECT node, object, problem FROM repcoord.schema_diff()',
 		'w1|table app.t|differs, w1|view app.shown|missing, w2|routine public.helper()|differs, w2|table app.e|differs', 'the hub finds what differs');
+	$hub->returns(q{SELECT count(*) FROM repcoord.health() WHERE check_name = 'schema_drift'}, 4, 'and so does health');
 	$hub->returns(q{SELECT repcoord.repair_schema('w1')}, '2', 'and mends one worker');
 	$hub->returns('SELECT repcoord.repair_schema(); SELECT count(*) FROM repcoord.schema_diff()', '2, 0', 'or all');
 	$hub->refuses(q{SELECT repcoord.repair_schema('w3')}, [ qr/neither this node/, qr/schema_diff/ ], 'an unknown node is refused');

@@ -28,6 +28,21 @@ asserting_server() {
 	echo "$prefix/bin/pg_config"
 }
 
+# regress_sql: prints the folder of PostgreSQL 15's regression SQL.
+regress_sql() {
+	local dir=$cache/regress-15
+
+	if [[ ! -d $dir/sql ]]; then
+		need_packages bzip2
+		note "fetching PostgreSQL's regression SQL"
+		rm -rf "$dir"
+		mkdir -p "$dir/source"
+		(cd "$dir/source" && fetch_debian_source postgresql-15 && mv src/test/regress/sql .. && rm -rf "$dir/source") >&2 ||
+			die "could not fetch the source of Debian's postgresql-15"
+	fi
+	echo "$dir/sql"
+}
+
 # fetch_debian_source PACKAGE: unpacks its upstream archive here.  apt gets a
 # list of sources of its own, so the system's needs no deb-src line.
 fetch_debian_source() {

@@ -24,6 +24,7 @@
 #include "subscribe/copy/load.h"
 #include "subscribe/copy/table.h"
 #include "subscribe/replication.h"
+#include "subscribe/source.h"
 
 static void
 report_progress(RcRound *round, Oid table, RcLoadProgress progress)
@@ -60,7 +61,7 @@ read_table(RcRound *round, const RcSubscribedTable *table, const char *options, 
 	return progress;
 }
 
-/* The stream passes over the table's DDL up to the snapshot, as it does its rows. A collected table's comes by itself. */
+/* The stream passes over the table's DDL up to the snapshot, as it does its rows. A collected table takes each step instead. */
 static const char *
 fetch_definition(RcRound *round, const RcSubscribedTable *table)
 {
@@ -141,6 +142,8 @@ rc_copy_table(RcRound *round, RcSubscribedTable *table)
 {
 	MemoryContext caller = begin_copy(round, table);
 	const char *definitions = fetch_definition(round, table);
+
+	rc_round_catch_up_hook(round, table);
 
 	/* New columns commit first, so that readers need not wait for the rows. */
 	begin_phase(round, definitions, "layout");

@@ -2,5 +2,3 @@
 ALTER FUNCTION repcoord.wait_for_sync_step RENAME TO wait_for_sync_poll;
 ALTER FUNCTION repcoord.prepare_upgrade_step RENAME TO prepare_upgrade_poll;
 ALTER FUNCTION repcoord.finish_upgrade_step RENAME TO finish_upgrade_poll;
-ALTER FUNCTION repcoord.cut_over_step RENAME TO cut_over_poll;
-ALTER FUNCTION repcoord.cut_over_step_body RENAME TO cut_over_poll_body;

@@ -1,4 +1,4 @@
--- cut_over(): draining a subscription, and setting the sequences past its source's.
+-- Setting a subscriber's sequences past its source's, for cut_over().
 
 -- The source's half: the last value of each sequence that feeds a published column, or is
 -- in a published table's schema.  A ledger knows of ids that other nodes hold, too.
@@ -59,44 +59,3 @@ CREATE FUNCTION repcoord.advance_sequences(s repcoord.subscription) RETURNS void
 		WHERE seqrelid = to_regclass(format('%I.%I', VARIADIC repcoord.mapped_name(s.name_map, p.schema, p.name)))) local
 	WHERE local.seq NOT IN (SELECT seq::oid FROM repcoord.managed_sequence)
 $$;
-
--- The stream is drained twice.  Whatever the second pass brings shows that the source is still written.
-CREATE FUNCTION repcoord.cut_over_poll_body(state jsonb, subscription text, timeout interval) RETURNS jsonb
-LANGUAGE plpgsql AS $$
-#variable_conflict use_variable
-DECLARE
-	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE name = subscription);
-	delay text;
-BEGIN
-	PERFORM repcoord.require('subscription', subscription), repcoord.require_node();
-	IF s.id IS NULL THEN
-		RAISE undefined_object USING MESSAGE = format('subscription "%s" does not exist on this node', subscription),
-			HINT = 'Make this call on the target. repcoord.status names its subscriptions.';
-	ELSIF s.in_fleet THEN
-		RAISE object_in_use USING MESSAGE = format('subscription "%s" belongs to the fleet', subscription),
-			HINT = 'Call repcoord.remove_worker() on the hub.';
-	END IF;
-	PERFORM repcoord.require_owner(s.owner, format('subscription "%s"', s.name));
-
-	SELECT * INTO state, delay FROM repcoord.await_sources(repcoord.begin_waiting(state), s.id);
-	IF delay IS NOT NULL THEN
-		RETURN repcoord.keep_waiting(state, delay, timeout);
-	ELSIF NOT state ? 'drained_at' THEN
-		RETURN state || jsonb_build_object('drained_at', state->'marks'->s.id::text, 'marks', '{}'::jsonb);
-	ELSIF repcoord.parked_count(s.id) > 0 THEN
-		RAISE object_not_in_prerequisite_state USING
-			MESSAGE = format('cannot cut over, as %s changes of subscription "%s" are parked', repcoord.parked_count(s.id), s.name),
-			HINT = 'Settle them with repcoord.resolve_conflict() first.';
-	ELSIF (repcoord.stream_status(s.id)).changed_lsn >= (state->>'drained_at')::pg_lsn THEN
-		RAISE WARNING 'node "%" is still being written, and its later changes will not arrive here', s.source;
-	END IF;
-
-	PERFORM repcoord.begin_configuring(), repcoord.advance_sequences(s), repcoord.end_subscription(s.id);
-	RETURN NULL;
-END
-$$;
-SELECT repcoord.make_gate('cut_over_poll');
-
-CREATE PROCEDURE repcoord.cut_over(subscription text, timeout interval = '10 min')
-	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_run_steps';
-COMMENT ON ROUTINE repcoord.cut_over IS 'drain and end a subscription, and set the sequences past the source''s';
