@@ -1,14 +1,8 @@
 -- The definitions that a worker's tables have, which only the hub may change.
 
--- On a worker, a table that the hub splits by node is a plain one.  A foreign key from the
--- hub's rows to the worker's own stays behind, as it would fail the worker's deletes.
+-- On a worker, a table that the hub splits by node is a plain one.
 CREATE FUNCTION repcoord.fleet_definition(t repcoord.fleet_table) RETURNS jsonb STABLE LANGUAGE sql AS $$
-	SELECT definition - CASE WHEN repcoord.is_split_by(t.relid, t.node_column) THEN 'tree' ELSE '' END
-		|| jsonb_build_object('constraints', (
-			SELECT jsonb_agg(c) FROM repcoord.elements(definition->'constraints') c
-			WHERE t.kind = 'collected' OR NOT EXISTS (SELECT FROM repcoord.fleet_table
-				WHERE relid = (c->>'references')::oid AND kind = 'collected')))
-	FROM repcoord.table_definition(t.relid, '{repcoord_distributed}') definition
+	SELECT repcoord.table_definition(t.relid, '{repcoord_distributed}') - CASE WHEN repcoord.is_split_by(t.relid, t.node_column) THEN 'tree' ELSE '' END
 $$;
 
 CREATE FUNCTION repcoord.on_table_restructured_in_fleet(tbl oid) RETURNS void LANGUAGE plpgsql AS $$

@@ -295,6 +295,8 @@ BEGIN
 	FROM repcoord.followed_table f JOIN repcoord.elements(entries) e ON (e->>'id')::oid = f.source_id
 	WHERE r.relid = f.relid AND f.source = hub->>'name' AND r.set_name = 'repcoord_collected' AND r.serial = 0;
 	UPDATE repcoord.subscription SET resumes = resumes + FOUND::int WHERE id = own_subscription;
+	PERFORM repcoord.drop_key(key) FROM repcoord.fleet_table f, repcoord.keys_to(f.relid) key
+	WHERE f.kind = 'collected' AND repcoord.binds_own_rows(key.conrelid, f.relid);
 	PERFORM repcoord.loosen_keys(s), repcoord.settle_objects(s), repcoord.make_waiting_parts(s), repcoord.announce_unsettled(s.id);
 
 	INSERT INTO repcoord.fleet_history

@@ -1,5 +1,16 @@
 -- The hub's rules for its fleet's tables.
 
+-- Whether a trigger or a rule is enabled on a worker goes by the directions of its table and of those that it writes.
+CREATE FUNCTION repcoord.resend_triggers(tbl regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.capture_objects(array_agg(class), array_agg(object), '{}', false, '{}') FROM (
+		SELECT g.tableoid, g.oid FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
+		WHERE NOT tgisinternal AND pronamespace <> 'repcoord'::regnamespace
+			AND (tgrelid IN (SELECT repcoord.tree(tbl)) OR strpos(lower(prosrc), lower((repcoord.home_of(tbl))[2])) > 0)
+		UNION ALL
+		SELECT tableoid, oid FROM pg_rewrite WHERE ev_class = tbl) changed (class, object)
+	HAVING count(*) > 0
+$$;
+
 CREATE FUNCTION repcoord.set_fleet_table(t repcoord.fleet_table) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	old repcoord.fleet_table := (SELECT f FROM repcoord.fleet_table f WHERE relid = t.relid);
@@ -28,6 +39,7 @@ BEGIN
 		PERFORM repcoord.record_fleet_step(t, '{}', CASE WHEN t.kind IS DISTINCT FROM old.kind THEN pg_current_wal_insert_lsn() END)
 		WHERE t.kind <> 'distributed';
 		PERFORM repcoord.retrack(t.relid), repcoord.fleet_changed(), repcoord.warn_of_heirs(t.relid);
+		PERFORM repcoord.resend_triggers(t.relid) WHERE old.kind <> t.kind;
 	END IF;
 
 	PERFORM repcoord.forget_peers(t.relid) WHERE t.kind = 'distributed' AND NOT repcoord.is_versioned(t.relid);

@@ -32,8 +32,7 @@ CREATE FUNCTION repcoord.is_wanted_part(s repcoord.subscription, tbl regclass, p
 		WHEN 'f' THEN EXISTS (SELECT FROM repcoord.followed_table f LEFT JOIN repcoord.subscribed_table t ON (t.subscription, t.target) = (s.id, f.relid)
 			WHERE (f.source, f.source_id) = (s.source, (part->>'references')::oid)
 				AND (t.filtered IS NOT TRUE OR (SELECT relkind = 'r' FROM pg_class WHERE oid = tbl))
-				AND (f.relid NOT IN (SELECT relid FROM repcoord.fleet_table WHERE kind = 'collected')
-					OR tbl IN (SELECT relid FROM repcoord.fleet_table WHERE kind = 'collected')))
+				AND NOT repcoord.binds_own_rows(tbl, f.relid))
 		ELSE true END
 $$;
 

@@ -95,6 +95,12 @@ BEGIN
 END
 $$;
 
+-- No replicated row will come again, so triggers and rules can be enabled as on the source.  That has them so already.
+CREATE FUNCTION repcoord.restore_triggers(s repcoord.subscription) RETURNS void LANGUAGE sql SET repcoord.replicate_ddl = off AS $$
+	SELECT repcoord.run_ddl(made->>'when_moved') FROM repcoord.wanted_object w
+	WHERE subscription = s.id AND made ? 'when_moved' AND repcoord.local_identity(w) IS NOT NULL
+$$;
+
 -- Each phase starts with the stream drained, and commits by itself:
 --
 --   check   is all here?  Tables are analyzed now, while the source still serves.
@@ -146,7 +152,7 @@ BEGIN
 			PERFORM repcoord.refresh_views(s), repcoord.begin_configuring(), repcoord.advance_sequences(s);
 			PERFORM repcoord.unfence(relid) FROM repcoord.subscribed_table t, repcoord.tree(target) member JOIN repcoord.fenced_tables ON relid = member
 			WHERE t.subscription = s.id;
-			PERFORM repcoord.end_subscription(s.id);
+			PERFORM repcoord.restore_triggers(s), repcoord.end_subscription(s.id);
 			RETURN NULL;
 	END CASE;
 END

@@ -17,7 +17,7 @@ DECLARE
 BEGIN
 	IF type < 16384 THEN
 		RETURN;
-	ELSIF t.typelem <> 0 AND t.typtype = 'b' THEN
+	ELSIF (SELECT typarray FROM pg_type WHERE oid = t.typelem) = type THEN
 		RETURN QUERY SELECT repcoord.type_definitions(t.typelem);
 	ELSIF extension IS NOT NULL THEN
 		RETURN NEXT base || jsonb_build_object('extension', extension);
@@ -70,7 +70,7 @@ $$;
 CREATE FUNCTION repcoord.grants(acl aclitem[], owner oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(jsonb_build_object('privilege', privilege_type, 'grantable', is_grantable,
 		'grantee', CASE WHEN grantee <> 0 THEN pg_get_userbyid(grantee) END))
-	FROM aclexplode(acl) WHERE grantee <> owner
+	FROM aclexplode(acl) WHERE grantee IS DISTINCT FROM owner
 $$;
 
 CREATE FUNCTION repcoord.relation_basics(relid oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
@@ -103,7 +103,7 @@ CREATE FUNCTION repcoord.uses_only(catalog regclass, object oid, tbl oid, attnum
 RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT NOT EXISTS (SELECT FROM pg_depend
 		WHERE classid = catalog AND objid = object AND refclassid = 'pg_class'::regclass
-			AND refobjid = tbl AND refobjsubid <> 0 AND refobjsubid <> ALL (attnums))
+			AND refobjid = tbl AND refobjsubid > 0 AND refobjsubid <> ALL (attnums))
 $$;
 
 CREATE FUNCTION repcoord.column_definitions(tbl oid, attnums int[]) RETURNS jsonb
@@ -124,7 +124,7 @@ STABLE LANGUAGE sql AS $$
 		'identity', a.attidentity,
 		'generated', CASE WHEN e.usable THEN a.attgenerated ELSE '' END,
 		'expression', CASE WHEN e.usable THEN pg_get_expr(d.adbin, d.adrelid) END,
-		'grants', repcoord.grants(a.attacl, 0),
+		'grants', repcoord.grants(a.attacl, NULL),
 		'sequences', repcoord.sequence_definitions(tbl, a.attnum)) ORDER BY a.attnum), '[]')
 	FROM pg_attribute a
 	JOIN pg_type t ON t.oid = a.atttypid
@@ -204,7 +204,7 @@ CREATE FUNCTION repcoord.unsent_parts(tbl oid, attnums int[]) RETURNS jsonb STAB
 	SELECT jsonb_agg(part) FROM (
 		SELECT DISTINCT 'what depends on columns that are not published' FROM pg_depend
 		WHERE refclassid = 'pg_class'::regclass AND refobjid = tbl
-			AND refobjsubid <> 0 AND refobjsubid <> ALL (attnums)
+			AND refobjsubid > 0 AND refobjsubid <> ALL (attnums)
 			AND classid NOT IN ('pg_attrdef'::regclass, 'pg_rewrite'::regclass)) parts (part)
 $$;
 
@@ -223,6 +223,7 @@ AS $$
 			WHERE attrelid = tbl AND attnum = ANY (attnums)) types (t)),
 		'columns', repcoord.column_definitions(tbl, attnums),
 		'dropped', (SELECT jsonb_agg(attnum ORDER BY attnum) FROM pg_attribute WHERE attrelid = tbl AND attisdropped),
+		'unlogged', (SELECT true FROM pg_class WHERE oid = tbl AND relpersistence = 'u'),
 		'last_column', (SELECT relnatts FROM pg_class WHERE oid = tbl),
 		'constraints', repcoord.constraint_definitions(tbl, attnums, sets),
 		'indexes', repcoord.index_definitions(tbl, attnums),

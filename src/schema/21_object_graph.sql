@@ -96,7 +96,7 @@ CREATE FUNCTION repcoord.body_tables(function oid) RETURNS TABLE (relid oid, nam
 $$;
 
 -- A function stays home if it names a hidden column of a table that it names too, or serves as a trigger.  So does a
--- trigger's that needs a table which the subscriber lacks or may not write, as it would only fail the writes there.
+-- trigger's that needs a table which the subscriber lacks, as it would only fail the writes there.
 CREATE FUNCTION repcoord.body_stays_home(function oid, sets text[]) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT EXISTS (
 			SELECT FROM (SELECT relid FROM repcoord.body_tables(function) UNION SELECT tgrelid FROM pg_depend JOIN pg_trigger g ON (classid, objid) = (g.tableoid, g.oid)
@@ -104,9 +104,7 @@ CREATE FUNCTION repcoord.body_stays_home(function oid, sets text[]) RETURNS bool
 			WHERE attnum > 0 AND attname = ANY ((SELECT repcoord.body_words(function))::name[])
 				AND repcoord.covering_table(relid, sets) IS NOT NULL AND attnum <> ALL (repcoord.published_attnums(relid, sets)))
 		OR (SELECT prorettype FROM pg_proc WHERE oid = function) = 'trigger'::regtype AND EXISTS (
-			SELECT FROM repcoord.body_tables(function), repcoord.covering_table(relid, sets) root GROUP BY name
-			HAVING bool_and(root IS NULL) OR bool_or(is_written AND 'repcoord_distributed' = ANY (sets)
-				AND root IN (SELECT f.relid FROM repcoord.fleet_table f WHERE kind = 'distributed')))
+			SELECT FROM repcoord.body_tables(function) GROUP BY name HAVING bool_and(repcoord.covering_table(relid, sets) IS NULL))
 $$;
 
 CREATE FUNCTION repcoord.is_in_published_schema(class regclass, object oid, sets text[]) RETURNS boolean STABLE LANGUAGE sql AS $$

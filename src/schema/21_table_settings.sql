@@ -17,12 +17,12 @@ BEGIN
 	RETURN QUERY
 	SELECT pair FROM pg_attribute a JOIN pg_attribute above ON (above.attrelid, above.attname) = (parent, a.attname)
 	LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (tbl, a.attnum) LEFT JOIN pg_attrdef theirs ON (theirs.adrelid, theirs.adnum) = (parent, above.attnum),
-		format('ALTER TABLE ONLY %s ALTER %I', tbl, a.attname) start, pg_get_expr(d.adbin, tbl) own, pg_get_expr(theirs.adbin, parent) inherited,
+		format('%s ALTER %I', alter_table, a.attname) start, pg_get_expr(d.adbin, tbl) own, pg_get_expr(theirs.adbin, parent) inherited,
 		unnest(ARRAY[
 			CASE WHEN own IS NOT DISTINCT FROM inherited OR NOT repcoord.uses_only('pg_attrdef', d.oid, tbl, attnums) THEN NULL
 				WHEN a.attgenerated <> '' THEN repcoord.setting(start || ' SET EXPRESSION AS', '(' || own || ')', '(' || inherited || ')')
-				WHEN own IS NOT NULL THEN repcoord.setting(start, 'SET DEFAULT ' || own, coalesce('SET DEFAULT ' || inherited, 'DROP DEFAULT')) END,
-			CASE WHEN a.attnotnull AND NOT above.attnotnull THEN repcoord.setting(format('%s ALTER %I', alter_table, a.attname), 'SET NOT NULL', 'DROP NOT NULL') END,
+				ELSE repcoord.setting(start, coalesce('SET DEFAULT ' || own, 'DROP DEFAULT'), coalesce('SET DEFAULT ' || inherited, 'DROP DEFAULT')) END,
+			CASE WHEN a.attnotnull AND NOT above.attnotnull THEN repcoord.setting(start, 'SET NOT NULL', 'DROP NOT NULL') END,
 			repcoord.comment_setting(format('COLUMN %s.%I', tbl, a.attname), col_description(tbl, a.attnum))]) pair
 	WHERE a.attrelid = tbl AND a.attnum > 0 AND NOT a.attisdropped AND (a.attnum = ANY (attnums)) IS NOT FALSE AND pair IS NOT NULL
 	UNION ALL
@@ -64,6 +64,19 @@ BEGIN
 		UNION ALL
 		SELECT repcoord.comment_setting(format('POLICY %I ON %s', polname, tbl), obj_description(oid, 'pg_policy')) FROM pg_policy
 		WHERE polrelid = tbl AND repcoord.uses_only('pg_policy', oid, tbl, attnums)
+		UNION ALL
+		SELECT repcoord.comment_setting('INDEX ' || conindid::regclass, obj_description(conindid, 'pg_class')) FROM pg_constraint
+		WHERE conrelid = tbl AND contype IN ('p', 'u', 'x') AND NOT c.relispartition AND repcoord.uses_only('pg_constraint', oid, tbl, attnums)
+		UNION ALL
+		SELECT repcoord.setting(format('ALTER INDEX %s ALTER %s SET STATISTICS', indexrelid::regclass, attnum), attstattarget::text, '-1')
+		FROM pg_index JOIN pg_attribute ON attrelid = indexrelid
+		WHERE indrelid = tbl AND indexprs IS NOT NULL AND attstattarget >= 0 AND repcoord.uses_only('pg_class', indexrelid, tbl, attnums)
+		UNION ALL
+		SELECT repcoord.setting('ALTER SEQUENCE ' || s.oid::regclass, 'SET UNLOGGED', 'SET LOGGED') FROM repcoord.owned_sequences(tbl, attnums) s
+		WHERE s.relpersistence = 'u' AND c.relpersistence = 'p'
+		UNION ALL
+		SELECT repcoord.setting('ALTER SEQUENCE ' || s.oid::regclass, 'SET LOGGED', 'SET UNLOGGED') FROM repcoord.owned_sequences(tbl, attnums) s
+		WHERE s.relpersistence = 'p' AND c.relpersistence = 'u'
 		UNION ALL
 		SELECT repcoord.partition_settings(tbl, attnums) WHERE c.relispartition
 		UNION ALL

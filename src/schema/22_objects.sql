@@ -7,6 +7,7 @@
 --   create             the statement that makes it, if we know one
 --   replaces           that statement serves to change it too
 --   settings           pairs of statements that complete it: see schema/21_table_settings.sql
+--   when_moved         one that cut_over() runs
 --   tables             the OID under which each table that it names is sent
 --   in_schema          its schema is published whole
 --
@@ -97,9 +98,12 @@ CREATE FUNCTION repcoord.describe_search_configuration(object oid, name text) RE
 $$;
 
 -- What a trigger or a rule has done on the source is in the rows that come, so none may act on those again.  One
--- that acts on a hub for its workers' rows must not do so on them either.
-CREATE FUNCTION repcoord.enabling_statement(tbl regclass, kind text, name name, state "char", sets text[]) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT format('ALTER TABLE %s %s %s %I', tbl, CASE WHEN state = 'O' OR state = 'A' AND sets IS NOT NULL AND NOT is_written THEN 'ENABLE'
+-- that acts on a hub for its workers' rows must not do so on them either.  One that writes a distributed table
+-- would only fail a worker's writes.
+CREATE FUNCTION repcoord.enabling_statement(tbl regclass, kind text, name name, state "char", sets text[], function oid = NULL) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT format('ALTER TABLE %s %s %s %I', tbl, CASE WHEN by_workers.is_written AND EXISTS (SELECT FROM repcoord.body_tables(function) t
+			JOIN repcoord.fleet_table f ON f.relid = repcoord.covering_table(t.relid, sets) WHERE t.is_written AND f.kind = 'distributed') THEN 'DISABLE'
+		WHEN state = 'O' OR state = 'A' AND sets IS NOT NULL AND NOT is_written THEN 'ENABLE'
 		WHEN state = 'D' OR sets IS NOT NULL THEN 'DISABLE' WHEN state = 'A' THEN 'ENABLE ALWAYS' ELSE 'ENABLE REPLICA' END, kind, name)
 	FROM (SELECT 'repcoord_distributed' = ANY (sets) AND EXISTS (
 		SELECT FROM repcoord.lineage(tbl) JOIN repcoord.fleet_table f USING (relid) WHERE f.kind <> 'distributed')) by_workers (is_written)
@@ -109,21 +113,23 @@ $$;
 CREATE FUNCTION repcoord.describe_trigger(object oid, sets text[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('bare_name', tgname, 'on', tgrelid::regclass, 'owner', relowner::bigint, 'replaces', tgconstraint = 0,
 		'create', regexp_replace(pg_get_triggerdef(object), '^CREATE TRIGGER', 'CREATE OR REPLACE TRIGGER'),
-		'settings', CASE WHEN relkind <> 'v' THEN ARRAY[ARRAY[repcoord.enabling_statement(tgrelid, 'TRIGGER', tgname, tgenabled, sets)]] END)
+		'when_moved', CASE WHEN tgenabled IN ('A', 'R') THEN repcoord.enabling_statement(tgrelid, 'TRIGGER', tgname, tgenabled, NULL) END,
+		'settings', CASE WHEN relkind <> 'v' THEN ARRAY[ARRAY[repcoord.enabling_statement(tgrelid, 'TRIGGER', tgname, tgenabled, sets, tgfoid)]] END)
 	FROM pg_trigger g JOIN pg_class c ON c.oid = tgrelid WHERE g.oid = object
 $$;
 
 CREATE FUNCTION repcoord.describe_rule(object oid, sets text[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('bare_name', rulename, 'on', ev_class::regclass, 'owner', relowner::bigint, 'replaces', true,
 		'create', regexp_replace(pg_get_ruledef(object), '^CREATE', 'CREATE OR REPLACE'),
+		'when_moved', CASE WHEN ev_enabled IN ('A', 'R') THEN repcoord.enabling_statement(ev_class, 'RULE', rulename, ev_enabled, NULL) END,
 		'settings', CASE WHEN relkind <> 'v' THEN ARRAY[ARRAY[repcoord.enabling_statement(ev_class, 'RULE', rulename, ev_enabled, sets)]] END)
 	FROM pg_rewrite r JOIN pg_class c ON c.oid = ev_class WHERE r.oid = object
 $$;
 
 CREATE FUNCTION repcoord.relation_grants(c pg_class, attnums int[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT coalesce(repcoord.grants(c.relacl, c.relowner), '[]') || coalesce(jsonb_agg(g || jsonb_build_object('column', attname) ORDER BY attname, g), '[]')
-	FROM pg_attribute, repcoord.elements(repcoord.grants(attacl, 0)) g
-	WHERE attrelid = c.oid AND attacl IS NOT NULL AND NOT attisdropped AND (attnum = ANY (attnums)) IS NOT FALSE
+	FROM pg_attribute, repcoord.elements(repcoord.grants(attacl, NULL)) g
+	WHERE attrelid = c.oid AND attacl IS NOT NULL AND NOT attisdropped AND (attnum < 0 OR attnum = ANY (attnums)) IS NOT FALSE
 $$;
 
 CREATE FUNCTION repcoord.describe_view(c pg_class) RETURNS jsonb STABLE LANGUAGE sql AS $$
@@ -188,8 +194,21 @@ BEGIN
 END
 $$;
 
+-- Its input function makes a shell of it first.
+CREATE FUNCTION repcoord.base_type_statement(t pg_type) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT format('CREATE TYPE %s ', t.oid::regtype) || repcoord.option_list('input = ' || repcoord.function_name(t.typinput),
+		'output = ' || repcoord.function_name(t.typoutput), 'receive = ' || repcoord.function_name(t.typreceive), 'send = ' || repcoord.function_name(t.typsend),
+		'typmod_in = ' || repcoord.function_name(t.typmodin), 'typmod_out = ' || repcoord.function_name(t.typmodout),
+		'analyze = ' || repcoord.function_name(t.typanalyze), 'subscript = ' || repcoord.function_name(t.typsubscript), 'internallength = ' || t.typlen,
+		'passedbyvalue = ' || t.typbyval, 'alignment = ' || CASE t.typalign WHEN 'c' THEN 'char' WHEN 's' THEN 'int2' WHEN 'i' THEN 'int4' ELSE 'double' END,
+		'storage = ' || CASE t.typstorage WHEN 'p' THEN 'plain' WHEN 'e' THEN 'external' WHEN 'm' THEN 'main' ELSE 'extended' END,
+		'category = ' || quote_literal(t.typcategory::text), 'preferred = ' || t.typispreferred, 'default = ' || quote_literal(t.typdefault),
+		'element = ' || nullif(t.typelem, 0)::regtype, 'delimiter = ' || quote_literal(t.typdelim::text), 'collatable = ' || (t.typcollation <> 0))
+	WHERE t.typtype = 'b'
+$$;
+
 CREATE FUNCTION repcoord.describe_type(object oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
-	SELECT jsonb_build_object('type', t, 'owner', typowner::bigint,
+	SELECT jsonb_build_object('type', t, 'owner', typowner::bigint, 'create', repcoord.base_type_statement(pg_type),
 		'grants', coalesce(repcoord.grants(coalesce(typacl, acldefault('T', typowner)), typowner), '[]'),
 		'settings', ARRAY(SELECT pair FROM (
 			SELECT repcoord.comment_setting(format('COLUMN %s.%I', object::regtype, attname), col_description(attrelid, attnum)) FROM pg_attribute
@@ -197,7 +216,7 @@ CREATE FUNCTION repcoord.describe_type(object oid) RETURNS jsonb STABLE LANGUAGE
 			UNION ALL
 			SELECT repcoord.comment_setting(format('CONSTRAINT %I ON DOMAIN %s', conname, object::regtype), obj_description(oid, 'pg_constraint'))
 			FROM pg_constraint WHERE contypid = object AND convalidated) comments (pair) WHERE pair IS NOT NULL))
-	FROM pg_type, repcoord.type_definitions(object) t WHERE oid = object AND (t->>'id')::oid = object
+	FROM pg_type, repcoord.type_definitions(object) t WHERE oid = object AND typisdefined AND (t->>'id')::oid = object
 $$;
 
 CREATE FUNCTION repcoord.describe_default_privileges(object oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
@@ -261,6 +280,15 @@ BEGIN
 			SELECT jsonb_build_object('owner', conowner::bigint, 'create', format('CREATE %sCONVERSION %s FOR %L TO %L FROM %s', CASE WHEN condefault THEN 'DEFAULT ' END,
 				o.identity, pg_encoding_to_char(conforencoding), pg_encoding_to_char(contoencoding), repcoord.function_name(conproc))) INTO own
 			FROM pg_conversion WHERE oid = object;
+		WHEN 'pg_ts_parser' THEN
+			SELECT jsonb_build_object('create', 'CREATE TEXT SEARCH PARSER ' || o.identity || repcoord.option_list('start = ' || repcoord.function_name(prsstart),
+				'gettoken = ' || repcoord.function_name(prstoken), 'end = ' || repcoord.function_name(prsend),
+				'headline = ' || repcoord.function_name(prsheadline), 'lextypes = ' || repcoord.function_name(prslextype))) INTO own
+			FROM pg_ts_parser WHERE oid = object;
+		WHEN 'pg_ts_template' THEN
+			SELECT jsonb_build_object('create', 'CREATE TEXT SEARCH TEMPLATE ' || o.identity
+				|| repcoord.option_list('init = ' || repcoord.function_name(tmplinit), 'lexize = ' || repcoord.function_name(tmpllexize))) INTO own
+			FROM pg_ts_template WHERE oid = object;
 		WHEN 'pg_opfamily' THEN
 			SELECT jsonb_build_object('owner', opfowner::bigint, 'create', 'CREATE OPERATOR FAMILY ' || o.identity, 'settings', ARRAY(
 				SELECT repcoord.setting('ALTER OPERATOR FAMILY ' || o.identity, 'ADD ' || member, 'DROP ' || place) FROM repcoord.family_members(class, object))) INTO own

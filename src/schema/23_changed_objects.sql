@@ -11,8 +11,8 @@ RETURNS jsonb STABLE LANGUAGE sql AS $$
 		SELECT * FROM (
 			TABLE touched
 			UNION
-			SELECT u.* FROM touched, repcoord.object_users(class, object) u
-			WHERE is_rename OFFSET 0) o
+			SELECT u.* FROM (SELECT * FROM touched WHERE is_rename OR class = 'pg_proc'::regclass) t, repcoord.object_users(class, object) u
+			WHERE is_rename OR user_class = 'pg_trigger'::regclass OFFSET 0) o
 		WHERE CASE WHEN repcoord.is_local_object(class, object) OR object <> ALL (stripped) AND repcoord.is_bare_table(class, object) THEN false ELSE repcoord.concerns_sets(class, object, sets) END),
 	sent AS MATERIALIZED (
 		SELECT o.*, repcoord.is_in_published_schema(class, object, sets) AS in_schema, (class, object) IN (TABLE changed) AS is_changed

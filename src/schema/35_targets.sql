@@ -146,7 +146,7 @@ DECLARE
 	new repcoord.subscribed_table;
 	target regclass := repcoord.target_of(entry);
 	scope record;
-	came_empty boolean := EXISTS (SELECT FROM repcoord.followed_table JOIN pg_class ON oid = relid WHERE relid = target AND relpersistence = 'u');
+	came_empty boolean := EXISTS (SELECT FROM repcoord.followed_table WHERE relid = target AND definition ? 'unlogged');
 BEGIN
 	-- A copy may be moving the row on.
 	PERFORM FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND t.source_id = (entry->>'id')::oid

@@ -21,9 +21,13 @@ $$;
 -- The object here that has a definition's name, or null.
 CREATE FUNCTION repcoord.find_object(definition jsonb) RETURNS oid LANGUAGE plpgsql AS $$
 BEGIN
+	-- The address of a prefix operator does not lead back to it.
+	IF definition->>'kind' = 'OPERATOR' THEN
+		RETURN (SELECT oid FROM pg_operator WHERE oid = to_regoperator(definition->>'name') AND oprcode <> 0);
+	END IF;
 	RETURN (SELECT objid FROM jsonb_to_record(definition->'address') a (type text, object_names text[], object_args text[]),
 		pg_get_object_address(type, object_names, object_args) found
-		WHERE NOT EXISTS (SELECT FROM pg_operator WHERE (tableoid, oid) = (found.classid, objid) AND oprcode = 0));
+		WHERE NOT EXISTS (SELECT FROM pg_type WHERE (tableoid, oid) = (found.classid, objid) AND NOT typisdefined));
 EXCEPTION WHEN syntax_error_or_access_rule_violation OR invalid_schema_name THEN
 	RETURN NULL;
 END
@@ -51,7 +55,7 @@ BEGIN
 	FOR w IN SELECT DISTINCT x.* FROM pg_depend d, repcoord.whole_object(d.classid, d.objid) whole, repcoord.wanted_object x
 			WHERE d.refclassid IN ($1, 'pg_type'::regclass) AND d.refobjid IN ($2, (SELECT reltype FROM pg_class WHERE oid = $2 AND columns IS NULL))
 				AND deptype = 'n' AND (x.class, x.object) = (whole.class, whole.object) AND x.made IS NOT NULL
-				AND CASE x.made->>'kind' WHEN 'TABLE' THEN d.classid = 'pg_policy'::regclass ELSE x.object <> $2 AND x.made ? 'create' END
+				AND CASE x.made->>'kind' WHEN 'TABLE' THEN d.classid = 'pg_policy'::regclass ELSE x.object <> $2 AND x.made ? 'create' AND NOT x.made ? 'type' END
 				AND (columns IS NULL OR repcoord.attribute_names($2, ARRAY[refobjsubid::int2]) && columns) LOOP
 		IF w.made->>'kind' = 'TABLE' THEN
 			PERFORM repcoord.drop_policies(w.object, w.made->'policies');
@@ -243,7 +247,7 @@ BEGIN
 		END IF;
 	END LOOP;
 
-	CASE w.definition->>'kind'
+	CASE (SELECT w.definition->>'kind' WHERE NOT w.definition ? 'create')
 		WHEN 'TABLE' THEN
 			w.object := coalesce(tbl, (SELECT min(relid::bigint) FROM repcoord.raise_event('empty_table_wanted', s.id::text, w.definition->>'definition') relid
 				WHERE w.definition ? 'definition'));
@@ -257,7 +261,7 @@ BEGIN
 			w.object := repcoord.find_object(w.definition);
 		ELSE
 			w := repcoord.make_object(s, w);
-			PERFORM repcoord.remember_for_drop(s, w.definition) WHERE w.definition->>'kind' = 'SEQUENCE';
+			PERFORM repcoord.remember_for_drop(s, w.definition) WHERE w.definition->>'kind' = 'SEQUENCE' OR w.definition @> '{"kind": "SCHEMA", "in_schema": true}';
 	END CASE;
 	RETURN w;
 END
@@ -266,15 +270,23 @@ $$;
 CREATE FUNCTION repcoord.drop_object(w repcoord.wanted_object) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.set_apart(w.object) WHERE w.made->>'kind' = 'TABLE';
-	IF repcoord.local_identity(w) IS NULL OR w.made->>'kind' <> 'EXTENSION' AND repcoord.is_container(w.made) AND NOT w.made ? 'definition' OR EXISTS (
+	IF repcoord.local_identity(w) IS NULL OR w.made->>'kind' <> 'EXTENSION' AND repcoord.is_container(w.made) AND NOT w.made ? 'definition'
+			AND NOT w.made ?& '{type,create}' OR EXISTS (
 			SELECT FROM repcoord.wanted_object WHERE (class, object) = (w.class, w.object) AND subscription <> w.subscription AND definition IS NOT NULL) THEN
 		RETURN;
 	ELSIF w.made->>'kind' = 'DEFAULT PRIVILEGES' THEN
 		PERFORM repcoord.follow_settings(repcoord.describe_object(w.class, w.object, NULL)->'settings', w.made->'settings', '[]', true);
 		RETURN;
 	END IF;
-	PERFORM repcoord.unmake_users(w.class, w.object);
-	PERFORM repcoord.run_ddl(format('DROP %s %s', w.made->>'kind', repcoord.local_identity(w)));
+	PERFORM repcoord.unmake_users(w.class, w.object) WHERE NOT w.made ?& '{type,create}';
+
+	-- A base type and its functions need each other.
+	IF w.made ?& '{type,create}' AND NOT EXISTS (SELECT FROM pg_depend
+			WHERE (refclassid, refobjid, deptype) = (w.class, w.object, 'n') AND classid <> 'pg_proc'::regclass) THEN
+		PERFORM repcoord.run_ddl(format('DROP TYPE %s CASCADE', repcoord.local_identity(w)));
+	ELSE
+		PERFORM repcoord.run_ddl(format('DROP %s %s', w.made->>'kind', repcoord.local_identity(w)));
+	END IF;
 END
 $$;
 
@@ -362,7 +374,7 @@ CREATE FUNCTION repcoord.want_only(s repcoord.subscription, definitions jsonb, h
 	DELETE FROM repcoord.wanted_object WHERE subscription = s.id AND definition IS NULL AND NOT coalesce(
 		(SELECT bool_and(value::oid IN (SELECT source_id FROM repcoord.followed_table WHERE source = s.source
 			EXCEPT SELECT source_id FROM repcoord.subscribed_table WHERE subscription = s.id AND NOT published))
-		 FROM jsonb_each_text(made->'tables')), made ? 'in_schema');
+		 FROM jsonb_each_text(made->'tables')), made ? 'in_schema' AND NOT made ? 'definition');
 $$;
 
 -- A step of kind "objects".  One that is not acted on leaves what is here as it is.

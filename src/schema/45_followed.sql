@@ -51,23 +51,34 @@ CREATE FUNCTION repcoord.is_expendable(subscription uuid, tbl regclass) RETURNS 
 			AND NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = tbl AND subscription <> t.subscription))
 $$;
 
--- The source may have dropped these by cascade, and then their own steps come later.  Any other is made again.
-CREATE FUNCTION repcoord.drop_keys_to(tbl regclass, index oid) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-	key record;
-BEGIN
-	FOR key IN SELECT conrelid, conname FROM pg_constraint WHERE oid = ANY (ARRAY(SELECT objid FROM pg_depend
-				WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, tbl, 'pg_constraint'::regclass)))
-			AND confrelid = tbl AND conindid = coalesce(index, conindid) AND conparentid = 0
-			AND EXISTS (SELECT FROM repcoord.lineage(conrelid) JOIN repcoord.followed_table USING (relid)) LOOP
-		PERFORM repcoord.alter_table(key.conrelid, format('DROP CONSTRAINT %I', key.conname));
-		PERFORM repcoord.defer_part(relid, source, 'constraints', part) FROM repcoord.followed_table, repcoord.elements(definition->'constraints') part
-		WHERE relid = key.conrelid AND part->>'name' = key.conname;
-	END LOOP;
-END
+CREATE FUNCTION repcoord.keys_to(tbl oid) RETURNS SETOF pg_constraint STABLE LANGUAGE sql AS $$
+	SELECT * FROM pg_constraint WHERE oid = ANY (ARRAY(SELECT objid FROM pg_depend
+			WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, tbl, 'pg_constraint'::regclass)))
+		AND confrelid = tbl AND conparentid = 0
 $$;
 
--- Likewise for the columns of other tables that have a table's row type.
+-- It is made again when it can be, if the source still has it then.
+CREATE FUNCTION repcoord.drop_key(key pg_constraint) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.alter_table(key.conrelid, format('DROP CONSTRAINT %I', key.conname));
+	SELECT repcoord.defer_part(relid, source, 'constraints', part) FROM repcoord.followed_table, repcoord.elements(definition->'constraints') part
+	WHERE relid = key.conrelid::regclass AND part->>'name' = key.conname;
+$$;
+
+-- The source may have dropped these by cascade, and then their own steps come later.
+CREATE FUNCTION repcoord.drop_keys_to(tbl regclass, index oid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.drop_key(key) FROM repcoord.keys_to(tbl) key
+	WHERE conindid = coalesce(index, conindid) AND EXISTS (SELECT FROM repcoord.lineage(conrelid) JOIN repcoord.followed_table USING (relid))
+$$;
+
+-- Likewise for other tables' defaults that draw from the sequences of a table, or of one of its columns.
+CREATE FUNCTION repcoord.drop_defaults_from(tbl regclass, attnums int[] = NULL) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.alter_table(adrelid, format('ALTER %I DROP DEFAULT', (repcoord.attribute_names(adrelid, ARRAY[adnum]))[1]))
+	FROM repcoord.owned_sequences(tbl, attnums) s JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, s.oid)
+	JOIN pg_attrdef d ON (d.tableoid, d.oid) = (classid, objid)
+	WHERE adrelid <> tbl AND adrelid::regclass IN (SELECT relid FROM repcoord.followed_table)
+$$;
+
+-- And for the columns of other tables that have a table's row type.
 CREATE FUNCTION repcoord.drop_columns_of_type(tbl regclass) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.unmake_users('pg_class', attrelid, ARRAY[attname]), repcoord.alter_table(attrelid, format('DROP IF EXISTS %I', attname))
 	FROM pg_class c JOIN pg_type t ON t.oid = c.reltype
@@ -92,7 +103,8 @@ BEGIN
 	PERFORM repcoord.forget_table(s.id, f.source_id);
 	DELETE FROM repcoord.followed_table WHERE (relid, source) = (f.relid, f.source);
 	IF NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = f.relid AND published) THEN
-		PERFORM repcoord.set_apart(f.relid), repcoord.drop_keys_to(f.relid, NULL), repcoord.unmake_users('pg_class', f.relid), repcoord.drop_columns_of_type(f.relid);
+		PERFORM repcoord.set_apart(f.relid), repcoord.drop_keys_to(f.relid, NULL), repcoord.unmake_users('pg_class', f.relid), repcoord.drop_columns_of_type(f.relid),
+			repcoord.drop_defaults_from(f.relid);
 		PERFORM repcoord.run_ddl(format('DROP TABLE %s', f.relid));
 	END IF;
 END

@@ -1,12 +1,6 @@
 -- Foreign keys to rows that replication may take away.  They are made NOT VALID: such a key still
 -- checks each write and runs its actions, and a dump that has it restores.
 
-CREATE FUNCTION repcoord.valid_keys_to(tbl oid) RETURNS SETOF pg_constraint STABLE LANGUAGE sql AS $$
-	SELECT * FROM pg_constraint WHERE oid = ANY (ARRAY(SELECT objid FROM pg_depend
-			WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, tbl, 'pg_constraint'::regclass)))
-		AND confrelid = tbl AND conparentid = 0 AND convalidated
-$$;
-
 -- With "if_broken", a key that holds stays as it is.  Before 18, a partitioned table has to do without one that may not.
 CREATE FUNCTION repcoord.loosen_key(key pg_constraint, if_broken boolean) RETURNS void
 LANGUAGE plpgsql SET repcoord.replicate_ddl = off AS $$
@@ -30,14 +24,14 @@ $$;
 
 -- A row that leaves a filter takes no others with it.  Outside a fleet, the user's own tables are left alone.
 CREATE FUNCTION repcoord.loosen_keys(s repcoord.subscription) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.loosen_key(key, false) FROM repcoord.subscribed_table t, repcoord.valid_keys_to(t.target) key
-	WHERE t.subscription = s.id AND t.published AND t.filtered AND NOT t.edits_only
+	SELECT repcoord.loosen_key(key, false) FROM repcoord.subscribed_table t, repcoord.keys_to(t.target) key
+	WHERE key.convalidated AND t.subscription = s.id AND t.published AND t.filtered AND NOT t.edits_only
 		AND (s.in_fleet OR key.conrelid IN (SELECT relid::oid FROM repcoord.created_table))
 $$;
 
 -- After a truncate that had to be a delete.  A source that feeds both tables has emptied both.
 CREATE FUNCTION repcoord.loosen_keys_to(tbl oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.loosen_key(key, true) FROM repcoord.lineage(tbl) l, repcoord.valid_keys_to(l.relid) key
-	WHERE NOT EXISTS (SELECT FROM repcoord.subscribed_table child JOIN repcoord.subscribed_table parent USING (subscription)
+	SELECT repcoord.loosen_key(key, true) FROM repcoord.lineage(tbl) l, repcoord.keys_to(l.relid) key
+	WHERE key.convalidated AND NOT EXISTS (SELECT FROM repcoord.subscribed_table child JOIN repcoord.subscribed_table parent USING (subscription)
 		WHERE child.target = key.conrelid AND child.replicates_deletes AND NOT child.heard AND parent.target = l.relid)
 $$;

@@ -34,6 +34,12 @@ BEGIN
 END
 $$;
 
+-- On a worker, a key from the hub's rows to its own would fail its deletes.
+CREATE FUNCTION repcoord.binds_own_rows(tbl regclass, referenced regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.fleet_table ours, repcoord.fleet_table theirs
+		WHERE ours.relid = tbl AND theirs.relid = referenced AND ours.kind <> 'collected' AND theirs.kind = 'collected')
+$$;
+
 -- A subscriber may lack the rows that its rows refer to, as with a filter.  "copied" is a table whose copy is ending.
 CREATE FUNCTION repcoord.add_foreign_key(tbl regclass, key jsonb, source text, copied regclass = NULL)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -42,11 +48,8 @@ DECLARE
 		WHERE f.source = add_foreign_key.source AND source_id = (key->>'references')::oid);
 	targets jsonb := jsonb_build_object(key->>'references', referenced::oid::bigint);
 BEGIN
-	IF EXISTS (SELECT FROM repcoord.fleet_table ours, repcoord.fleet_table theirs
-			   WHERE ours.relid = tbl AND theirs.relid = referenced AND ours.kind <> 'collected' AND theirs.kind = 'collected') THEN
-		RETURN;
-	ELSIF referenced IS NULL OR referenced <> tbl AND referenced IS DISTINCT FROM copied
-			AND repcoord.awaits_copy(referenced, source) THEN
+	IF referenced IS NULL OR repcoord.binds_own_rows(tbl, referenced)
+			OR referenced <> tbl AND referenced IS DISTINCT FROM copied AND repcoord.awaits_copy(referenced, source) THEN
 		PERFORM repcoord.defer_part(tbl, source, 'constraints', key);
 		RETURN;
 	END IF;

@@ -42,7 +42,7 @@ BEGIN
 			THEN repcoord.has_rows(tbl, format('num_nulls(%I) = 0', a.attname)) END) THEN
 		PERFORM repcoord.keep_column(tbl, a);
 	ELSE
-		PERFORM repcoord.alter_table(tbl, format('DROP %I', a.attname));
+		PERFORM repcoord.drop_defaults_from(tbl, ARRAY[a.attnum]), repcoord.alter_table(tbl, format('DROP %I', a.attname));
 	END IF;
 END
 $$;

@@ -21,6 +21,7 @@
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_largeobject.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_policy.h"
@@ -100,7 +101,10 @@ static void
 note_command(RcObjectNotes *notes, const AlterTableStmt *statement, const AlterTableCmd *command)
 {
 	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	ListCell *cell;
 
+	foreach(cell, get_rel_relkind(relid) == RELKIND_RELATION ? find_all_inheritors(relid, NoLock, NULL) : NIL)
+		add(notes, RelationRelationId, lfirst_oid(cell));
 	switch (command->subtype)
 	{
 		case AT_AttachPartition:
@@ -266,7 +270,7 @@ add_named(RcObjectNotes *notes, ObjectType type, Node *name)
 	add(notes, object.classId, object.objectId);
 	if (rel == NULL)
 		return;
-	if (type == OBJECT_POLICY || rel->rd_rel->relispartition)
+	if (type == OBJECT_POLICY || type == OBJECT_INDEX || rel->rd_rel->relispartition)
 		add_stripped(notes, RelationGetRelid(rel));
 	relation_close(rel, NoLock);
 }
@@ -283,7 +287,7 @@ add_granted(RcObjectNotes *notes, const GrantStmt *grant)
 		if (grant->targtype == ACL_TARGET_ALL_IN_SCHEMA)
 			notes->schemas = lappend_oid(notes->schemas, get_namespace_oid(strVal(lfirst(cell)), true));
 		else if (is_relation)
-			add(notes, RelationRelationId, RangeVarGetRelid(lfirst(cell), NoLock, true));
+			add_stripped(notes, RangeVarGetRelid(lfirst(cell), NoLock, true));
 		else if (is_routine || grant->objtype == OBJECT_SCHEMA)
 			add_named(notes, grant->objtype, lfirst(cell));
 		else if (grant->objtype == OBJECT_TYPE || grant->objtype == OBJECT_DOMAIN)

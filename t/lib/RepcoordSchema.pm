@@ -137,25 +137,29 @@ sub follows
 	return same_schema($target, $source, @comparison);
 }
 
-# Roughly one line for each fact.  The order of columns and the names of NOT NULL constraints are each node's own.
+# Roughly one line for each fact.  The order of columns and the names of NOT NULL constraints are each node's own, and a
+# view may come out with other parentheses.  Unfinished indexes and types, and what rests on temporary objects, stay home.
 sub _dump
 {
-	my ($node, @options) = @_;
+	my ($node, $invalid, @options) = @_;
 	my ($dump, $errors) = run_command([ $node->server->installed_command('pg_dump'), '--schema-only', @options, $node->dsn ]);
 
 	croak $errors if $errors =~ /error:/;
+	$dump = join '', grep { !/\A.*\b(?:$invalid)\b|^CREATE TYPE \S+;$/m } split /^(?=-- Name: )/m, $dump;
 	$dump =~ s/CONSTRAINT \w+_not_null\d* //g;
-	return map { s/,$//r } grep { !/^(--|\\|$)|repcoord|REPLICA IDENTITY/ } split /\n/, $dump;
+	return map { s/,$|[()]//gr =~ s/TRUE/true/gr } grep { !/^(--|\\|$)|repcoord|REPLICA IDENTITY|ENABLE ALWAYS/ } split /\n/, $dump;
 }
 
 # The lines that pg_dump writes for only one of the two.  $options go to it.
 sub dump_differences
 {
 	my ($source, $target, @options) = @_;
+	my $invalid = join '|', 'pg_temp_\d+', split /\n/, $source->sql(
+		q{SELECT relname FROM pg_index, pg_partition_tree(indexrelid) JOIN pg_class ON oid = relid WHERE NOT indisvalid});
 	my %balance;
 
-	$balance{$_}++ for _dump($source, @options);
-	$balance{$_}-- for _dump($target, @options);
+	$balance{$_}++ for _dump($source, $invalid, @options);
+	$balance{$_}-- for _dump($target, $invalid, @options);
 	return map { sprintf 'only on %s: %s', ($balance{$_} > 0 ? $source : $target)->name, $_ } grep { $balance{$_} } sort keys %balance;
 }
 

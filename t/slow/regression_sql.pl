@@ -20,11 +20,12 @@ my $stops = $ENV{REPCOORD_STOPS} || 12;
 # What repcoord refuses on purpose.
 my $refusals = join '|', 'cannot be both replicated and (unlogged|foreign)';
 
-# Cuts a file into about that many pieces, each but the first before a DROP.  None has a part of a quoted body.
+# Cuts a file into about that many pieces, each but the first before a DROP.  None has a part of a quoted body,
+# nor a COPY with no data, after which some majors' psql would read on.
 sub pieces
 {
 	my ($sql) = @_;
-	my @parts = split /(?<=[;\n])\n(?=drop )/i, $sql;
+	my @parts = split /(?<=[;\n])\n(?=drop )/i, $sql =~ s/^(?i:COPY .* FROM stdin).*\n(?=\n|--|[A-Z]{3,} )//gmr;
 	my @pieces = ('');
 
 	for my $part (@parts)
@@ -42,7 +43,7 @@ my $publish_new_schemas = q{
 
 my $rows = q{
 	SET row_security = off;
-	SELECT format($$SELECT %L, count(*), md5(string_agg(digest, '' ORDER BY digest)) FROM (SELECT md5(concat(%s)) FROM ONLY %1$s) rows (digest)$$,
+	SELECT format($$SELECT %L, count(*), md5(string_agg(digest, '' ORDER BY digest COLLATE "C")) FROM (SELECT md5(concat(%s)) FROM ONLY %1$s) rows (digest)$$,
 		oid::regclass, (SELECT coalesce(string_agg(format($$%I, '|'$$, attname), ', ' ORDER BY attname), $$''$$) FROM pg_attribute
 			WHERE attrelid = c.oid AND attnum BETWEEN 1 AND 40 AND NOT attisdropped))
 	FROM pg_class c WHERE relkind = 'r' AND relpersistence = 'p' AND relnamespace::regnamespace::text !~ '^(pg_|information_schema|repcoord)'
@@ -59,6 +60,9 @@ sub compare
 	$balance{$_}-- for split /\n/, $target->sql($rows);
 	my @differences = (dump_differences($source, $target, '--schema=*', map { "--exclude-schema=$_" } qw(pg_* information_schema repcoord)),
 		grep { $balance{$_} } sort keys %balance);
+
+	# A partition is made from its parent, and so cannot have a check with the name of that one's foreign key.
+	@differences = grep { !/CONSTRAINT dummy_constr CHECK/ } @differences;
 	return ok(!@differences, $name) || diag join "\n", @differences, $target->sql('SELECT object, problem FROM repcoord.health()');
 }
 
