@@ -49,7 +49,7 @@ typedef struct RcApplier
 	XLogRecPtr changed_lsn; /* the last commit that brought a change */
 	RcApplierState state;
 	bool needs_refresh; /* the source's rules have changed: start over */
-	int rule_changes; /* in this transaction, less those that a table's creation or drop accounts for */
+	int rule_changes;	/* in this transaction, less those that a table's creation or drop accounts for */
 	RcBegin begin;		/* of the latest source transaction */
 	RcWriter *writer;
 

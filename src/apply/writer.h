@@ -99,7 +99,7 @@ typedef struct RcWriter
 	List *targets;
 	List *unindexed; /* OIDs of leaves whose indexes are still to be built */
 
-	Oid role; /* the owner that we are acting as, if any */
+	Oid role;	/* the owner that we are acting as, if any */
 	Oid schema; /* and that of its table */
 	RcRoleScope role_scope;
 

@@ -32,6 +32,7 @@
 #include "ops/adopt.h"
 #include "ops/database.h"
 #include "ops/extension.h"
+#include "publish/visibility.h"
 #include "schema/guard.h"
 #include "schema/trust.h"
 #include "subscribe/source.h"
@@ -251,6 +252,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		rc_extension_before_drop();
 
 	rc_ids_check_statement(statement);
+	rc_visibility_before_statement(statement);
 	if (OidIsValid(held))
 		run_holding_database(&utility, held);
 	else if (IsA(statement, TruncateStmt))

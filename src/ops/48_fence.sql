@@ -15,7 +15,8 @@ SECURITY DEFINER LANGUAGE plpgsql SET repcoord.replicate_ddl = off SET lock_time
 DECLARE
 	member regclass;
 BEGIN
-	PERFORM repcoord.require_peer(), repcoord.require_relation(relid, repcoord.session_caller()) FROM repcoord.published_tables(sets);
+	PERFORM repcoord.require_peer();
+	PERFORM repcoord.require_relation(relid, repcoord.session_caller()) FROM repcoord.published_tables(sets);
 	FOR member IN SELECT m FROM repcoord.published_tables(sets), repcoord.tree(relid) m
 			WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = m AND tgname = 'repcoord_fence') LOOP
 		BEGIN

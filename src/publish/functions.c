@@ -7,19 +7,15 @@
  */
 #include "postgres.h"
 
-#include "access/heaptoast.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_type.h"
-#include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
-#include "utils/pg_lsn.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "base/arguments.h"
@@ -27,7 +23,6 @@
 #include "base/principal.h"
 #include "base/session.h"
 #include "catalog/installed.h"
-#include "node/wal.h"
 #include "publish/identity.h"
 #include "publish/projection.h"
 #include "publish/rule.h"
@@ -38,12 +33,7 @@ PG_FUNCTION_INFO_V1(repcoord_identity_serves);
 PG_FUNCTION_INFO_V1(repcoord_published_columns);
 PG_FUNCTION_INFO_V1(repcoord_has_key);
 PG_FUNCTION_INFO_V1(repcoord_published_key);
-PG_FUNCTION_INFO_V1(repcoord_rule_changed);
-PG_FUNCTION_INFO_V1(repcoord_await_rules);
 PG_FUNCTION_INFO_V1(repcoord_rename_in_filter);
-
-/* repcoord.rule, if this transaction has written to it. */
-static Oid written_rules;
 
 /* Check a filter that a user gives, and return the text to store. */
 Datum
@@ -141,66 +131,6 @@ repcoord_published_key(PG_FUNCTION_ARGS)
 	if (projection->keyless)
 		PG_RETURN_NULL();
 	PG_RETURN_DATUM(makeArrayResult(names, CurrentMemoryContext));
-}
-
-/*
- * A commit is decoded once it is flushed, which can be well before other sessions
- * see it. A subscriber that hears of a new rule must not fetch the old manifest, so
- * this lock spans that interval, and repcoord_await_rules() waits for it.
- */
-static void
-lock_rules_for_commit(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_PRE_COMMIT && OidIsValid(written_rules))
-		LockDatabaseObject(RelationRelationId, written_rules, 0, RowExclusiveLock);
-	if (event == XACT_EVENT_PRE_PREPARE && OidIsValid(written_rules))
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot PREPARE a transaction that has changed a replication rule"),
-				errhint("Commit that change in a transaction of its own."));
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
-		written_rules = InvalidOid;
-}
-
-/* Returns a position: every rule change that committed before it is now visible. */
-Datum
-repcoord_await_rules(PG_FUNCTION_ARGS)
-{
-	XLogRecPtr lsn = rc_wal_end();
-	Oid rules = rc_catalog_relid("rule");
-
-	rc_require_peer();
-	LockDatabaseObject(RelationRelationId, rules, 0, ShareLock);
-	UnlockDatabaseObject(RelationRelationId, rules, 0, ShareLock);
-	PG_RETURN_LSN(lsn);
-}
-
-/* The trigger on the tables that the plugin reads, as writing invalidates nothing. */
-Datum
-repcoord_rule_changed(PG_FUNCTION_ARGS)
-{
-	static bool registered;
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED), errmsg("rule_changed() must be a row trigger"));
-
-	/* Decoding cannot count on finding a value that is stored out of line. */
-	if (!TRIGGER_FIRED_BY_DELETE(trigger->tg_event) &&
-		HeapTupleHasExternal(trigger->tg_newtuple ? trigger->tg_newtuple : trigger->tg_trigtuple))
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("the rule is too large"),
-				errdetail("Its filter and column lists must fit in %d bytes once compressed.",
-						  (int) TOAST_TUPLE_TARGET_MAIN),
-				errhint("Shorten the filter, or use the shorter of columns and exclude_columns."));
-
-	if (!registered)
-		RegisterXactCallback(lock_rules_for_commit, NULL);
-	registered = true;
-	written_rules = rc_catalog_relid("rule");
-	CacheInvalidateRelcacheByRelid(written_rules);
-	return PointerGetDatum(NULL);
 }
 
 /*

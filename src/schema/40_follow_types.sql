@@ -98,10 +98,14 @@ DECLARE
 	type regtype;
 	aside text := 'dropped_' || left(md5(source || (new->>'id')), 16);
 BEGIN
-	-- A type that is new to its table may have come by itself, under an earlier name.
+	-- A type that is new to its table may have come with another or by itself, in an earlier form.
+	IF old IS NULL AND new ? 'body' THEN
+		SELECT repcoord.by_id(f.definition->'types', new->'id') INTO old FROM repcoord.followed_table f
+		WHERE f.source = follow_type.source AND f.definition->'types' @> jsonb_build_array(jsonb_build_object('id', new->'id')) LIMIT 1;
+	END IF;
 	IF old IS NULL THEN
 		SELECT w.made->'type' INTO old FROM repcoord.subscription s JOIN repcoord.wanted_object w ON w.subscription = s.id
-		WHERE s.source = follow_type.source AND w.id = 'pg_type/' || (new->>'id') AND w.is_due;
+		WHERE s.source = follow_type.source AND w.id = 'pg_type/' || (new->>'id');
 	END IF;
 	PERFORM repcoord.follow_schema(old, new, NULL);
 

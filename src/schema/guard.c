@@ -68,6 +68,7 @@ typedef struct Notes
 	List *rewriters; /* for each of those, the subtransaction that wrote its rows */
 	RcCapture *capture;
 	RcObjectNotes objects;
+	bool drops_extension; /* so that our tables cannot be read */
 } Notes;
 
 static Notes *notes;
@@ -325,6 +326,13 @@ table_of_trigger(Oid trigger)
 			   : InvalidOid;
 }
 
+static bool
+is_our_table(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_RELATION && get_rel_namespace(relid) == get_namespace_oid("repcoord", true) &&
+		   OidIsValid(getExtensionOfObject(RelationRelationId, relid));
+}
+
 /* Note what the object access hook announces. */
 void
 rc_guard_note_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, void *arg)
@@ -332,6 +340,10 @@ rc_guard_note_access(ObjectAccessType access, Oid classid, Oid objectid, int sub
 	MemoryContext caller;
 
 	if (notes == NULL || creating_extension || (access != OAT_POST_CREATE && access != OAT_POST_ALTER && access != OAT_DROP))
+		return;
+	if (access == OAT_DROP && classid == RelationRelationId && is_our_table(objectid))
+		notes->drops_extension = true;
+	if (notes->drops_extension)
 		return;
 
 	caller = MemoryContextSwitchTo(notes->context);
@@ -512,10 +524,9 @@ rc_guard_check(void)
 	RcRoleScope scope;
 	bool has_objects;
 
-	/* The statement may have dropped the extension. */
-	CommandCounterIncrement();
-	if (taken.dropped != NIL && !rc_catalog_installed())
+	if (taken.drops_extension)
 		return;
+	CommandCounterIncrement();
 
 	taken.altered = list_copy(taken.altered);
 	rc_capture_resolve(taken.capture);

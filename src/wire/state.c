@@ -12,7 +12,7 @@
 #define IS_AT_COMMIT 0x01
 #define MAY_BE_OLDER 0x01
 #define WAS_UPDATED	 0x02
-#define IS_BACKFILL 0x04
+#define IS_BACKFILL	 0x04
 
 /* A cell starts with its column's place, from 1, and a list of them ends with 0. */
 static bool

@@ -30,7 +30,7 @@ CREATE FUNCTION pg_temp.outcome(f pg_proc) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
 	EXECUTE format('SELECT %s(%s)', f.oid::regproc, (
 		SELECT string_agg(format('%L::%s', CASE WHEN t::regtype::text ~ '\[|json' THEN '{}' WHEN t = 'uuid'::regtype THEN md5('')
-			WHEN t = 'text'::regtype THEN '' WHEN t = 'pg_lsn'::regtype THEN '0/0' ELSE '1' END, t::regtype), ', ') FROM unnest(f.proargtypes) t));
+			WHEN t = 'text'::regtype THEN '' WHEN t = 'pg_lsn'::regtype THEN '0/0' WHEN t = 'tid'::regtype THEN '(0,1)' ELSE '1' END, t::regtype), ', ') FROM unnest(f.proargtypes) t));
 	RETURN 'open';
 EXCEPTION WHEN OTHERS THEN
 	RETURN SQLERRM;

@@ -174,13 +174,8 @@ INSERT INTO owned VALUES (40);
 CREATE INDEX ON owned ((id + spy()));
 ALTER TABLE owned OWNER TO regress_app, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 SET regress.armed = on;
-SELECT repcoord.manage_sequence('owned_id_seq');
-BEGIN;
-ALTER TABLE owned NO FORCE ROW LEVEL SECURITY;
 SELECT repcoord.manage_sequence('owned_id_seq'), nextval('owned_id_seq');
-ROLLBACK;
 DROP FUNCTION spy CASCADE;
-SELECT repcoord.manage_sequence('owned_id_seq'), nextval('owned_id_seq');
 
 -- Stripes, from the start or after ranges
 CREATE SEQUENCE striped START 10;

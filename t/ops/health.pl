@@ -65,7 +65,7 @@ is_healthy('once those are seen to');
 
 # Schemas.
 $w1->sql('SET repcoord.replicate_ddl = off; ALTER TABLE plans RENAME name TO title');
-finds($hub, 'schema_drift', qr/^warning\|public.plans on w1\|.*no column "name"/, 'schema drift, before a row meets it');
+finds($hub, 'schema_drift', qr/^warning\|public.plans on w1\|.*no column "name"/m, 'schema drift, before a row meets it');
 $hub->sql(q{UPDATE plans SET name = 'again' WHERE id = 3});
 finds($hub, 'stream_retrying', qr/^error\|hub_to_w1\|.*no column "name"/, 'a retrying stream');
 $w1->sql('SET repcoord.replicate_ddl = off; ALTER TABLE plans RENAME title TO name');

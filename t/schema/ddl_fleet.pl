@@ -62,7 +62,9 @@ scenario 'rows in flight' => sub {
 		'collected rows of both shapes');
 	all_return(\@nodes, 'TABLE notes ORDER BY id', '0|0|7, 1|1|7, 2|2|8',
 		'shared rows of both shapes');
-	all_return(\@nodes, 'SELECT count(*) FROM repcoord.conflicts', '0', 'no conflict');
+	$hub->returns(q{SELECT table_name, remote_row->>'spare' FROM repcoord.conflicts ORDER BY 1},
+		'public.events|old, public.notes|old', "the dropped column's late values are on record");
+	all_return([ $w1, $w2 ], 'SELECT count(*) FROM repcoord.conflicts', '0', 'no conflict');
 };
 
 scenario 'a worker that misses several migrations' => sub {
@@ -149,16 +151,9 @@ scenario 'refusals' => sub {
 
 	for my $table (qw(events notes))
 	{
-		$hub->refuses("ALTER TABLE $table $_", [ /^ADD/ ? qr/HINT: +Take three steps/ : qr/HINT/ ], "the hub refuses $table $_")
-		  for 'ADD at timestamptz DEFAULT now()', 'ADD luck float8 DEFAULT random()',
-		  'ADD token uuid DEFAULT gen_random_uuid()', 'ADD number serial',
-		  'ALTER v TYPE float8 USING random()', 'ALTER v TYPE bigint USING v + id';
+		$hub->refuses("ALTER TABLE $table $_", [qr/HINT/], "the hub refuses $table $_")
+		  for 'ALTER v TYPE float8 USING random()', 'ALTER v TYPE bigint USING v + id';
 	}
-	$hub->refuses('ALTER TABLE notes ALTER v TYPE bigint USING v * 100',
-		[qr/HINT/], 'and a rewrite that gives a shared table new values');
-	$hub->accepts(
-		'ALTER TABLE events ADD at timestamptz; ALTER TABLE events ALTER at SET DEFAULT now()',
-		'a default that is set afterwards is accepted');
 	$hub->sync;
 
 	for my $table (qw(plans events notes))

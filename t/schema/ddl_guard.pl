@@ -1,4 +1,4 @@
-# DDL that would break a rule is refused when it is issued; other DDL is not.
+# DDL that would break a rule is refused, and a table whose key goes gets an identity that serves.
 
 use strict;
 use warnings FATAL => 'all';
@@ -36,36 +36,36 @@ $source->sql(
 	ALTER TABLE filtered OWNER TO app}
 );
 
-my $identity = qr/identity/i;
 my @refused = (
-	[ 'ALTER TABLE keyed REPLICA IDENTITY NOTHING', qr/keyed/, $identity ],
-	[ 'ALTER TABLE keyed DROP CONSTRAINT keyed_pkey', qr/keyed/, $identity ],
-	[ 'ALTER TABLE keyed DROP COLUMN id', qr/keyed/ ],
 	[ 'ALTER TABLE keyed SET UNLOGGED', qr/keyed/, qr/unlogged/i ],
-	[ 'ALTER TABLE filtered REPLICA IDENTITY DEFAULT', qr/filtered/, $identity ],
-	[   'ALTER TABLE filtered REPLICA IDENTITY USING INDEX filtered_pkey',
-		qr/filtered/, $identity
-	],
 	[ 'ALTER TABLE filtered DROP COLUMN region', qr/region/ ],
 	[ 'ALTER TABLE filtered ADD COLUMN x int, DROP COLUMN region', qr/region/ ],
 	[ 'DO $$BEGIN ALTER TABLE filtered DROP COLUMN region; END$$', qr/region/ ],
 	[ 'SET ROLE app; ALTER TABLE filtered DROP COLUMN region', qr/region/ ],
-	[ 'DROP INDEX indexed_identity', qr/indexed/, $identity ],
-	[ 'DROP INDEX CONCURRENTLY indexed_identity', qr/indexed/, $identity ],
+	[ 'DROP INDEX CONCURRENTLY indexed_identity', qr/indexed/, qr/identity/i ],
 	[ 'ALTER TABLE routed DROP COLUMN worker_id', qr/worker_id/ ],
 	[ 'ALTER TABLE parted DROP COLUMN region', qr/region/ ],
-	[   'ALTER TABLE early_leaf REPLICA IDENTITY DEFAULT', qr/early_leaf|parted/,
-		$identity
-	],
-	[   'ALTER TABLE late_leaf REPLICA IDENTITY DEFAULT', qr/late_leaf|parted/,
-		$identity
-	],
 	[ 'ALTER TABLE late_leaf SET UNLOGGED', qr/late_leaf|parted/, qr/unlogged/i ]
 );
 for my $case (@refused)
 {
 	my ($ddl, @patterns) = @$case;
 	$source->refuses($ddl, \@patterns, "refused: $ddl");
+}
+
+for my $case (
+	[ 'ALTER TABLE keyed REPLICA IDENTITY NOTHING', keyed => 'd' ],
+	[ 'ALTER TABLE keyed DROP CONSTRAINT keyed_pkey', keyed => 'f' ],
+	[ 'ALTER TABLE keyed DROP COLUMN id', keyed => 'f' ],
+	[ 'ALTER TABLE filtered REPLICA IDENTITY DEFAULT', filtered => 'f' ],
+	[ 'ALTER TABLE filtered REPLICA IDENTITY USING INDEX filtered_pkey', filtered => 'f' ],
+	[ 'DROP INDEX indexed_identity', indexed => 'f' ],
+	[ 'ALTER TABLE early_leaf REPLICA IDENTITY DEFAULT', early_leaf => 'f' ],
+	[ 'ALTER TABLE late_leaf REPLICA IDENTITY DEFAULT', late_leaf => 'f' ])
+{
+	my ($ddl, $table, $identity) = @$case;
+	$source->returns("BEGIN; $ddl; SELECT relreplident FROM pg_class WHERE relname = '$table'; ROLLBACK",
+		$identity, "the identity serves after $ddl");
 }
 
 # DROP INDEX CONCURRENTLY commits as it goes, so a late refusal would be too late.
@@ -94,7 +94,7 @@ for my $case (
 	[ filtered => 'region', 'row_filter', '(renamed IS NOT NULL)' ],
 	[ parted => 'region', 'row_filter', '(renamed IS NOT NULL)' ],
 	[ listed => 'shown', 'columns', '{id,renamed}' ],
-	[ masked => 'secret', 'exclude_columns', '{renamed}' ],
+	[ masked => 'secret', 'exclude_columns', '{secret,renamed}' ],
 	[ routed => 'worker_id', 'route_by', 'renamed' ])
 {
 	my ($table, $column, $field, $expected) = @$case;
@@ -114,7 +114,7 @@ $source->sql(
 $source->returns(
 	q{ALTER TYPE shape RENAME ATTRIBUTE secret TO exposed CASCADE;
 	SELECT exclude_columns FROM repcoord.rule WHERE relid = 'typed'::regclass},
-	'{exposed}', "the rule follows a rename through the table's type"
+	'{secret,exposed}', "the rule follows a rename through the table's type"
 );
 
 my $publish_recent = literal(

@@ -63,7 +63,7 @@ scenario 'a table with two sources' => sub {
 	$target->sync->returns('TABLE t ORDER BY id', '1|100, 2|200', 'and the other way round');
 
 	$source->sql('ALTER TABLE t ALTER v TYPE bigint USING v + 1');
-	$target->sync;
+	$target->reports('main', 'retrying', qr/waits for all of its sources/, 'a new type waits for both');
 	$other->sql('UPDATE t SET v = 300; ALTER TABLE t ALTER v TYPE bigint USING v + 1');
 	$target->sync->returns('TABLE t ORDER BY id', '1|101, 2|301',
 		'rows written between the two changes of a type are converted');

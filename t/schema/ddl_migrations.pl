@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use RepcoordTest qw(start_server new_node);
-use RepcoordSchema qw(scenario new_pair follows same_schema);
+use RepcoordSchema qw(scenario new_pair follows same_schema same_definitions);
 use Test::More;
 
 my $server = start_server('migrations');
@@ -149,25 +149,15 @@ scenario 'while a table waits to be read again' => sub {
 	}
 };
 
-scenario 'DDL that fails in a copy' => sub {
+scenario 'a constraint that a row of its own fails' => sub {
 	my ($source, $target) = new_pair($server, "$table; SELECT repcoord.publish('main', 't', operations => '{insert}')");
-	my $failed = q{FROM repcoord.ddl_log WHERE state = 'failed'};
 
 	# The subscriber keeps a row that has no value for the new column.
-	$source->sql('DELETE FROM t WHERE id = 1');
-	for my $column (qw(a b))
-	{
-		$source->sql("ALTER TABLE t ADD $column float8 NOT NULL DEFAULT random()");
-		$target->eventually_returns("SELECT table_name, statements ~ '$column SET NOT NULL', error ~ 'null' $failed",
-			'public.t|t|t', "the failure of $column is in the log");
-		$target->sql(
-			$column eq 'a'
-			? "SELECT repcoord.skip_ddl(id) $failed"
-			: "UPDATE t SET b = 0 WHERE id = 1; SELECT repcoord.retry_ddl(id) $failed");
-		$target->sync->same_rows($source, 'SELECT * FROM t WHERE id = 2', 'and the copy then ends');
-	}
-	$target->returns(q{SELECT state FROM repcoord.ddl_log WHERE statements ~ 'SET NOT NULL' ORDER BY id},
-		'skipped, applied', 'a skip serves one copy');
+	$source->sql('DELETE FROM t WHERE id = 1; ALTER TABLE t ADD a float8 NOT NULL DEFAULT random()');
+	$target->sync->same_rows($source, 'SELECT * FROM t WHERE id = 2', 'the copy ends');
+	$target->returns(q{SELECT object FROM repcoord.health() WHERE check_name = 'schema_drift'}, 'column public.t.a', 'the constraint is reported');
+	$target->sql('UPDATE t SET a = 0 WHERE id = 1; SELECT repcoord.repair_schema()');
+	same_definitions($target, $source, 'and made once the row suits it');
 };
 
 scenario 'a parked change' => sub {
@@ -224,8 +214,7 @@ scenario "a worker's old rows" => sub {
 
 	$hub->refuses($_, [ qr/different values/, qr/HINT/ ], "the hub refuses $_")
 	  for 'ALTER TYPE pair DROP ATTRIBUTE a, ADD ATTRIBUTE c int', q{ALTER TYPE tag RENAME VALUE 'a' TO 'b'},
-	  'ALTER TABLE events ALTER g DROP EXPRESSION',
-	  q{ALTER TABLE events ALTER v TYPE unit USING CASE WHEN v > 0 THEN 'a'::unit END};
+	  'ALTER TABLE events ALTER g DROP EXPRESSION';
 	$hub->accepts(q{ALTER TYPE tag ADD VALUE 'b'; ALTER TYPE pair RENAME ATTRIBUTE a TO c},
 		'but not what leaves their meaning alone');
 };

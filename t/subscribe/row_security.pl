@@ -1,4 +1,4 @@
-# Row security is never passed over in silence, on a source or on a target.
+# Row security never hides a row from replication, on a source or on a target.
 
 use strict;
 use warnings FATAL => 'all';
@@ -9,7 +9,6 @@ use Test::More;
 my $server = start_guarded_server('policies');
 my %root = map { $_ => admin_database($server, $_) } qw(source target);
 my ($source, $target) = map { login($root{$_}, 'ops')->create_node } qw(source target);
-my $forced = qr/forces row-level security/;
 
 $_->sql(
 	q{SET ROLE app;
@@ -42,9 +41,7 @@ $target->reports('main', 'retrying', qr/permission denied for table t/, 'a copy 
 $source->sql('GRANT SELECT ON t TO feed');
 $target->reports('main', 'retrying', qr/would hide rows/, 'and fails where a policy binds its role there');
 $root{source}->sql('ALTER ROLE feed BYPASSRLS');
-$target->reports('main', 'retrying', $forced, 'or the table\'s owner here');
-force('t', 'NO');
-is_level('1, 2', 'a policy that binds neither loses no row');
+is_level('1, 2', 'one that binds the owner here loses no row');
 
 # The stream, where row security comes later
 my @changes = (
@@ -60,9 +57,8 @@ for (@changes)
 
 	force($table);
 	$source->sql($change);
-	$target->reports('main', 'retrying', qr/"$table", which $forced/, "$change is held by $table");
+	is_level($rows, "$change passes the policy of $table");
 	force($table, 'NO');
-	is_level($rows, 'and then applied');
 }
 
 # Calls
@@ -70,21 +66,22 @@ $target->sql('INSERT INTO t VALUES (2, 0)');
 $source->sql('INSERT INTO t VALUES (2, 1), (4, 1)');
 $target->sync;
 force('t');
-$target->refuses(q{SELECT repcoord.resolve_conflict(id, 'apply_remote') FROM repcoord.conflicts},
-	[$forced], 'a parked change is not applied past a policy');
-$target->sql(q{SELECT repcoord.resolve_conflict(id, 'keep_local') FROM repcoord.conflicts});
-for my $caller ($target, $root{target})
-{
-	$caller->refuses("SELECT repcoord.$_('t')", [qr/row-level security/], "$_ does not take hidden rows for missing") for qw(verify repair);
-}
-force('t', 'NO');
+$target->sql(q{SELECT repcoord.resolve_conflict(id, 'apply_remote') FROM repcoord.conflicts});
+$root{target}->returns('TABLE t ORDER BY id', '2|1, 4|1', 'so does a parked change');
 $source->sql('ALTER TABLE t FORCE ROW LEVEL SECURITY');
-$target->refuses(q{SELECT repcoord.repair('t')}, [qr/on node "source".*row-level security/], 'nor the source\'s for gone');
+for my $caller ($target->sync, $root{target})
+{
+	$caller->returns(q{SELECT count(*) FROM repcoord.verify('t')}, '0', 'verify does not take hidden rows for missing');
+	$caller->returns(q{SELECT repcoord.repair('t')}, '0', 'nor does repair');
+}
+is_level('2, 4', 'which leaves them');
+$target->returns('SET ROLE app; SELECT count(*) FROM t', '0', "the owner's own queries are still bound");
 
 $target->sql(
 	q{CREATE TABLE numbered (id serial); INSERT INTO numbered VALUES (500);
 	ALTER TABLE numbered ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY}
 );
-$target->refuses(q{SELECT repcoord.manage_sequence('numbered_id_seq')}, [qr/row-level security/], 'nor are hidden ids given again');
+$target->sql(q{SELECT repcoord.manage_sequence('numbered_id_seq')});
+$target->returns(q{SELECT nextval('numbered_id_seq') > 500}, 't', 'hidden ids are not given again');
 
 done_testing();
