@@ -60,18 +60,18 @@ CREATE FUNCTION repcoord.home_of(tbl regclass) RETURNS text[] STABLE LANGUAGE sq
 	SELECT ARRAY[nspname, relname]::text[] FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = tbl
 $$;
 
--- Which sequences feed which columns, through a default or an identity.
+-- Which sequences feed which columns, through a default or an identity.  The catalogs' statistics lag behind a large
+-- migration, and a plan would then start from all sequences or all defaults if the query offered that.
 CREATE VIEW repcoord.column_sequences AS
 	SELECT ad.adrelid AS relid, ad.adnum::int AS attnum, d.refobjid AS seq
 	FROM pg_catalog.pg_attrdef ad
-	JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_attrdef'::regclass
-		AND d.objid = ad.oid AND d.refclassid = 'pg_catalog.pg_class'::regclass
-	JOIN pg_catalog.pg_sequence s ON s.seqrelid = d.refobjid
+	JOIN pg_catalog.pg_depend d ON (d.classid, d.objid) = (ad.tableoid, ad.oid) AND d.refclassid = 'pg_catalog.pg_class'::regclass
+	WHERE (SELECT relkind FROM pg_catalog.pg_class WHERE oid = d.refobjid) = 'S'
 	UNION
 	SELECT d.refobjid, d.refobjsubid, d.objid
-	FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_sequence s ON s.seqrelid = d.objid
-	WHERE d.classid = 'pg_catalog.pg_class'::regclass
-		AND d.refclassid = 'pg_catalog.pg_class'::regclass AND d.deptype = 'i';
+	FROM pg_catalog.pg_depend d
+	WHERE d.classid = 'pg_catalog.pg_class'::regclass AND d.refclassid = 'pg_catalog.pg_class'::regclass AND d.deptype = 'i'
+		AND (SELECT relkind FROM pg_catalog.pg_class WHERE oid = d.objid) = 'S';
 
 CREATE FUNCTION repcoord.elements(list jsonb) RETURNS SETOF jsonb IMMUTABLE LANGUAGE sql AS $$
 	SELECT jsonb_array_elements(list) WHERE jsonb_typeof(list) = 'array'

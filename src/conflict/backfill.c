@@ -197,7 +197,7 @@ scan_leaf(RcTracked *tracked, Relation leaf, Snapshot snapshot, RowAction action
 static void
 for_each_row(Snapshot snapshot, RowAction action, List *columns)
 {
-	Relation rel = table_open(running->relid, AccessShareLock);
+	Relation rel = rc_argument_table(running->relid, AccessShareLock);
 	RcTracked *tracked = rc_tracked_open(rel, NULL);
 	ListCell *cell;
 

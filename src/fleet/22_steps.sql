@@ -179,7 +179,7 @@ $$;
 CREATE FUNCTION repcoord.table_serials(subscription uuid, copied oid) RETURNS jsonb LANGUAGE sql AS $$
 	SELECT jsonb_object_agg(f.source_id::text, definition->'serial')
 	FROM repcoord.subscription s JOIN repcoord.followed_table f USING (source) JOIN repcoord.fleet_table USING (relid)
-	WHERE s.id = $1 AND kind <> 'distributed' AND CASE WHEN copied IS NOT NULL THEN f.source_id = copied
-		ELSE kind = 'collected' AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
-			WHERE (t.subscription, t.source_id) = ($1, f.source_id) AND published AND (state <> 'ready' OR behind)) END
+	WHERE s.id = $1 AND kind <> 'distributed' AND f.source_id BETWEEN coalesce(copied, 0) AND coalesce(copied, 4294967295::oid)
+		AND (copied IS NOT NULL OR kind = 'collected' AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
+			WHERE (t.subscription, t.source_id) = ($1, f.source_id) AND published AND (state <> 'ready' OR behind)))
 $$;

@@ -5,8 +5,8 @@ CREATE FUNCTION repcoord.manage_sequences_of(tbl regclass) RETURNS void LANGUAGE
 	WHERE relid = tbl AND seq NOT IN (SELECT m.seq::oid FROM repcoord.managed_sequence m) ORDER BY seq
 $$;
 
--- Those that feed a table which workers write, and those that no table owns; or else one table's.
-CREATE FUNCTION repcoord.sequence_documents(worker text, tbl regclass) RETURNS jsonb STABLE LANGUAGE sql AS $$
+-- Those that feed a table which workers write, and those that no table owns; or else some tables'.
+CREATE FUNCTION repcoord.sequence_documents(worker text, tables regclass[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(repcoord.relation_basics(m.seq) || jsonb_build_object(
 		'type', (SELECT format_type(seqtypid, NULL) || ' CACHE ' || seqcache FROM pg_sequence WHERE seqrelid = m.seq),
 		'table', fed.hub_relid::bigint, 'column', fed.attname, 'share', repcoord.id_share(m, worker)))
@@ -14,9 +14,9 @@ CREATE FUNCTION repcoord.sequence_documents(worker text, tbl regclass) RETURNS j
 		SELECT s.seq, f.hub_relid, a.attname FROM repcoord.fleet_table f
 		JOIN repcoord.column_sequences s ON s.relid = f.relid
 		JOIN pg_attribute a ON (a.attrelid, a.attnum) = (s.relid, s.attnum)
-		WHERE f.kind <> 'distributed' AND f.relid = coalesce(tbl, f.relid)
+		WHERE f.kind <> 'distributed' AND (f.relid = ANY (tables)) IS NOT FALSE
 			AND a.attname IS DISTINCT FROM f.node_column) fed ON fed.seq = m.seq
-	WHERE fed.seq IS NOT NULL OR tbl IS NULL AND NOT EXISTS (SELECT FROM pg_depend
+	WHERE fed.seq IS NOT NULL OR tables IS NULL AND NOT EXISTS (SELECT FROM pg_depend
 		WHERE classid = 'pg_class'::regclass AND objid = m.seq AND refclassid = 'pg_class'::regclass)
 $$;
 

@@ -128,6 +128,10 @@ BEGIN
 		t.node_column := old.node_column;
 	END IF;
 	IF (t.hub_relid, t.kind, t.node_column) IS DISTINCT FROM (old.hub_relid, old.kind, old.node_column) THEN
+		IF old.relid IS NOT NULL THEN
+			EXECUTE format('LOCK TABLE ONLY %s IN SHARE ROW EXCLUSIVE MODE', t.relid);
+		END IF;
+
 		-- A table that follows its hub may have steps to come.
 		PERFORM repcoord.check_target(entry) WHERE old.hub_relid IS DISTINCT FROM t.hub_relid OR t.kind <> 'distributed';
 		PERFORM repcoord.check_collectable(t.relid, entry) WHERE t.kind <> 'distributed';

@@ -5,8 +5,8 @@
 -- the call and leave nothing.  The real thing follows the commit, from the apply worker
 -- of that node, and again whenever the fleet changes.
 
--- For a trial, it may describe just one of the fleet's tables.
-CREATE FUNCTION repcoord.fleet_document(worker text, tbl regclass = NULL) RETURNS jsonb STABLE LANGUAGE sql AS $$
+-- For a trial, it may describe just some of the fleet's tables.
+CREATE FUNCTION repcoord.fleet_document(worker text, tables regclass[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object(
 		'hub', (SELECT jsonb_build_object('name', name, 'uuid', uuid, 'system', system, 'edition', edition, 'dsn', dsn)
 				FROM repcoord.node JOIN repcoord.connection ON id = uuid WHERE is_local),
@@ -24,11 +24,11 @@ CREATE FUNCTION repcoord.fleet_document(worker text, tbl regclass = NULL) RETURN
 			|| jsonb_build_object('kind', f.kind, 'node_column', f.node_column, 'operations', f.operations,
 				'first_serial', repcoord.first_serial(f.relid),
 				'policies', (SELECT jsonb_agg(to_jsonb(p) - 'relid') FROM repcoord.conflict_policy p WHERE p.relid = f.relid))
-			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
+			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE (f.relid = ANY (tables)) IS NOT FALSE),
 		'definitions', (SELECT coalesce(jsonb_object_agg(f.hub_relid::text, repcoord.fleet_definition(f)), '{}')
-						FROM repcoord.fleet_table f WHERE f.relid = coalesce(tbl, f.relid)),
-		'objects', repcoord.object_list('{repcoord_distributed}', CASE WHEN tbl IS NOT NULL THEN ARRAY[tbl] END),
-		'sequences', repcoord.sequence_documents(worker, tbl))
+						FROM repcoord.fleet_table f WHERE (f.relid = ANY (tables)) IS NOT FALSE),
+		'objects', repcoord.object_list('{repcoord_distributed}', tables),
+		'sequences', repcoord.sequence_documents(worker, tables))
 	FROM repcoord.worker w
 	JOIN repcoord.node n USING (name)
 	JOIN repcoord.connection c ON c.id = w.subscription
@@ -58,7 +58,7 @@ $$;
 
 -- A worker's tables may be in use, and nobody should queue behind us there for long.
 CREATE FUNCTION repcoord.send_fleet_document(worker text, for_real boolean, lock_wait text = '1s',
-	timeout_ms int = 0, tbl regclass = NULL)
+	timeout_ms int = 0, tables regclass[] = NULL)
 RETURNS jsonb LANGUAGE sql AS $$
 	SELECT repcoord.check_worker_role(worker, c.dsn, timeout_ms)
 	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker;
@@ -66,10 +66,20 @@ RETURNS jsonb LANGUAGE sql AS $$
 		'SET lock_timeout = %L; BEGIN; '
 		'SET client_min_messages = warning; CREATE EXTENSION IF NOT EXISTS repcoord; '
 		'SET client_min_messages = %s; SELECT repcoord.join_fleet(%L, %L); %s',
-		lock_wait, CASE WHEN for_real THEN 'warning' ELSE 'notice' END,
-		repcoord.fleet_document(worker, tbl), NOT for_real,
+		lock_wait, CASE WHEN for_real OR tables IS NOT NULL THEN 'warning' ELSE 'notice' END,
+		repcoord.fleet_document(worker, tables), NOT for_real,
 		CASE WHEN for_real THEN 'COMMIT' ELSE 'ROLLBACK' END)), timeout_ms)::jsonb
 	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker
+$$;
+
+-- The tables that a new worker's trial has to make, or null for all.  In an empty database, a table can fail only
+-- for its schema, its owner or a type that is not ours to make.  So in a large fleet, one of each kind will do.
+CREATE FUNCTION repcoord.trial_tables(worker text, dsn text) RETURNS regclass[] LANGUAGE sql AS $$
+	SELECT ARRAY(SELECT DISTINCT min(relid::oid)::regclass FROM repcoord.fleet_table JOIN pg_class c ON c.oid = relid
+		JOIN pg_attribute ON attrelid = relid JOIN pg_type t ON t.oid = atttypid
+		GROUP BY relnamespace, relowner, kind, CASE WHEN t.oid >= 16384 AND typtype <> 'e' THEN t.oid END)
+	WHERE CASE WHEN (SELECT count(*) FROM repcoord.fleet_table) > 100 THEN repcoord.remote_value(dsn, format('node "%s"', worker), $ask$
+		SELECT NOT EXISTS (SELECT FROM pg_class WHERE oid >= 16384 AND relnamespace::regnamespace::text !~ '^(pg_|repcoord$)')$ask$)::boolean END
 $$;
 
 -- A table that the workers cannot take would hold up all of their streams, so a change
@@ -78,7 +88,7 @@ $$;
 CREATE FUNCTION repcoord.try_fleet_change(since bigint, tbl regclass = NULL) RETURNS void
 LANGUAGE plpgsql SET client_min_messages = warning AS $$
 BEGIN
-	PERFORM repcoord.send_fleet_document(name, false, timeout_ms => 5000, tbl => tbl) FROM (
+	PERFORM repcoord.send_fleet_document(name, false, timeout_ms => 5000, tables => CASE WHEN tbl IS NOT NULL THEN ARRAY[tbl] END) FROM (
 		SELECT w.name FROM repcoord.worker w, repcoord.local_node l, repcoord.stream_status(w.subscription) s
 		WHERE l.fleet_version <> since AND w.pushed_version > 0 AND s.state NOT IN ('retrying', 'stopped')
 		ORDER BY w.name LIMIT 1) healthy;

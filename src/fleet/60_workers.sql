@@ -75,7 +75,7 @@ BEGIN
 	PERFORM repcoord.start_subscription(s, dsn);
 	INSERT INTO repcoord.worker VALUES (name, s.id, gen_random_uuid());
 
-	highest_ids := repcoord.send_fleet_document(name, false, '10s');
+	highest_ids := repcoord.send_fleet_document(name, false, '10s', tables => repcoord.trial_tables(name, dsn));
 	PERFORM repcoord.grant_first_ids(m, n, (highest_ids->>m.seq::oid::text)::bigint)
 	FROM repcoord.managed_sequence m, repcoord.node n WHERE n.name = name ORDER BY m.seq;
 	RETURN node_id;

@@ -6,7 +6,7 @@ CREATE TYPE repcoord.difference AS (object text, problem text, fix text, tbl reg
 CREATE FUNCTION repcoord.object_differs(here jsonb, theirs jsonb, w repcoord.wanted_object) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT (NOT repcoord.is_container(theirs) AND here->'create' <> theirs->'create'
 			AND (w.made->'create', w.made_here) IS DISTINCT FROM (theirs->'create', here->>'create')
-		OR EXISTS (SELECT FROM jsonb_array_elements(theirs->'settings') pair WHERE NOT repcoord.has_setting(here->'settings', pair))
+		OR EXISTS (SELECT FROM repcoord.elements(theirs->'settings') pair WHERE NOT repcoord.has_setting(here->'settings', pair))
 		OR here->'row_security' <> theirs->'row_security'
 		OR NOT (here->'policies' @> (theirs->'policies') AND here->'policies' <@ (theirs->'policies'))
 		OR EXISTS (SELECT repcoord.known_grants(theirs->'grants') EXCEPT SELECT repcoord.elements(here->'grants'))
@@ -48,12 +48,12 @@ BEGIN
 	SELECT format('column %s.%I', tbl, c->>'name'), CASE WHEN attname IS NULL THEN 'missing' ELSE 'differs' END,
 		CASE WHEN type <> c->>'type' THEN format('Run ALTER TABLE %s ALTER %I TYPE %s.', tbl, c->>'name', c->>'type')
 			ELSE repcoord.part_advice(tbl, 'columns', c) END, tbl, 'columns', c
-	FROM jsonb_array_elements(theirs->'columns') c LEFT JOIN pg_attribute ON (attrelid, attname) = (tbl, c->>'name'), format_type(atttypid, atttypmod) type
+	FROM repcoord.elements(theirs->'columns') c LEFT JOIN pg_attribute ON (attrelid, attname) = (tbl, c->>'name'), format_type(atttypid, atttypmod) type
 	WHERE attname IS NULL OR type <> c->>'type' OR c ? 'expression' AND c->>'generated' = '' AND NOT atthasdef OR (c->'not_null')::boolean AND NOT attnotnull
 	UNION ALL
 	SELECT format('%s %I on %s', CASE kind WHEN 'indexes' THEN 'index' ELSE 'constraint' END, part->>'name', tbl),
 		'missing', repcoord.part_advice(tbl, kind, part), tbl, kind, part
-	FROM (SELECT kind, part FROM unnest('{constraints,indexes}'::text[]) kind, jsonb_array_elements(theirs->kind) part
+	FROM (SELECT kind, part FROM unnest('{constraints,indexes}'::text[]) kind, repcoord.elements(theirs->kind) part
 		WHERE NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = tbl AND conname = (part->>'name')::name)
 			AND NOT EXISTS (SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = tbl AND relname = (part->>'name')::name AND indisvalid)
 		OFFSET 0) unnamed

@@ -114,8 +114,8 @@ STABLE LANGUAGE sql AS $$
 		'comment', col_description(tbl, a.attnum),
 		'type_id', a.atttypid || '/' || a.atttypmod,
 		'default_id', CASE WHEN e.usable THEN d.oid::bigint END,
-		'missing', (SELECT array_to_string(m.attmissingval, '') FROM repcoord.tree(tbl) member
-			JOIN pg_attribute m ON m.attrelid = member AND m.attname = a.attname AND m.atthasmissing LIMIT 1),
+		'missing', (SELECT array_to_string(m.attmissingval, '') FROM pg_attribute m
+			WHERE m.attrelid = ANY (ARRAY(SELECT repcoord.tree(tbl))::oid[]) AND m.attname = a.attname AND m.atthasmissing LIMIT 1),
 		'type', format_type(a.atttypid, a.atttypmod),
 		'collate', repcoord.collate_clause(a.attcollation, a.atttypid),
 		'not_null', a.attnotnull AND NOT EXISTS (SELECT FROM pg_constraint
@@ -124,12 +124,12 @@ STABLE LANGUAGE sql AS $$
 		'identity', a.attidentity,
 		'generated', CASE WHEN e.usable THEN a.attgenerated ELSE '' END,
 		'expression', CASE WHEN e.usable THEN pg_get_expr(d.adbin, d.adrelid) END,
-		'grants', repcoord.grants(a.attacl, NULL),
-		'sequences', repcoord.sequence_definitions(tbl, a.attnum)) ORDER BY a.attnum), '[]')
+		'grants', CASE WHEN a.attacl IS NOT NULL THEN repcoord.grants(a.attacl, NULL) END,
+		'sequences', CASE WHEN a.atthasdef OR a.attidentity <> '' THEN repcoord.sequence_definitions(tbl, a.attnum) END) ORDER BY a.attnum), '[]')
 	FROM pg_attribute a
 	JOIN pg_type t ON t.oid = a.atttypid
 	LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum),
-	LATERAL (SELECT repcoord.uses_only('pg_attrdef', d.oid, tbl, attnums)) e (usable)
+	LATERAL (SELECT a.attgenerated = '' OR repcoord.uses_only('pg_attrdef', d.oid, tbl, attnums)) e (usable)
 	WHERE a.attrelid = tbl AND a.attnum = ANY (attnums)
 $$;
 
@@ -220,7 +220,7 @@ AS $$
 				   WHERE relid = tbl AND kind <> 'distributed' AND sets = '{repcoord_distributed}'),
 		'types', (SELECT jsonb_agg(t) FROM (
 			SELECT repcoord.type_definitions(atttypid) FROM pg_attribute
-			WHERE attrelid = tbl AND attnum = ANY (attnums)) types (t)),
+			WHERE attrelid = tbl AND attnum = ANY (attnums) AND atttypid >= 16384) types (t)),
 		'columns', repcoord.column_definitions(tbl, attnums),
 		'dropped', (SELECT jsonb_agg(attnum ORDER BY attnum) FROM pg_attribute WHERE attrelid = tbl AND attisdropped),
 		'unlogged', (SELECT true FROM pg_class WHERE oid = tbl AND relpersistence = 'u'),

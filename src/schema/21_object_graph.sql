@@ -100,8 +100,9 @@ $$;
 CREATE FUNCTION repcoord.body_stays_home(function oid, sets text[]) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT EXISTS (
 			SELECT FROM (SELECT relid FROM repcoord.body_tables(function) UNION SELECT tgrelid FROM pg_depend JOIN pg_trigger g ON (classid, objid) = (g.tableoid, g.oid)
-					WHERE (refclassid, refobjid) = ('pg_proc'::regclass, function)) t JOIN pg_attribute ON attrelid = relid
-			WHERE attnum > 0 AND attname = ANY ((SELECT repcoord.body_words(function))::name[])
+					WHERE (refclassid, refobjid) = ('pg_proc'::regclass, function)) t,
+				LATERAL (SELECT attnum, attname FROM pg_attribute WHERE attrelid = relid AND attnum > 0 OFFSET 0) a
+			WHERE attname = ANY ((SELECT repcoord.body_words(function))::name[])
 				AND repcoord.covering_table(relid, sets) IS NOT NULL AND attnum <> ALL (repcoord.published_attnums(relid, sets)))
 		OR (SELECT prorettype FROM pg_proc WHERE oid = function) = 'trigger'::regtype AND EXISTS (
 			SELECT FROM repcoord.body_tables(function) GROUP BY name HAVING bool_and(repcoord.covering_table(relid, sets) IS NULL))

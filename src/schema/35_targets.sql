@@ -168,8 +168,8 @@ BEGIN
 	IF (old.signature, old.target, old.published) IS DISTINCT FROM (entry->>'signature', target, true) THEN
 		PERFORM repcoord.alter_table(target, 'SET LOGGED') WHERE came_empty;
 
-		-- A worker that has migrations still to follow has other columns, which are converted.
-		PERFORM repcoord.check_target(entry) WHERE NOT edits AND NOT came_empty AND (old.target IS DISTINCT FROM target OR NOT s.ddl)
+		-- A worker that has migrations still to follow has other columns, which are converted, or come with the copy.
+		PERFORM repcoord.check_target(entry) WHERE NOT edits AND NOT came_empty AND NOT entry ? 'was_followed' AND (old.target IS DISTINCT FROM target OR NOT s.ddl)
 			AND NOT EXISTS (SELECT FROM repcoord.fleet_step
 				WHERE relid = target AND serial = nullif((entry->>'serial')::bigint, 0) + 1);
 		-- A worker that returns has the hub's rows as they were when it left.

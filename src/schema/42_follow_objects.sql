@@ -340,10 +340,11 @@ DECLARE
 	w repcoord.wanted_object;
 	settled bigint := 0;
 	before bigint;
+	has_tables boolean := EXISTS (SELECT FROM repcoord.followed_table WHERE source = s.source);
 BEGIN
 	WHILE before IS DISTINCT FROM settled LOOP
 		before := settled;
-		FOR w IN SELECT * FROM repcoord.wanted_object WHERE subscription = s.id AND is_due
+		FOR w IN SELECT * FROM repcoord.wanted_object WHERE subscription = s.id AND is_due AND (has_tables OR definition ? 'tables' IS NOT TRUE)
 				ORDER BY definition IS NOT NULL, CASE WHEN definition IS NULL THEN -place ELSE place END FOR UPDATE LOOP
 			settled := settled + repcoord.settle_object(s, w)::int;
 		END LOOP;
@@ -369,7 +370,8 @@ CREATE FUNCTION repcoord.want_only(s repcoord.subscription, definitions jsonb, h
 	DELETE FROM repcoord.wanted_object WHERE subscription = s.id AND made IS NULL;
 	UPDATE repcoord.wanted_object SET id = CASE made->>'kind' WHEN 'TABLE' THEN id ELSE 'former/' || gen_random_uuid() END,
 		definition = NULL, is_due = true, object = CASE WHEN has_moved THEN repcoord.find_object(made) ELSE object END
-	WHERE subscription = s.id;
+	WHERE subscription = s.id AND id NOT IN (SELECT w.id FROM repcoord.elements(definitions) d, repcoord.wanted_object w
+		WHERE (w.subscription, w.id) = (s.id, d->>'id') AND w.made = d AND NOT w.is_due AND has_moved IS NOT TRUE AND repcoord.local_identity(w) IS NOT NULL);
 	SELECT repcoord.want_objects(s, definitions, false);
 	DELETE FROM repcoord.wanted_object WHERE subscription = s.id AND definition IS NULL AND NOT coalesce(
 		(SELECT bool_and(value::oid IN (SELECT source_id FROM repcoord.followed_table WHERE source = s.source

@@ -248,6 +248,11 @@ BEGIN
 		IF acts THEN
 			reconcile := repcoord.follow_step(s, f, step);
 		END IF;
+
+		-- The hub may be giving the table another rule, which takes its serial from ours.
+		IF step->'definition' ? 'serial' THEN
+			EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', f.relid);
+		END IF;
 		PERFORM repcoord.set_followed(f.relid, s, step->'definition');
 		UPDATE repcoord.followed_table x SET taken_by = s.id, taken_at = lsn WHERE (x.relid, x.source) = (f.relid, f.source);
 		PERFORM repcoord.raise_event('step_taken', s.id::text, f.relid::oid::text, step::text) WHERE acts AND step->'definition' ? 'serial';

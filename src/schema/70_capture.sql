@@ -137,6 +137,9 @@ $$;
 CREATE FUNCTION repcoord.capture_objects(classes oid[], objects oid[], schemas oid[], is_rename boolean, stripped oid[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+	IF NOT EXISTS (SELECT FROM repcoord.replication_set WHERE name <> 'repcoord_collected') THEN
+		RETURN;
+	END IF;
 	stripped := ARRAY(SELECT object FROM unnest(stripped) part, repcoord.whole_object('pg_class', part));
 	SELECT array_agg(w.class::oid), array_agg(w.object) INTO classes, objects FROM (
 		SELECT DISTINCT whole.* FROM (

@@ -52,7 +52,8 @@ BEGIN
 	END IF;
 
 	PERFORM repcoord.unpublish_other_tables(s.id, ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e));
-	PERFORM repcoord.track_table(s, e, first_state, applied, kept) FROM repcoord.elements(entries) e;
+	PERFORM repcoord.track_table(s, CASE WHEN s.in_fleet AND s.ddl AND (e->>'id')::oid NOT IN (SELECT unnest(wanted)) THEN e || '{"was_followed": true}' ELSE e END,
+		first_state, applied, kept) FROM repcoord.elements(entries) e;
 	PERFORM repcoord.loosen_keys(s), repcoord.settle_objects(s), repcoord.make_waiting_parts(s);
 	RETURN (SELECT min(value::pg_lsn) FROM jsonb_each_text(later));
 END

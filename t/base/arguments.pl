@@ -34,6 +34,8 @@ $hub->sql(
 		('{bytea}', '{"",x}'),
 		('{pg_lsn}', '{0/0,FFFFFFFF/FFFFFFFF}'),
 		('{timestamp with time zone}', '{epoch,infinity,-infinity}'),
+		('{timestamp with time zone[]}', ARRAY['{epoch}', '{}', '{NULL}']),
+		('{tid}', ARRAY['(0,1)', '(0,0)']),
 		('{dsn}', ARRAY[$dsn, 'no=such']),
 		('{dsns}', ARRAY[ARRAY[$dsn]::text, '{}', '{NULL}', '{no=such}'])) lists (types, list),
 		unnest(types) type, unnest(list || NULL::text) WITH ORDINALITY v (value, n)}

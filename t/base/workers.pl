@@ -83,7 +83,7 @@ for my $node ($worker, $hub)
 }
 
 like($worker->sql(q{SELECT error FROM job WHERE statement ~ 'price'}), qr/on a worker/, "its DDL on a worker is refused, as a session's is");
-like($hub->sql(q{SELECT error FROM job WHERE statement ~ 'NOTHING'}), qr/would not serve/, 'so is one that weakens an identity');
+$hub->returns(q{SELECT relreplident FROM pg_class WHERE relname = 'plans'}, 'd', 'an identity that it weakens is raised again');
 $hub->returns(q{SELECT relid FROM repcoord.rule WHERE set_name = 'logs'}, 'logs.keyless', 'a table that it makes joins its schema\'s set');
 $hub->sync;
 $worker->same_rows($hub, 'plans', 'and its DDL on the hub travels');

@@ -76,11 +76,8 @@ each_table($one, q{INSERT INTO @ (v) VALUES ('late')}, '^distribute_|^share_coll
 $hub->sql(q{SELECT repcoord.unmanage('share_collect')});
 each_table($hub, q{SELECT repcoord.distribute('@')}, '^distribute_');
 $hub->accepts('ALTER TABLE distribute_collect ADD m int', 'a column can be added meanwhile');
-my $conversion = 'ALTER TABLE distribute_collect ALTER n TYPE bigint USING n * 100';
-$hub->refuses($conversion, [ qr/worker "a" may still be sending/, qr/wait_for_sync/ ], 'a USING that such a row would miss');
-$hub->sql('SELECT repcoord.resume()');
-$hub->sync->accepts($conversion, 'is allowed once it has arrived');
-$hub->sync;
+$hub->sql('ALTER TABLE distribute_collect ALTER n TYPE bigint USING n * 100; SELECT repcoord.resume()');
+$hub->sync->sync->returns(q{SELECT n FROM distribute_collect WHERE v = 'late'}, '700', 'a USING reaches such a row');
 for my $table (qw(distribute_collect distribute_share))
 {
 	$hub->returns("SELECT count(*) FROM $table WHERE v = 'late'", '1', "$table: a row in flight is not lost");

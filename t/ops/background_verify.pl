@@ -109,16 +109,16 @@ $target->sql(q{SELECT repcoord.unsubscribe('main')});
 $source->sql(q{CREATE TABLE small (id int PRIMARY KEY); SELECT repcoord.publish('other', 'small')});
 $target->subscribe($source, 'other')->sync;
 $source->sql(
-	q{CREATE ROLE lesser; ALTER TABLE small OWNER TO lesser, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY});
+	q{CREATE ROLE lesser; ALTER TABLE small OWNER TO lesser; REVOKE SELECT ON small FROM lesser});
 set_interval('100ms');
-$target->wait_until(q{count(*) = 1 FROM repcoord.verification WHERE error ~ 'row-level security'});
+$target->wait_until(q{count(*) = 1 FROM repcoord.verification WHERE error ~ 'permission denied'});
 set_interval('1d');
 $target->returns($findings, '', 'one failure is no problem');
 $target->sql('SELECT repcoord.note_slice_failure(subscription, source_id, error) FROM repcoord.verification') for 1, 2;
-$target->returns(q{SELECT object, problem ~ 'row-level security' FROM repcoord.health() WHERE check_name = 'verify_failing'},
+$target->returns(q{SELECT object, problem ~ 'permission denied' FROM repcoord.health() WHERE check_name = 'verify_failing'},
 	'public.small|t', 'a lasting error is reported');
 $target->returns('SELECT count(*) FROM repcoord.verification', 1, 'the records of an ended subscription are gone');
-$source->sql('ALTER TABLE small NO FORCE ROW LEVEL SECURITY');
+$source->sql('GRANT SELECT ON small TO lesser');
 pass_over($target, 'small');
 $target->returns(qq{SELECT verified_at IS NOT NULL FROM repcoord.tables; $findings}, 't', 'and so is the error, once mended');
 $target->sql(q{SELECT repcoord.unsubscribe('other')});
