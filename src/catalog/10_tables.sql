@@ -128,6 +128,7 @@ CREATE TABLE repcoord.subscribed_table (
 	PRIMARY KEY (subscription, source_id)
 );
 CREATE INDEX ON repcoord.subscribed_table (target);
+CREATE INDEX ON repcoord.subscribed_table (subscription) WHERE filtered;
 
 -- Tables that we made, and may therefore give more partitions and columns.
 CREATE TABLE repcoord.created_table (

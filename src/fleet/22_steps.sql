@@ -125,7 +125,7 @@ $$;
 CREATE FUNCTION repcoord.record_fleet_step(t repcoord.fleet_table, facts jsonb, turned_at pg_lsn = NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-	definition jsonb := repcoord.fleet_definition(t) - 'serial';
+	definition jsonb := repcoord.fleet_definition(t) - 'serial' - 'shape';
 	step jsonb := jsonb_strip_nulls(repcoord.build_step(t.relid, definition, facts));
 	filled text[];
 BEGIN
@@ -161,25 +161,30 @@ CREATE FUNCTION repcoord.first_serial(tbl regclass) RETURNS bigint STABLE LANGUA
 	SELECT max(serial) FROM repcoord.fleet_step WHERE relid = tbl AND turned_at IS NOT NULL
 $$;
 
--- Workers call this with the serial that each table is at, for the steps before a position.  A shared table's
--- copy brings its definition, so that needs them only as far as the worker has to change rows itself.
+-- Workers call this with the serial that each table is at, for the steps before a position, or with null, for those in
+-- a copy's snapshot.  The copy of a shared or distributed table brings its definition, so that needs them only as far as the
+-- worker has to change rows itself.
 CREATE FUNCTION repcoord.fleet_steps(known jsonb, applied pg_lsn) RETURNS SETOF text
 STABLE SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
 	WITH due AS (
 		SELECT s.*, kind FROM jsonb_each_text(known) k JOIN repcoord.fleet_table f ON f.relid = k.key::oid::regclass
 		JOIN repcoord.fleet_step s ON s.relid = f.relid AND s.serial > coalesce(k.value::bigint, repcoord.first_serial(f.relid) - 1)
-		WHERE kind <> 'distributed' AND coalesce((step->>'lsn')::pg_lsn, '0/0') < applied)
-	SELECT (step || '{"kind": "alter_table"}')::text FROM due WHERE kind = 'collected'
-		OR EXISTS (SELECT FROM due later WHERE later.relid = due.relid AND later.serial >= due.serial AND later.step ?| '{statement,filled}')
+		WHERE CASE kind WHEN 'distributed' THEN applied IS NULL AND k.value IS NOT NULL
+			ELSE applied IS NULL OR coalesce((step->>'lsn')::pg_lsn, '0/0') < applied END)
+	SELECT (step - CASE kind WHEN 'distributed' THEN '{statement,filled}' ELSE '{}'::text[] END || '{"kind": "alter_table"}')::text FROM due
+	WHERE kind = 'collected' OR EXISTS (SELECT FROM due later WHERE later.relid = due.relid AND later.serial >= due.serial
+		AND CASE kind WHEN 'distributed' THEN later.step ?& '{conversions,rewritten}' ELSE later.step ?| '{statement,filled}' END)
 	ORDER BY recorded;
 $$;
 
 -- On a worker, the argument for fleet_steps(): of the table that is being copied, or of those that keep up with the stream.
 CREATE FUNCTION repcoord.table_serials(subscription uuid, copied oid) RETURNS jsonb LANGUAGE sql AS $$
-	SELECT jsonb_object_agg(f.source_id::text, definition->'serial')
-	FROM repcoord.subscription s JOIN repcoord.followed_table f USING (source) JOIN repcoord.fleet_table USING (relid)
-	WHERE s.id = $1 AND kind <> 'distributed' AND f.source_id BETWEEN coalesce(copied, 0) AND coalesce(copied, 4294967295::oid)
+	SELECT jsonb_object_agg(f.source_id::text, coalesce(definition->'serial', CASE WHEN is_first THEN definition->'shape' END))
+	FROM repcoord.subscription s JOIN repcoord.followed_table f USING (source) JOIN repcoord.fleet_table USING (relid),
+		LATERAL (SELECT EXISTS (SELECT FROM repcoord.subscribed_table t
+			WHERE (t.subscription, t.source_id, t.state) = ($1, copied, 'waiting') AND NOT edits_only)) copy (is_first)
+	WHERE s.id = $1 AND (kind <> 'distributed' OR is_first AND definition ?| '{serial,shape}') AND f.source_id BETWEEN coalesce(copied, 0) AND coalesce(copied, 4294967295::oid)
 		AND (copied IS NOT NULL OR kind = 'collected' AND NOT EXISTS (SELECT FROM repcoord.subscribed_table t
 			WHERE (t.subscription, t.source_id) = ($1, f.source_id) AND published AND (state <> 'ready' OR behind)))
 $$;

@@ -50,7 +50,7 @@ rc_fleet_set_up_worker(RcRound *round)
 void
 rc_fleet_catch_up(RcRound *round, const RcSubscribedTable *table)
 {
-	XLogRecPtr end = table != NULL ? round->snapshot_lsn : round->position;
+	const char *end = table != NULL ? "NULL" : quote_literal_cstr(rc_lsn_to_text(round->position));
 	char *serials;
 	List *steps;
 	ListCell *cell;
@@ -64,10 +64,7 @@ rc_fleet_catch_up(RcRound *round, const RcSubscribedTable *table)
 	if (serials == NULL)
 		return;
 
-	steps = rc_remote_query(round->connection,
-							psprintf("SELECT repcoord.fleet_steps(%s, '%X/%X')", quote_literal_cstr(serials),
-									 LSN_FORMAT_ARGS(end)),
-							0);
+	steps = rc_remote_query(round->connection, psprintf("SELECT repcoord.fleet_steps(%s, %s)", quote_literal_cstr(serials), end), 0);
 	if (steps == NIL)
 		return;
 

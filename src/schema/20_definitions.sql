@@ -209,7 +209,8 @@ CREATE FUNCTION repcoord.unsent_parts(tbl oid, attnums int[]) RETURNS jsonb STAB
 $$;
 
 -- A subscriber passes over a step whose serial it has.  So there is a serial only where each
--- change brings a new one: in the fleet's own set, while workers write the table.
+-- change brings a new one: in the fleet's own set, while workers write the table.  Once it is distributed,
+-- the number is its "shape", for the rows of a worker that has yet to hear of that.
 CREATE FUNCTION repcoord.table_definition(tbl regclass, sets text[]) RETURNS jsonb
 STABLE LANGUAGE sql
 SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC'
@@ -218,6 +219,8 @@ AS $$
 	SELECT jsonb_strip_nulls(repcoord.relation_basics(tbl) || jsonb_build_object(
 		'serial', (SELECT max(serial) FROM repcoord.fleet_step JOIN repcoord.fleet_table USING (relid)
 				   WHERE relid = tbl AND kind <> 'distributed' AND sets = '{repcoord_distributed}'),
+		'shape', (SELECT max(serial) FROM repcoord.fleet_step JOIN repcoord.fleet_table USING (relid)
+				  WHERE relid = tbl AND kind = 'distributed' AND sets = '{repcoord_distributed}'),
 		'types', (SELECT jsonb_agg(t) FROM (
 			SELECT repcoord.type_definitions(atttypid) FROM pg_attribute
 			WHERE attrelid = tbl AND attnum = ANY (attnums) AND atttypid >= 16384) types (t)),

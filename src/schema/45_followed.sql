@@ -7,8 +7,8 @@ LANGUAGE sql AS $$
 	DELETE FROM repcoord.followed_table WHERE source = s.source AND source_id = (set_followed.definition->>'id')::oid;
 	INSERT INTO repcoord.followed_table VALUES (tbl, s.source, (definition->>'id')::oid, definition);
 	SELECT repcoord.remember_objects(s.source, definition, s.name_map);
-	UPDATE repcoord.rule SET serial = (definition->'serial')::bigint
-	WHERE relid = tbl AND set_name = 'repcoord_collected' AND s.in_fleet AND serial <> (definition->'serial')::bigint;
+	UPDATE repcoord.rule SET serial = number FROM CAST(coalesce(definition->'serial', definition->'shape') AS bigint) number
+	WHERE relid = tbl AND set_name = 'repcoord_collected' AND s.in_fleet AND serial <> number;
 $$;
 
 -- May the table have rows that the source has never seen, or has no longer?

@@ -162,6 +162,23 @@ scenario 'conversions reach rows on their way' => sub {
 	$hub->returns('SELECT a.n, b.n FROM a, b', '500|500', 'and after the workers have ceased to write the table');
 };
 
+for my $rule (qw(collected shared))
+{
+	scenario "a worker takes a converted $rule table before it hears that it is distributed" => sub {
+		my ($hub, $w1) = with_row($rules{$rule});
+
+		$hub->sql(q{SELECT repcoord.pause('w1_to_hub')});
+		$hub->wait_until(q{state = 'paused' FROM repcoord.status WHERE source = 'w1'});
+		$hub->sql(q{SELECT repcoord.distribute('e'); ALTER TABLE e ALTER cents TYPE bigint USING cents * 10; INSERT INTO e VALUES (2, 2000)});
+		$w1->eventually_returns('TABLE e ORDER BY 1', '1|1000, 2|2000', 'its rows are converted');
+		$w1->sql('INSERT INTO e VALUES (3, 3000)');
+		$hub->sql('SELECT repcoord.resume()');
+		settle() for 1, 2;
+		all_return('SELECT cents FROM e ORDER BY 1', '1000, 2000, 3000', 'and what it writes then is not converted again');
+		nothing_parked();
+	};
+}
+
 scenario 'the hub drops a table while rows are on their way' => sub {
 	my ($hub, $w1) = with_row($rules{collected});
 

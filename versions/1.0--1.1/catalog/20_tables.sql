@@ -28,6 +28,7 @@ $$;
 
 ALTER TABLE repcoord.subscribed_table ADD resume_lsn pg_lsn, ADD partitions oid[], ADD edits_only boolean NOT NULL DEFAULT false,
 	ADD filtered boolean NOT NULL DEFAULT false, ADD heard boolean NOT NULL DEFAULT false;
+CREATE INDEX ON repcoord.subscribed_table (subscription) WHERE filtered;
 ALTER TABLE repcoord.wal_note ADD kind "char", ADD for_all boolean, ADD written bytea, ADD state bytea;
 ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 LOCK TABLE repcoord.row_version;
