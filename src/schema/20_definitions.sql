@@ -141,9 +141,9 @@ STABLE LANGUAGE sql AS $$
 		'timing', CASE WHEN condeferred THEN 'DEFERRABLE INITIALLY DEFERRED' WHEN condeferrable THEN 'DEFERRABLE' ELSE 'NOT DEFERRABLE' END,
 		'index_id', CASE WHEN contype IN ('p', 'u') THEN conindid::bigint END, 'enforced', nullif(to_jsonb(c)->'conenforced', 'true'),
 		'valid', convalidated, 'body', pg_get_constraintdef(c.oid),
-		'references', nullif(confrelid, 0)::bigint,
+		'references', coalesce(root, nullif(confrelid, 0))::bigint, 'to_partition', nullif(root <> confrelid, false),
 		'references_text', nullif(confrelid, 0)::regclass::text) ORDER BY contype <> 'p', c.oid)
-	FROM pg_constraint c
+	FROM pg_constraint c, LATERAL (SELECT CASE WHEN contype = 'f' THEN repcoord.published_root(confrelid, sets)::oid END OFFSET 0) referenced (root)
 	WHERE conrelid = tbl AND contype IN ('c', 'p', 'u', 'x', 'f')
 		AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = c.conparentid AND p.conrelid = tbl)
 		AND repcoord.uses_only('pg_constraint', c.oid, tbl, attnums)

@@ -194,14 +194,19 @@ BEGIN
 END
 $$;
 
+-- The part of a base type that ALTER TYPE can change.
+CREATE FUNCTION repcoord.base_type_options(t pg_type) RETURNS text[] STABLE LANGUAGE sql AS $$
+	SELECT ARRAY['receive = ' || repcoord.function_name(t.typreceive), 'send = ' || repcoord.function_name(t.typsend),
+		'typmod_in = ' || repcoord.function_name(t.typmodin), 'typmod_out = ' || repcoord.function_name(t.typmodout),
+		'analyze = ' || repcoord.function_name(t.typanalyze), 'subscript = ' || repcoord.function_name(t.typsubscript),
+		'storage = ' || CASE t.typstorage WHEN 'p' THEN 'plain' WHEN 'e' THEN 'external' WHEN 'm' THEN 'main' ELSE 'extended' END]
+$$;
+
 -- Its input function makes a shell of it first.
 CREATE FUNCTION repcoord.base_type_statement(t pg_type) RETURNS text STABLE LANGUAGE sql AS $$
 	SELECT format('CREATE TYPE %s ', t.oid::regtype) || repcoord.option_list('input = ' || repcoord.function_name(t.typinput),
-		'output = ' || repcoord.function_name(t.typoutput), 'receive = ' || repcoord.function_name(t.typreceive), 'send = ' || repcoord.function_name(t.typsend),
-		'typmod_in = ' || repcoord.function_name(t.typmodin), 'typmod_out = ' || repcoord.function_name(t.typmodout),
-		'analyze = ' || repcoord.function_name(t.typanalyze), 'subscript = ' || repcoord.function_name(t.typsubscript), 'internallength = ' || t.typlen,
+		'output = ' || repcoord.function_name(t.typoutput), array_to_string(repcoord.base_type_options(t), ', '), 'internallength = ' || t.typlen,
 		'passedbyvalue = ' || t.typbyval, 'alignment = ' || CASE t.typalign WHEN 'c' THEN 'char' WHEN 's' THEN 'int2' WHEN 'i' THEN 'int4' ELSE 'double' END,
-		'storage = ' || CASE t.typstorage WHEN 'p' THEN 'plain' WHEN 'e' THEN 'external' WHEN 'm' THEN 'main' ELSE 'extended' END,
 		'category = ' || quote_literal(t.typcategory::text), 'preferred = ' || t.typispreferred, 'default = ' || quote_literal(t.typdefault),
 		'element = ' || nullif(t.typelem, 0)::regtype, 'delimiter = ' || quote_literal(t.typdelim::text), 'collatable = ' || (t.typcollation <> 0))
 	WHERE t.typtype = 'b'
@@ -213,6 +218,8 @@ CREATE FUNCTION repcoord.describe_type(object oid) RETURNS jsonb STABLE LANGUAGE
 		'settings', ARRAY(SELECT pair FROM (
 			SELECT repcoord.comment_setting(format('COLUMN %s.%I', object::regtype, attname), col_description(attrelid, attnum)) FROM pg_attribute
 			WHERE attrelid = typrelid
+			UNION ALL
+			SELECT jsonb_build_array(format('ALTER TYPE %s SET ', object::regtype) || repcoord.option_list(VARIADIC repcoord.base_type_options(pg_type))) WHERE typtype = 'b'
 			UNION ALL
 			SELECT repcoord.comment_setting(format('CONSTRAINT %I ON DOMAIN %s', conname, object::regtype), obj_description(oid, 'pg_constraint'))
 			FROM pg_constraint WHERE contypid = object AND convalidated) comments (pair) WHERE pair IS NOT NULL))

@@ -322,6 +322,9 @@ DECLARE
 BEGIN
 	FOR key IN SELECT c FROM repcoord.elements(definition->'constraints') c WHERE c->>'type' = 'f' AND repcoord.can_have(c) LOOP
 		referenced := (targets->>(key->>'references'))::oid;
+		IF key ? 'to_partition' THEN
+			referenced := (SELECT member FROM repcoord.tree(referenced) member WHERE member = to_regclass(key->>'references_text'));
+		END IF;
 		IF referenced IS NULL THEN
 			RAISE NOTICE 'left out foreign key "%" of %: table % is not replicated here',
 				key->>'name', tbl, key->>'references_text';

@@ -73,6 +73,18 @@ BEGIN
 END
 $$;
 
+-- The source has dropped that object, and with it the checks and indexes that use it.  Their tables' steps may come later.
+CREATE FUNCTION repcoord.drop_parts_using(class regclass, object oid, subid int) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.run_ddl(statement, repcoord.actor(relid))
+	FROM (SELECT DISTINCT classid, objid FROM pg_depend WHERE (refclassid, refobjid, refobjsubid) = (class, object, subid) OFFSET 0) users,
+		LATERAL (SELECT conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname) FROM pg_constraint
+			WHERE (tableoid, oid) = (classid, objid) AND coninhcount = 0
+			UNION ALL
+			SELECT indrelid, format('DROP INDEX IF EXISTS %s', indexrelid::regclass) FROM pg_index
+			WHERE ('pg_class'::regclass, indexrelid) = (classid, objid) AND indexprs IS NOT NULL) parts (relid, statement)
+	WHERE EXISTS (SELECT FROM repcoord.followed_table f WHERE f.relid = parts.relid::regclass)
+$$;
+
 CREATE FUNCTION repcoord.follow_composite(type regtype, old jsonb, new jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	relid regclass := (SELECT typrelid FROM pg_type WHERE oid = type);
@@ -85,6 +97,7 @@ BEGIN
 		WHERE a.is_retyped AND (attrelid, attname) = (relid, a.was) AND format_type(atttypid, atttypmod) || repcoord.collate_clause(attcollation, atttypid) <> a.type
 			AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = type AND classid = 'pg_class'::regclass AND objsubid > 0);
 		CONTINUE WHEN a.now = ANY (repcoord.published_columns(relid, NULL));
+		PERFORM repcoord.drop_parts_using('pg_class', relid, attnum) FROM pg_attribute WHERE a.now IS NULL AND (attrelid, attname) = (relid, a.was);
 		PERFORM repcoord.run_ddl(format('ALTER TYPE %s %s', type, CASE
 			WHEN a.now IS NULL THEN format('DROP ATTRIBUTE IF EXISTS %I', a.was)
 			WHEN a.was IS NULL THEN format('ADD ATTRIBUTE %I %s', a.now, a.type)

@@ -233,6 +233,21 @@ BEGIN
 END
 $$;
 
+-- A partition's new constraints wait while its table has older rows still to get.
+CREATE FUNCTION repcoord.follow_table_object(s repcoord.subscription, w repcoord.wanted_object) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	settings jsonb := w.definition->'settings';
+BEGIN
+	IF EXISTS (SELECT FROM repcoord.lineage(w.object) JOIN repcoord.subscribed_table t ON t.target = relid
+			WHERE t.subscription = s.id AND t.published AND t.state = 'reconciling' AND height > 1) THEN
+		SELECT coalesce(jsonb_agg(pair), '[]') INTO settings FROM repcoord.describe_object('pg_class', w.object, NULL) here, repcoord.elements(settings) pair
+		WHERE pair->>0 !~ ' (ADD CONSTRAINT |SET NOT NULL$)' OR repcoord.has_setting(here->'settings', pair);
+	END IF;
+	RETURN coalesce(repcoord.follow_table_access(w.object, w.made, w.definition || jsonb_build_object('settings', settings)),
+		CASE WHEN settings <> w.definition->'settings' THEN 'its constraints wait for its table''s copy' END);
+END
+$$;
+
 -- The same for any kind.  Returns null for an object of a partition that this node does without.
 CREATE FUNCTION repcoord.bring_object(s repcoord.subscription, w repcoord.wanted_object) RETURNS repcoord.wanted_object LANGUAGE plpgsql AS $$
 DECLARE
@@ -251,7 +266,7 @@ BEGIN
 		WHEN 'TABLE' THEN
 			w.object := coalesce(tbl, (SELECT min(relid::bigint) FROM repcoord.raise_event('empty_table_wanted', s.id::text, w.definition->>'definition') relid
 				WHERE w.definition ? 'definition'));
-			w.problem := repcoord.follow_table_access(w.object, w.made, w.definition);
+			w.problem := repcoord.follow_table_object(s, w);
 		WHEN 'TYPE' THEN
 			w.object := repcoord.make_type(s, w);
 			w.problem := repcoord.follow_type_access(s, w);

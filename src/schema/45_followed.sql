@@ -66,8 +66,8 @@ $$;
 
 -- The source may have dropped these by cascade, and then their own steps come later.
 CREATE FUNCTION repcoord.drop_keys_to(tbl regclass, index oid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.drop_key(key) FROM repcoord.keys_to(tbl) key
-	WHERE conindid = coalesce(index, conindid) AND EXISTS (SELECT FROM repcoord.lineage(conrelid) JOIN repcoord.followed_table USING (relid))
+	SELECT repcoord.drop_key(key) FROM repcoord.tree(tbl) member, repcoord.keys_to(member) key
+	WHERE (conindid = coalesce(index, conindid) OR index IN (SELECT pg_partition_ancestors(conindid))) AND EXISTS (SELECT FROM repcoord.lineage(conrelid) JOIN repcoord.followed_table USING (relid))
 $$;
 
 -- Likewise for other tables' defaults that draw from the sequences of a table, or of one of its columns.
@@ -78,13 +78,24 @@ CREATE FUNCTION repcoord.drop_defaults_from(tbl regclass, attnums int[] = NULL) 
 	WHERE adrelid <> tbl AND adrelid::regclass IN (SELECT relid FROM repcoord.followed_table)
 $$;
 
--- And for the columns of other tables that have a table's row type.
-CREATE FUNCTION repcoord.drop_columns_of_type(tbl regclass) RETURNS void LANGUAGE sql AS $$
+-- And for the columns, checks and indexes of other tables that use a table's row type.
+CREATE FUNCTION repcoord.drop_uses_of_type(tbl regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.drop_parts_using('pg_type', type, 0) FROM pg_class c JOIN pg_type t ON t.oid = c.reltype, unnest(ARRAY[t.oid, t.typarray]) type WHERE c.oid = tbl;
 	SELECT repcoord.unmake_users('pg_class', attrelid, ARRAY[attname]), repcoord.alter_table(attrelid, format('DROP IF EXISTS %I', attname))
 	FROM pg_class c JOIN pg_type t ON t.oid = c.reltype
 	JOIN pg_depend d ON refclassid = 'pg_type'::regclass AND refobjid IN (t.oid, t.typarray) AND classid = 'pg_class'::regclass
 	JOIN pg_attribute ON (attrelid, attnum) = (objid, objsubid)
-	WHERE c.oid = tbl AND attinhcount = 0 AND attrelid::regclass IN (SELECT relid FROM repcoord.followed_table)
+	WHERE c.oid = tbl AND attinhcount = 0 AND attrelid::regclass IN (SELECT relid FROM repcoord.followed_table);
+$$;
+
+-- A table whose policy reads this one may be about to go too, and its policies then no longer count as the source's.  It
+-- loses all of them, so that it shows no rows if it stays.
+CREATE FUNCTION repcoord.drop_policies_on(tbl regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.run_ddl(format('DROP POLICY %I ON %s', polname, polrelid::regclass)) FROM pg_policy WHERE polrelid = ANY (ARRAY(
+		SELECT polrelid FROM pg_depend JOIN pg_policy p ON (p.tableoid, p.oid) = (classid, objid), repcoord.lineage(polrelid) JOIN repcoord.followed_table f USING (relid)
+		WHERE (refclassid, refobjid) = ('pg_class'::regclass, tbl) AND polrelid <> tbl
+			AND EXISTS (SELECT FROM repcoord.subscription s JOIN repcoord.wanted_object w ON w.subscription = s.id
+				WHERE s.source = f.source AND w.id = 'pg_class/' || f.source_id AND w.definition IS NULL)))
 $$;
 
 CREATE FUNCTION repcoord.has_rows(tbl regclass, condition text = 'true') RETURNS boolean LANGUAGE sql AS $$
@@ -102,9 +113,11 @@ LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.forget_table(s.id, f.source_id);
 	DELETE FROM repcoord.followed_table WHERE (relid, source) = (f.relid, f.source);
-	IF NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = f.relid AND published) THEN
-		PERFORM repcoord.set_apart(f.relid), repcoord.drop_keys_to(f.relid, NULL), repcoord.unmake_users('pg_class', f.relid), repcoord.drop_columns_of_type(f.relid),
-			repcoord.drop_defaults_from(f.relid);
+
+	-- It may have gone with a table that it had become a partition of.
+	IF repcoord.qualified(f.relid) IS NOT NULL AND NOT EXISTS (SELECT FROM repcoord.subscribed_table WHERE target = f.relid AND published) THEN
+		PERFORM repcoord.set_apart(f.relid), repcoord.drop_keys_to(f.relid, NULL), repcoord.unmake_users('pg_class', f.relid), repcoord.drop_uses_of_type(f.relid),
+			repcoord.drop_defaults_from(f.relid), repcoord.drop_policies_on(f.relid);
 		PERFORM repcoord.run_ddl(format('DROP TABLE %s', f.relid));
 	END IF;
 END

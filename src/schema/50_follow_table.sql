@@ -177,7 +177,7 @@ BEGIN
 			PERFORM repcoord.alter_table(inhparent, format('DETACH PARTITION %s', p.relid)) FROM pg_inherits
 			WHERE inhrelid = p.relid AND EXISTS (SELECT FROM pg_depend
 				WHERE (refclassid, refobjid, classid, deptype) = ('pg_class'::regclass, p.relid, 'pg_constraint'::regclass, 'n'));
-			PERFORM repcoord.drop_keys_to(p.relid, NULL), repcoord.drop_columns_of_type(p.relid);
+			PERFORM repcoord.drop_keys_to(p.relid, NULL), repcoord.drop_uses_of_type(p.relid);
 			PERFORM repcoord.run_ddl(format('DROP TABLE %s', p.relid));
 		ELSIF p.n IS NOT NULL THEN
 			PERFORM repcoord.move_object('TABLE', repcoord.home_of(p.relid),

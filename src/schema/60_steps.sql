@@ -205,7 +205,7 @@ BEGIN
 		RETURN false;
 	ELSIF kind = 'drop_table' THEN
 		-- Where deletes are not replicated, the table has rows that the source no longer had.
-		PERFORM repcoord.drop_from_step(s, f) WHERE acts AND f.relid IS NOT NULL AND (t.replicates_deletes OR s.in_fleet);
+		PERFORM repcoord.drop_from_step(s, f) WHERE acts AND f.relid IS NOT NULL AND (t.replicates_deletes OR s.in_fleet OR f.definition ? 'unlogged');
 		RETURN false;
 	ELSIF kind = 'create_table' AND t.target IS NULL THEN
 		PERFORM repcoord.create_from_step(s, step, lsn) WHERE acts AND f.relid IS NULL;

@@ -32,6 +32,9 @@ BEGIN
 			MESSAGE = format('cannot drop column "%s" of table %s, because it %s',
 				named.name, tbl::regclass, named.purpose),
 			HINT = 'Change the table''s rule first.';
+	ELSIF (repcoord.home_of(tbl))[1] = 'pg_catalog' THEN
+		RAISE wrong_object_type USING MESSAGE = format('table %s cannot be both replicated and a system table', tbl::regclass),
+			HINT = 'Keep it in a schema of your own, or take it out of replication.';
 	END IF;
 	PERFORM repcoord.keep_tracking(relid) FROM repcoord.lineage(tbl) JOIN repcoord.tracked_table USING (relid);
 	RETURN EXISTS (SELECT FROM repcoord.conflict_policy WHERE relid = tbl::regclass);

@@ -57,6 +57,7 @@ rc_objects_want(const Node *statement)
 		case T_AlterStatsStmt:
 		case T_AlterTSConfigurationStmt:
 		case T_AlterTSDictionaryStmt:
+		case T_AlterTypeStmt:
 		case T_CompositeTypeStmt:
 		case T_CreateCastStmt:
 		case T_CreateConversionStmt:

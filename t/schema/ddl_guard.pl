@@ -37,6 +37,7 @@ $source->sql(
 );
 
 my @refused = (
+	[ 'ALTER TABLE keyed SET SCHEMA pg_catalog', qr/keyed/, qr/system table/ ],
 	[ 'ALTER TABLE keyed SET UNLOGGED', qr/keyed/, qr/unlogged/i ],
 	[ 'ALTER TABLE filtered DROP COLUMN region', qr/region/ ],
 	[ 'ALTER TABLE filtered ADD COLUMN x int, DROP COLUMN region', qr/region/ ],

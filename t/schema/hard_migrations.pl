@@ -25,7 +25,9 @@ scenario 'migrations of a published schema' => sub {
 			CREATE TABLE r (id int PRIMARY KEY REFERENCES p); INSERT INTO p VALUES (1); ALTER TABLE p DETACH PARTITION p1},
 		'a loaded table replaces a partition' => q{CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2, 3); INSERT INTO p VALUES (2); CREATE TABLE loaded (LIKE p INCLUDING ALL);
 			INSERT INTO loaded VALUES (3); DROP TABLE r; BEGIN; DROP TABLE p2; ALTER TABLE loaded RENAME TO p2; ALTER TABLE p ATTACH PARTITION p2 FOR VALUES IN (2, 3); COMMIT},
-		'a table goes with one that has its type' => 'CREATE TABLE a (n int); CREATE TABLE log (was a); DROP TABLE a, log',
+		'a table goes with one that has its type' => q{CREATE TABLE a (n int); CREATE TABLE log (was a, n int CHECK (ROW(n)::a IS NOT NULL));
+			CREATE POLICY known ON log USING (n IN (TABLE a)); DROP TABLE a, log},
+		'a key refers to a partition' => 'CREATE TABLE pinned (id int PRIMARY KEY REFERENCES p2)',
 		'a generated column is made again' => q{ALTER TABLE child ADD g int GENERATED ALWAYS AS (id * 2) STORED, ADD m int; INSERT INTO child (id) VALUES (1);
 			ALTER TABLE child DROP g, ALTER id TYPE bigint, ADD g bigint GENERATED ALWAYS AS (id * 3) STORED},
 		'older rows pass a check that is not valid' => q{ALTER TABLE t ADD CHECK (id > 1) NOT VALID; ALTER TABLE t ADD u float8 DEFAULT random()},
@@ -63,6 +65,37 @@ scenario 'a shared table is judged at the commit' => sub {
 	$w1->sql('INSERT INTO t VALUES (1, 2)');
 	settle();
 	all_return('SELECT n FROM t ORDER BY 1', '1, 2', 'but can get another');
+};
+
+scenario 'a partition with no key is written just after it is attached' => sub {
+	my ($source) = pair(
+		qq{CREATE TABLE t (day int, n int) PARTITION BY LIST (day); CREATE TABLE rest PARTITION OF t DEFAULT;
+		CREATE TABLE loaded (LIKE t); INSERT INTO t VALUES (1, 1); INSERT INTO loaded VALUES (2, 1), (2, 2); $publish});
+
+	apart(map { [ $source, $_ ] } 'ALTER TABLE t ATTACH PARTITION loaded FOR VALUES IN (2)', 'UPDATE t SET n = 3 WHERE n = 2',
+		'INSERT INTO t VALUES (2, 1), (1, 1), (3, -1)', 'DELETE FROM t WHERE n < 0', 'ALTER TABLE rest ADD CHECK (n > 0)');
+	settle();
+	all_return('TABLE t ORDER BY 1, 2', '1|1, 1|1, 2|1, 2|1, 2|3', 'each row is there once');
+	all_return(q{SELECT conname FROM pg_constraint WHERE conrelid = 'rest'::regclass}, 'rest_n_check', "another's check comes after the rows that it would refuse");
+	nothing_parked();
+};
+
+scenario 'a copy lets go of the tables that it has read' => sub {
+	my ($source, $target) = pair($publish);
+
+	$_->sql('CREATE SCHEMA s; CREATE TABLE s.a (id int PRIMARY KEY); CREATE TABLE s.b (id int PRIMARY KEY)') for $source, $target;
+	$source->sql('INSERT INTO s.a VALUES (1); INSERT INTO s.b VALUES (1)');
+	$target->sql(
+		q{CREATE FUNCTION s.wait() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
+		CREATE TRIGGER wait BEFORE INSERT ON s.b FOR EACH ROW EXECUTE FUNCTION s.wait(); ALTER TABLE s.b ENABLE ALWAYS TRIGGER wait});
+	my $gate = open_session($target, 'SELECT pg_advisory_lock(1)');
+
+	$source->sql(q{SELECT repcoord.publish('main', 's.a'), repcoord.publish('main', 's.b')});
+	$target->wait_until(q{count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted});
+	$source->accepts(q{SET lock_timeout = '5s'; ALTER TABLE s.a ADD n int}, 'a migration of one does not wait for the others');
+	$gate->query_safe('SELECT pg_advisory_unlock(1)');
+	settle();
+	all_return('TABLE s.a', '1|', 'and is followed');
 };
 
 scenario 'an index is built concurrently' => sub {

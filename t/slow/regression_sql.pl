@@ -18,7 +18,11 @@ my @files = qw(
 my $stops = $ENV{REPCOORD_STOPS} || 12;
 
 # What repcoord refuses on purpose.
-my $refusals = join '|', 'cannot be both replicated and (unlogged|foreign)';
+my $refusals = join '|', 'cannot be both replicated and (unlogged|foreign|a system table)';
+
+# What is not followed: a domain's check that is not valid, an owner's own privileges, the drop of a schema that was never
+# published, a domain over a temporary type, and a partition's check with the name of its parent's foreign key.
+my $unfollowed = join '|', 'array_of_recur1', 'inv_ck|ALTER DOMAIN public.constraint_comments_dom$', 'datdba_only', 'SCHEMA stts_s\d', 'CONSTRAINT dummy_constr CHECK';
 
 # Cuts a file into about that many pieces, each but the first before a DROP.  None has a part of a quoted body,
 # nor a COPY with no data, after which some majors' psql would read on.
@@ -61,9 +65,8 @@ sub compare
 	my @differences = (dump_differences($source, $target, '--schema=*', map { "--exclude-schema=$_" } qw(pg_* information_schema repcoord)),
 		grep { $balance{$_} } sort keys %balance);
 
-	# A partition is made from its parent, and so cannot have a check with the name of that one's foreign key.
-	@differences = grep { !/CONSTRAINT dummy_constr CHECK/ } @differences;
-	return ok(!@differences, $name) || diag join "\n", @differences, $target->sql('SELECT object, problem FROM repcoord.health()');
+	@differences = grep { !/$unfollowed/ } @differences;
+	return ok(!@differences, $name) || diag join "\n", @differences, $target->sql('SELECT object, problem FROM repcoord.health(); SELECT table_name, remote_row, error FROM repcoord.conflicts');
 }
 
 for my $file (@files)

@@ -11,5 +11,6 @@ $$;
 CREATE FUNCTION repcoord.note_copied(subscription uuid, source_id oid, cut jsonb) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.note_seen(t.target, s.source_uuid, cut)
 	FROM repcoord.subscribed_table t JOIN repcoord.subscription_detail s ON s.id = t.subscription
-	WHERE (t.subscription, t.source_id) = ($1, $2)
+	WHERE (t.subscription, t.source_id) = ($1, $2);
+	SELECT repcoord.after_step($1);
 $$;

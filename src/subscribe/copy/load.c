@@ -229,6 +229,12 @@ removes_extra(RcLoad *load)
 	return table->state == RC_SYNC_RECONCILING && !table->keeps_extra;
 }
 
+static bool
+is_whole_reconcile(const RcSubscribedTable *table)
+{
+	return table->state == RC_SYNC_RECONCILING && table->partitions == NULL;
+}
+
 /* With no key, a row that was updated looks like one that was lost and one that is new. */
 static void
 record_doubt(RcLoad *load, RcUnpaired unpaired)
@@ -255,7 +261,7 @@ end_marking(RcLoad *load)
 
 		visit_rows(load, add_to_pairing);
 		unpaired = rc_pairing_match(load->pairing, load->marks);
-		if (load->subscribed->state == RC_SYNC_RECONCILING && !removes_extra(load) && unpaired.here > 0 && unpaired.sent > 0)
+		if (is_whole_reconcile(load->subscribed) && !removes_extra(load) && unpaired.here > 0 && unpaired.sent > 0)
 			record_doubt(load, unpaired);
 	}
 	tuplesort_performsort(load->marks);
@@ -355,12 +361,14 @@ goes_by_birth(const RcLoad *load)
 	return load->remote.has_horizon && load->has_births && load->remote.seen != 0;
 }
 
-/* A first copy pairs too, as both sides may have had the same rows before. */
+/* A first copy pairs too, as both sides may have had the same rows before. So does a partition's, for those replayed. */
 static bool
 needs_pairing(RcLoad *load)
 {
-	if (load->subscribed->partitions != NULL || (goes_by_birth(load) && !removes_extra(load)))
+	if (goes_by_birth(load) && !removes_extra(load))
 		return false;
+	if (load->subscribed->partitions != NULL)
+		return load->subscribed->replicates_deletes;
 	if (load->subscribed->state == RC_SYNC_RECONCILING)
 		return can_pair(load);
 	return load->writer->copy_kind != RC_COPY_STAGE && has_rows_in_scope(target_of(load));
@@ -389,7 +397,7 @@ start_table(RcLoad *load, RcTable *table)
 
 	if (table->keyless && !subscribed->edits_only && needs_pairing(load))
 	{
-		if (subscribed->state == RC_SYNC_RECONCILING)
+		if (is_whole_reconcile(subscribed))
 			supersede_keyless(load);
 		load->pairing = rc_pairing_begin();
 	}

@@ -141,8 +141,11 @@ void
 rc_copy_table(RcRound *round, RcSubscribedTable *table)
 {
 	MemoryContext caller = begin_copy(round, table);
-	const char *definitions = fetch_definition(round, table);
+	const char *definitions;
 
+	/* The snapshot's transaction must not keep this table locked while it waits for the next. */
+	rc_remote_query(round->connection, "SAVEPOINT copy", 0);
+	definitions = fetch_definition(round, table);
 	rc_round_catch_up_hook(round, table);
 
 	/* New columns commit first, so that readers need not wait for the rows. */
@@ -152,6 +155,7 @@ rc_copy_table(RcRound *round, RcSubscribedTable *table)
 	begin_phase(round, definitions, "types");
 	commit_table(round, definitions, load_rows(round, table, false));
 	end_copy(round, caller);
+	rc_remote_query(round->connection, "ROLLBACK TO copy; RELEASE copy", 0);
 }
 
 /* Copy one range of a table into its stages, in a loader. Its leader answers for the table. */
