@@ -73,7 +73,8 @@ rc_history_translate(RcTarget *target)
 		/* A dropped column is passed over as a generated one is that the target lacks. */
 		column->name = entry[HISTORY_NAME] != NULL ? entry[HISTORY_NAME] : "";
 		column->is_generated |= entry[HISTORY_NAME] == NULL;
-		column->is_key &= entry[HISTORY_NAME] != NULL || !table->keyless;
+		target->has_lost_key |= column->is_key && entry[HISTORY_NAME] == NULL && !table->keyless;
+		column->is_key &= entry[HISTORY_NAME] != NULL;
 		target->columns[i].conversion = entry[HISTORY_CONVERSION];
 	}
 	target->table = table;

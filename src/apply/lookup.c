@@ -502,8 +502,14 @@ search_target(RcTarget *target, const RcRow *key)
 RcLeaf *
 rc_lookup_find(RcTarget *target, const RcRow *key)
 {
-	RcLeaf *leaf = search_target(target, key);
+	RcLeaf *leaf;
 
+	if (unlikely(target->has_lost_key))
+		ereport(ERROR,
+				errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
+				errmsg("the change names its row by a column that has since been dropped"),
+				errhint("Make the change by hand, and settle this with keep_local."));
+	leaf = search_target(target, key);
 	if (leaf != NULL)
 		return leaf;
 

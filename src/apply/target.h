@@ -66,6 +66,8 @@ typedef struct RcTarget
 	bool relays;		/* it has subscribers besides this source */
 	List *counters;		/* source columns, by index */
 
+	bool has_lost_key; /* the hub has since dropped a column of the key that its changes have */
+
 	/* If its changes are late: see late.c. */
 	bool is_late;
 	RcTracked *late_tracked; /* in place of "tracked" */

@@ -5,13 +5,13 @@
  *
  * The hub changes the rows that it has, and those changes travel as any do.  A worker runs the
  * statement just before they arrive, for the rows of which the hub lacked something: the unsent.
- * Those changes win over the hub's, and are sent whatever the table's rule says.
+ * Those changes are sent whatever the table's rule says, and win if they start from an unsent edit.
  *
  * Where the hub's changes cannot reach every row that the worker holds, the worker changes the
  * others too, and keeps that to itself.
  *
- * When in doubt, a row counts as unsent.  Both nodes then make the same change, and the worker's
- * values replace the hub's.  That would not do for a collected table's counters, whose updates add up.
+ * When in doubt, a row counts as unsent.  Both nodes then change it, and the hub's values
+ * stand.  That would not do for a collected table's counters, whose updates add up.
  *
  *-------------------------------------------------------------------------
  */
@@ -70,22 +70,30 @@ hub_had(TimestampTz committed)
 	return committed <= had->until || (had->nlater > 0 && bsearch(&committed, had->later, had->nlater, sizeof(TimestampTz), compare_times) != NULL);
 }
 
+/* Only a statement's edit that has yielded follows its own time. */
+static bool
+has_late_stamp(const RcEntry *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, entry->state.stamps)
+	{
+		const RcStamp *stamp = lfirst(cell);
+
+		if (stamp->is_own && stamp->time > running->had.seen.time && stamp->time > stamp->after)
+			return true;
+	}
+	return false;
+}
+
 /* A stamp has the time of its edit, and not of the commit. */
 static bool
 has_unsent_edit(const RcEntry *entry, TupleTableSlot *row)
 {
 	RepOriginId origin = InvalidRepOriginId;
 	TimestampTz committed = rc_commit_time(rc_row_xmin(row), &origin);
-	ListCell *cell;
 
-	if (committed != 0 && origin == InvalidRepOriginId)
-		return !hub_had(committed);
-	foreach(cell, entry->state.stamps)
-	{
-		if (((RcStamp *) lfirst(cell))->is_own && ((RcStamp *) lfirst(cell))->time > running->had.seen.time)
-			return true;
-	}
-	return false;
+	return committed != 0 && origin == InvalidRepOriginId ? !hub_had(committed) : has_late_stamp(entry);
 }
 
 static RcEntry
@@ -160,7 +168,13 @@ rc_backfill_edit(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTa
 	if (is_unsent(tracked, leaf, old))
 	{
 		if (tracked->key != NULL)
-			sent = rc_edit_stamp(tracked, leaf, old, new, NIL, &running->joint);
+		{
+			RcEntry entry = read_with_birth(tracked, leaf, old);
+			RcJointWrite joint = running->joint;
+
+			joint.yields = running->fills || !has_late_stamp(&entry) || !has_unsent_edit(&entry, old);
+			sent = rc_edit_stamp(tracked, leaf, old, new, NIL, &joint);
+		}
 		sent.is_backfill = true;
 		if (tracked->key == NULL || sent.stamps != NIL)
 			rc_version_announce(leaf, old, new, &sent);

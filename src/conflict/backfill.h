@@ -24,7 +24,8 @@ typedef struct RcBackfill
 {
 	Oid relid;
 	RcJointWrite joint;
-	RcHad had; /* on a worker */
+	RcHad had;	/* on a worker */
+	bool fills; /* new columns with their defaults, whatever a row's other values are */
 } RcBackfill;
 
 extern void rc_backfill_set(const RcBackfill *backfill);

@@ -157,7 +157,7 @@ rc_edit_stamp(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTable
 {
 	TupleDesc desc = RelationGetDescr(leaf);
 	RcEntry entry = rc_entry_read(tracked, old);
-	TimestampTz now = joint != NULL ? joint->time + (joint->node_id != 0) : GetCurrentTimestamp();
+	TimestampTz now = joint == NULL ? GetCurrentTimestamp() : joint->yields ? joint->time - 1 : joint->time + (joint->node_id != 0);
 	RcLeafMoves moves = rc_leaf_moves(tracked, leaf);
 	RcRowState sent;
 
@@ -175,7 +175,7 @@ rc_edit_stamp(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTable
 			continue;
 		stamp = next_stamp(tracked, rc_stamp_find(entry.state.stamps, name), name, now);
 		if (joint != NULL && joint->node_id != 0)
-			stamp.after = Max(stamp.after, joint->time);
+			stamp.after = Max(stamp.after, joint->yields ? Max(joint->time, stamp.time) : joint->time);
 		entry.state.stamps = rc_stamps_put(entry.state.stamps, stamp);
 		sent.stamps = rc_stamps_put(sent.stamps, stamp);
 	}

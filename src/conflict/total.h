@@ -17,6 +17,7 @@ typedef struct RcJointWrite
 {
 	TimestampTz time; /* at which the hub ran it */
 	int node_id;	  /* 0 on the hub */
+	bool yields;	  /* on a worker, to the hub's own change of the row */
 } RcJointWrite;
 
 /* None of these changes a list or a total that it is given. */

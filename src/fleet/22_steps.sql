@@ -6,6 +6,7 @@
 --   collected     the table is, and not shared
 --   turns         it has become so with this step
 --   statement     one that each node runs: see fleet/35_statements.sql
+--   reads         the other tables that it reads
 --   filled        new columns with a volatile default, which each node fills in that way
 --   had           for those two, the rows that the hub has of each worker
 
@@ -17,17 +18,17 @@ CREATE FUNCTION repcoord.last_fleet_step(tbl regclass) RETURNS repcoord.fleet_st
 $$;
 
 -- See conflict/backfill.h.  Commit times are in the stream's order but for moments, so only the latest are listed.
--- A parked row has not been had.
+-- A parked row has not been had.  A worker that has been removed may return.
 CREATE FUNCTION repcoord.had_rows(tbl regclass) RETURNS jsonb STABLE LANGUAGE sql AS $$
-	SELECT jsonb_object_agg(w.name, jsonb_build_object('seen', p.seen, 'seen_xid', p.seen_xid, 'until', until,
+	SELECT jsonb_object_agg(p.node, jsonb_build_object('seen', p.seen, 'seen_xid', p.seen_xid, 'until', until,
 		'later', ARRAY(SELECT DISTINCT time FROM repcoord.received_commits r, unnest(times) time
-			WHERE (r.relid, r.node) = (tbl, n.uuid) AND latest > until AND time > until ORDER BY 1)))
-	FROM repcoord.worker w JOIN repcoord.node n USING (name)
-	JOIN repcoord.subscribed_table t ON (t.subscription, t.target, t.state) = (w.subscription, tbl, 'ready')
-	JOIN repcoord.table_peer p ON (p.relid, p.node) = (tbl, n.uuid),
-		LATERAL (SELECT greatest(p.seen, max(latest) - interval '1s') FROM repcoord.received_commits r WHERE (r.relid, r.node) = (tbl, n.uuid)) u (until)
-	WHERE NOT EXISTS (SELECT FROM repcoord.parked_key k WHERE (k.subscription, k.source_id) = (t.subscription, t.source_id))
-		OR EXISTS (SELECT FROM repcoord.conflict_policy WHERE relid = tbl AND policy = 'counter')
+			WHERE (r.relid, r.node) = (tbl, p.node) AND latest > until AND time > until ORDER BY 1)))
+	FROM repcoord.table_peer p LEFT JOIN (repcoord.worker w JOIN repcoord.node n USING (name)) ON n.uuid = p.node
+	LEFT JOIN repcoord.subscribed_table t ON (t.subscription, t.target, t.state) = (w.subscription, tbl, 'ready'),
+		LATERAL (SELECT greatest(p.seen, max(latest) - interval '1s') FROM repcoord.received_commits r WHERE (r.relid, r.node) = (tbl, p.node)) u (until)
+	WHERE p.relid = tbl AND (w.name IS NULL OR t.target IS NOT NULL) AND (
+		NOT EXISTS (SELECT FROM repcoord.parked_key k WHERE (k.subscription, k.source_id) = (t.subscription, t.source_id))
+		OR EXISTS (SELECT FROM repcoord.conflict_policy WHERE relid = tbl AND policy = 'counter'))
 $$;
 
 CREATE FUNCTION repcoord.writes_back(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
@@ -174,7 +175,7 @@ STABLE SECURITY DEFINER LANGUAGE sql AS $$
 			ELSE applied IS NULL OR coalesce((step->>'lsn')::pg_lsn, '0/0') < applied END)
 	SELECT (step - CASE kind WHEN 'distributed' THEN '{statement,filled}' ELSE '{}'::text[] END || '{"kind": "alter_table"}')::text FROM due
 	WHERE kind = 'collected' OR EXISTS (SELECT FROM due later WHERE later.relid = due.relid AND later.serial >= due.serial
-		AND CASE kind WHEN 'distributed' THEN later.step ?& '{conversions,rewritten}' ELSE later.step ?| '{statement,filled}' END)
+		AND (later.step ?& '{conversions,rewritten}' OR kind = 'shared' AND later.step ?| '{statement,filled}'))
 	ORDER BY recorded;
 $$;
 

@@ -83,7 +83,7 @@ BEGIN
 		AND CASE WHEN hub.name IS NULL THEN a.attgenerated = ''
 			ELSE hub.generated = '' AND hub.wire_type[1] <> 0
 				AND NOT repcoord.type_fits(sent[1], sent[2], hub.wire_type[1], hub.wire_type[2]) END;
-	IF FOUND THEN
+	IF FOUND AND entry->'is_behind' <> 'true' THEN
 		RAISE datatype_mismatch USING
 			MESSAGE = format('the hub cannot take column "%s" of table %s, which has type %s here and %s there',
 				c.attname, tbl, c.type, coalesce('type ' || c.hub_type, 'does not exist')),
@@ -133,7 +133,7 @@ BEGIN
 		END IF;
 
 		-- A table that follows its hub may have steps to come.
-		PERFORM repcoord.check_target(entry) WHERE old.hub_relid IS DISTINCT FROM t.hub_relid OR t.kind <> 'distributed';
+		PERFORM repcoord.check_target(entry) WHERE (old.hub_relid IS DISTINCT FROM t.hub_relid OR t.kind <> 'distributed') AND entry->'is_behind' <> 'true';
 		PERFORM repcoord.check_collectable(t.relid, entry) WHERE t.kind <> 'distributed';
 		PERFORM repcoord.release_fleet_table(t.relid) WHERE old.kind <> t.kind OR old.node_column IS NOT NULL;
 		PERFORM repcoord.claim_node_column(t.relid, t.node_column, node) WHERE t.node_column IS NOT NULL;
@@ -149,13 +149,15 @@ END
 $$;
 
 -- The sequences keep their bounds, so that this node still issues none of the fleet's ids.  Its tables
--- stay tracked, so that what it writes meanwhile counts if it returns.
+-- stay tracked, so that what it writes meanwhile counts if it returns.  For that, their numbered definitions are kept under no source.
 CREATE FUNCTION repcoord.leave_fleet_body(subscription uuid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.lock_configuration();
 	IF EXISTS (SELECT FROM repcoord.subscription WHERE id = $1 AND in_fleet) THEN
 		PERFORM repcoord.require_fleet();
 		PERFORM repcoord.replace_policies(relid, '{}') FROM repcoord.fleet_table WHERE kind <> 'shared';
+		DELETE FROM repcoord.followed_table WHERE source = '';
+		UPDATE repcoord.followed_table SET source = '' WHERE source = (SELECT source FROM repcoord.subscription WHERE id = $1) AND definition ? 'serial';
 		PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table;
 		PERFORM repcoord.end_subscription(subscription);
 		DELETE FROM repcoord.replication_set WHERE name = 'repcoord_collected';
@@ -212,6 +214,16 @@ BEGIN
 		format('%s_to_%s', hub->>'name', wanted->>'name'), hub->>'name', '{repcoord_distributed}', true);
 	PERFORM repcoord.start_subscription(s, hub->>'dsn');
 
+	-- It takes the steps that it has missed, unless it has changed the table's columns by itself.
+	UPDATE repcoord.followed_table f SET source = s.source
+	WHERE source = '' AND (relid, source_id) IN (SELECT relid, hub_relid FROM repcoord.former_fleet_table)
+		AND NOT EXISTS (SELECT FROM repcoord.followed_table WHERE (source, source_id) = (s.source, f.source_id) OR (source, relid) = (s.source, f.relid))
+		AND NOT EXISTS (SELECT FROM repcoord.followed_object WHERE (source, source_id) = ('', f.source_id))
+		AND ARRAY(SELECT (c->>'name') || (c->>'type') FROM repcoord.elements(definition->'columns') c ORDER BY 1) = ARRAY(
+			SELECT (attname || format_type(atttypid, atttypmod)) COLLATE "default" FROM pg_attribute WHERE attrelid = relid AND attnum > 0 AND NOT attisdropped ORDER BY 1);
+	DELETE FROM repcoord.followed_table WHERE source = '';
+	DELETE FROM repcoord.followed_object WHERE source = '';
+
 	-- A worker that returns still has the objects that its hub had then.
 	UPDATE repcoord.wanted_object SET subscription = s.id
 	WHERE subscription NOT IN (SELECT id FROM repcoord.subscription) AND EXISTS (SELECT FROM repcoord.former_fleet_table);
@@ -249,6 +261,20 @@ BEGIN
 END
 $$;
 
+-- The document may be ahead of the stream, which is better at renaming and dropping: what lies before that may use the old names.
+CREATE FUNCTION repcoord.await_free_names(s repcoord.subscription, document jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	taken regclass := (SELECT min(relid::oid) FROM repcoord.tables_in_the_way(s, document->'tables'));
+BEGIN
+	IF taken IS NULL OR (document->'rejoin')::boolean THEN
+		RETURN;
+	ELSIF repcoord.catch_up(s.id, '2 s') IS NOT NULL AND (SELECT state FROM repcoord.local_streams WHERE id = s.id) IN ('paused', 'streaming') THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('the worker has yet to follow a migration that gives the name of table %s to another', taken);
+	END IF;
+END
+$$;
+
 -- Put the hub's document into effect.  It may be repeated.  A trial returns the
 -- highest id in use of each sequence, by the hub's OID.
 CREATE FUNCTION repcoord.join_fleet_body(document jsonb, trial boolean) RETURNS jsonb
@@ -259,6 +285,8 @@ DECLARE
 	entries jsonb;
 	s repcoord.subscription;
 BEGIN
+	PERFORM repcoord.await_free_names(x, document) FROM repcoord.subscription x, repcoord.node n
+	WHERE x.id = own_subscription AND NOT trial AND n.role = 'hub' AND n.edition::text = hub->>'edition';
 	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
 		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
 	IF trial AND repcoord.probe(hub->>'dsn', format('hub "%s"', hub->>'name'))->>'system' <> hub->>'system' THEN
@@ -283,9 +311,12 @@ BEGIN
 	FROM repcoord.fleet_table WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id)
 		AND (kind <> 'distributed' OR NOT document->'schemas' ? (repcoord.home_of(relid))[1] OR document->'other_ids' @> to_jsonb(hub_relid::bigint));
 
-	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, f.relid, NULL)), '[]') INTO entries
-	FROM repcoord.elements(document->'tables') e
+	PERFORM repcoord.make_way(s, document->'tables');
+	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, coalesce(f.relid, followed.relid), NULL) || jsonb_build_object('is_behind',
+		(followed.definition->'serial')::bigint < coalesce(document #> ARRAY['definitions', e->>'id', 'serial'], document #> ARRAY['definitions', e->>'id', 'shape'])::bigint)), '[]')
+	INTO entries FROM repcoord.elements(document->'tables') e
 	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid
+	LEFT JOIN repcoord.followed_table followed ON (followed.source, followed.source_id) = (s.source, (e->>'id')::oid)
 	WHERE trial OR s.start_lsn IS NULL OR f.relid IS NOT NULL OR e->>'kind' <> 'distributed' OR NOT document->'schemas' ? (e->>'schema');
 	PERFORM repcoord.want_objects(s, document->'objects', true);
 	PERFORM repcoord.settle_objects(s);

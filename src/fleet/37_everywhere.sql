@@ -5,7 +5,7 @@ CREATE FUNCTION repcoord.run_everywhere(statement text) RETURNS void
 COMMENT ON ROUTINE repcoord.run_everywhere IS 'change each row once, on the hub and on its workers';
 
 CREATE FUNCTION repcoord.run_for_hub(tbl regclass, statement text, actor oid, settings text[], only_unsent boolean, hub uuid,
-	ran_at timestamptz, node_id int, seen timestamptz, seen_xid bigint, until timestamptz, later timestamptz[]) RETURNS void
+	ran_at timestamptz, node_id int, seen timestamptz, seen_xid bigint, until timestamptz, later timestamptz[], fills boolean) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_run_for_hub';
 
 -- A superuser that is missing here or out of reach has the table's owner stand in.
@@ -14,16 +14,22 @@ DECLARE
 	never CONSTANT timestamptz := '2000-01-01 00:00+00';
 	statement jsonb := step->'statement';
 	node repcoord.local_node := (SELECT l FROM repcoord.local_node l);
-	had jsonb := step->'had'->node.name;
+	had jsonb := step->'had'->node.uuid::text;
 	actor oid := repcoord.owner_for(s, jsonb_build_object('owner', statement->'role', 'by_superuser', coalesce(statement->'by_superuser', 'true')));
+	awaited text := (SELECT min(source_name) FROM jsonb_array_elements_text(step->'reads') id
+		JOIN repcoord.subscribed_table t ON (t.subscription, t.source_id) = (s.id, id::oid) WHERE published AND state <> 'ready');
 BEGIN
+	-- A table that is never copied takes the steps that it has missed before any other's copy.
+	IF awaited IS NOT NULL AND (step ? 'in_stream' OR EXISTS (SELECT FROM repcoord.subscribed_table WHERE (subscription, target) = (s.id, tbl) AND published)) THEN
+		RAISE object_not_in_prerequisite_state USING MESSAGE = format('the hub''s statement waits for the copy of table %s', awaited);
+	END IF;
 	IF actor IS DISTINCT FROM to_regrole(quote_ident(statement->>'role')) THEN
 		actor := coalesce(nullif(repcoord.actor(tbl), 0), s.owner);
 	END IF;
 	PERFORM repcoord.run_for_hub(tbl, statement->>'text', actor, ARRAY(SELECT jsonb_array_elements_text(statement->'settings')),
 		(step->'only_unsent')::boolean IS TRUE, (SELECT uuid FROM repcoord.node WHERE name = s.source), (step->>'ran_at')::timestamptz, node.node_id,
 		coalesce((had->>'seen')::timestamptz, never), coalesce((had->'seen_xid')::bigint, 0), coalesce((had->>'until')::timestamptz, never),
-		ARRAY(SELECT jsonb_array_elements_text(had->'later')::timestamptz));
+		ARRAY(SELECT jsonb_array_elements_text(had->'later')::timestamptz), step ? 'filled');
 END
 $$;
 

@@ -32,6 +32,7 @@ BEGIN
 			HINT = 'Add a primary key on every node first.';
 	END IF;
 
+	PERFORM repcoord.claim_name('repcoord_distributed', t.relid);
 	IF t IS DISTINCT FROM old THEN
 		DELETE FROM repcoord.fleet_table WHERE relid = t.relid;
 		INSERT INTO repcoord.fleet_table VALUES (t.*);
@@ -39,7 +40,7 @@ BEGIN
 		PERFORM repcoord.record_fleet_step(t, '{}', CASE WHEN t.kind IS DISTINCT FROM old.kind THEN pg_current_wal_insert_lsn() END)
 		WHERE t.kind <> 'distributed';
 		PERFORM repcoord.retrack(t.relid), repcoord.fleet_changed(), repcoord.warn_of_heirs(t.relid);
-		PERFORM repcoord.resend_triggers(t.relid) WHERE old.kind <> t.kind;
+		PERFORM repcoord.resend_triggers(t.relid), repcoord.raise_event('rule_changed', t.relid::oid::text) WHERE old.kind <> t.kind;
 	END IF;
 
 	PERFORM repcoord.forget_peers(t.relid) WHERE t.kind = 'distributed' AND NOT repcoord.is_versioned(t.relid);
@@ -173,7 +174,7 @@ BEGIN
 	PERFORM repcoord.replace_policies(tbl, '{}') FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared';
 	DELETE FROM repcoord.fleet_table WHERE relid = tbl;
 	IF FOUND THEN
-		PERFORM repcoord.retrack(tbl), repcoord.fleet_changed();
+		PERFORM repcoord.retrack(tbl), repcoord.fleet_changed(), repcoord.raise_event('rule_changed', tbl::oid::text);
 	ELSE
 		RAISE NOTICE 'table % is not a table of the fleet', tbl;
 	END IF;

@@ -17,6 +17,8 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "parser/parse_func.h"
 #include "parser/parsetree.h"
@@ -26,6 +28,7 @@
 #include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/snapmgr.h"
@@ -59,6 +62,7 @@ enum
 	RUN_SEEN_XID,
 	RUN_UNTIL,
 	RUN_LATER,
+	RUN_FILLS,
 };
 
 static Query *
@@ -87,10 +91,55 @@ target_of(const Query *query)
 	return rt_fetch(query->resultRelation, query->rtable)->relid;
 }
 
+/* What a statement's outcome depends on, beside the rows that it joins. */
+typedef struct Inputs
+{
+	List *searched; /* tables in which the lack of a row matters */
+	bool reads_clock;
+} Inputs;
+
+static bool
+gather_inputs(Node *node, void *arg)
+{
+	Inputs *inputs = arg;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+			inputs->searched = lappend_oid(inputs->searched, ((RangeTblEntry *) node)->relid);
+		return false;
+	}
+	if (IsA(node, SQLValueFunction) ||
+		(IsA(node, FuncExpr) && (((FuncExpr *) node)->funcid == F_NOW || ((FuncExpr *) node)->funcid == F_TRANSACTION_TIMESTAMP ||
+								 ((FuncExpr *) node)->funcid == F_STATEMENT_TIMESTAMP)))
+		inputs->reads_clock = true;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, gather_inputs, arg, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, gather_inputs, arg);
+}
+
+static Inputs
+find_inputs(Query *query)
+{
+	Inputs inputs = {0};
+	bool has_outer_join = false;
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+		has_outer_join |= lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN && lfirst_node(RangeTblEntry, cell)->jointype != JOIN_INNER;
+	(void) query_tree_walker(query, gather_inputs, &inputs, has_outer_join ? QTW_EXAMINE_RTES_BEFORE : 0);
+	if (has_outer_join)
+		inputs.searched = list_delete_oid(inputs.searched, target_of(query));
+	return inputs;
+}
+
 /* The statement as JSON, with the settings that it depends on and the columns that it assigns. */
 static char *
-describe(const Query *query, const char *statement)
+describe(Query *query, const char *statement)
 {
+	Inputs inputs = find_inputs(query);
 	StringInfoData json;
 	ListCell *cell;
 
@@ -107,7 +156,10 @@ describe(const Query *query, const char *statement)
 	appendStringInfoString(&json, "], \"assigns\": [");
 	foreach(cell, query->targetList)
 		appendStringInfo(&json, "%s%d", foreach_current_index(cell) > 0 ? ", " : "", lfirst_node(TargetEntry, cell)->resjunk ? 0 : lfirst_node(TargetEntry, cell)->resno);
-	appendStringInfoString(&json, "]}");
+	appendStringInfoString(&json, "], \"searched\": [");
+	foreach(cell, inputs.searched)
+		appendStringInfo(&json, "%s%u", foreach_current_index(cell) > 0 ? ", " : "", lfirst_oid(cell));
+	appendStringInfo(&json, "], \"varies\": %s}", inputs.reads_clock || contain_volatile_functions((Node *) query) ? "true" : "false");
 	return json.data;
 }
 
@@ -272,6 +324,7 @@ repcoord_run_for_hub(PG_FUNCTION_ARGS)
 		 PG_GETARG_TIMESTAMPTZ(RUN_UNTIL),
 		 (TimestampTz *) ARR_DATA_PTR(later),
 		 ARR_HASNULL(later) ? 0 : ArrayGetNItems(ARR_NDIM(later), ARR_DIMS(later))},
+		PG_GETARG_BOOL(RUN_FILLS),
 	};
 	RcRoleScope scope;
 

@@ -105,7 +105,7 @@ $$;
 --
 --   check   is all here?  Tables are analyzed now, while the source still serves.
 --   stop    fence the source, or else give its writers a second to show
---   verify  has the source been quiet since?  Publish the tables, to stream back.
+--   verify  has the source been quiet since?  To stream back, publish the tables, with their triggers as they are to be.
 --   end     have the source subscribe, refresh the views, set the sequences, and end the subscription
 CREATE FUNCTION repcoord.cut_over_poll_body(state jsonb, subscription text, timeout interval, fence boolean, reverse boolean, force boolean)
 RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -145,7 +145,7 @@ BEGIN
 		WHEN 'verify' THEN
 			PERFORM repcoord.check_complete(s, true);
 			PERFORM repcoord.check_quiet(s, (state->>'quiet_since')::pg_lsn, force) WHERE NOT fence;
-			PERFORM repcoord.publish_reverse(s) WHERE "reverse";
+			PERFORM repcoord.restore_triggers(s), repcoord.publish_reverse(s) WHERE "reverse";
 			RETURN state || '{"phase": "end", "at_once": true}';
 		WHEN 'end' THEN
 			PERFORM repcoord.subscribe_reverse(s) WHERE "reverse";

@@ -105,7 +105,7 @@ CREATE FUNCTION repcoord.check_objects() RETURNS SETOF repcoord.problem LANGUAGE
 		WHERE repcoord.follows_objects(s) AND (SELECT caught_up FROM repcoord.local_streams l WHERE l.id = s.id) AND repcoord.has_changed_objects(s)
 			AND d.object NOT IN (SELECT u.object FROM repcoord.unsettled_objects u)) differences
 	UNION ALL
-	SELECT 'warning', 'table_left_out', tbl::text, 'it has the name of a table that was replicated, but is not replicated itself',
+	SELECT 'warning', 'table_left_out', tbl::text, 'it has the name of a table that was replicated, but not its rule',
 		repcoord.successor_advice(tbl, set_name)
 	FROM repcoord.left_out_successors
 	UNION ALL

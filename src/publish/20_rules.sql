@@ -65,7 +65,7 @@ BEGIN
 		-- read the table.  Of a partitioned table, they take the parent before its partitions.
 		EXECUTE format('LOCK TABLE %s IN SHARE %s EXCLUSIVE MODE', tbl,
 			(SELECT CASE relkind WHEN 'p' THEN 'ROW' ELSE 'UPDATE' END FROM pg_class WHERE oid = tbl));
-		PERFORM repcoord.make_set(set_name), repcoord.claim_name(set_name, tbl);
+		PERFORM repcoord.make_set(set_name);
 		DELETE FROM repcoord.rule r WHERE r.relid = tbl AND r.set_name = new.set_name;
 		INSERT INTO repcoord.rule VALUES (new.*);
 	END IF;
@@ -76,11 +76,12 @@ BEGIN
 			MESSAGE = format('the rule leaves table %s no column', tbl),
 			HINT = 'Publish at least the key.';
 	END IF;
-	PERFORM repcoord.ensure_identity(tbl);
+	PERFORM repcoord.ensure_identity(tbl), repcoord.claim_name(set_name, tbl);
 
 	-- Each writer of the table is then wholly before the rule, or wholly after.
 	IF new IS DISTINCT FROM old THEN
 		EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', tbl);
+		PERFORM repcoord.raise_event('rule_changed', tbl::oid::text);
 	END IF;
 END
 $$;
@@ -221,6 +222,7 @@ BEGIN
 	IF NOT FOUND THEN
 		RAISE NOTICE 'table % has no rule in set "%"', tbl, set_name;
 	END IF;
+	PERFORM repcoord.raise_event('rule_changed', tbl::oid::text);
 END
 $$;
 SELECT repcoord.make_gate('unpublish');

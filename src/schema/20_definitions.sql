@@ -166,7 +166,28 @@ STABLE LANGUAGE sql AS $$
 						WHERE conindid = c.oid AND conrelid = tbl AND contype IN ('p', 'u', 'x'))
 $$;
 
-CREATE FUNCTION repcoord.policy_definitions(tbl oid, attnums int[]) RETURNS jsonb
+-- Do the subscribers of those sets have all of a table's rows?
+CREATE FUNCTION repcoord.goes_whole(tbl oid, sets text[]) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.lineage(tbl) JOIN repcoord.rule USING (relid)
+		WHERE set_name = ANY (sets) AND operations @> '{insert,update}' AND row_filter IS NULL AND route_by IS NULL)
+$$;
+
+-- Why a table's policies cannot go, or null.  One that reads a part of another table shows fewer rows for that, unless it
+-- asks for the lack of a row.  Its words have to tell.
+CREATE FUNCTION repcoord.policies_problem(tbl oid, attnums int[], sets text[]) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT min(format('policy "%s" ', polname) || problem) FROM pg_policy p, LATERAL (
+		SELECT 'uses a column that is not published' WHERE NOT repcoord.uses_only('pg_policy', p.oid, tbl, attnums)
+		UNION ALL
+		SELECT format('could let more through here, as table %s has other rows', refobjid::regclass) FROM pg_depend
+		WHERE (classid, objid, refclassid) = (p.tableoid, p.oid, 'pg_class'::regclass) AND refobjid <> tbl AND sets IS NOT NULL
+			AND (SELECT relkind FROM pg_class WHERE oid = refobjid) IN ('r', 'p') AND NOT repcoord.goes_whole(refobjid, sets)
+			AND concat(pg_get_expr(polqual, tbl), pg_get_expr(polwithcheck, tbl))
+				~ '(?<!IS )\mNOT\M|\m(ALL|EXCEPT|CASE|COALESCE|ARRAY\(|LIMIT|LEFT JOIN|FULL JOIN|RIGHT JOIN|IS DISTINCT|IS FALSE|= false)|\) IS NULL|\m(count|sum|min|max|avg|every|bool_\w+|\w+_agg)\('
+		) problems (problem)
+	WHERE polrelid = tbl
+$$;
+
+CREATE FUNCTION repcoord.policy_definitions(tbl oid, attnums int[], sets text[]) RETURNS jsonb
 STABLE LANGUAGE sql AS $$
 	SELECT jsonb_agg(jsonb_build_object('name', polname, 'body', concat_ws(' ',
 		CASE WHEN NOT polpermissive THEN 'AS RESTRICTIVE' END,
@@ -178,7 +199,7 @@ STABLE LANGUAGE sql AS $$
 		'WITH CHECK (' || pg_get_expr(polwithcheck, tbl) || ')'),
 		'restrictive', NOT polpermissive) ORDER BY polname)
 	FROM pg_policy WHERE polrelid = tbl
-	HAVING bool_and(repcoord.uses_only('pg_policy', oid, tbl, attnums))
+	HAVING CASE WHEN count(*) > 0 THEN repcoord.policies_problem(tbl, attnums, sets) IS NULL END
 $$;
 
 -- Parents come before their partitions.  Null if a partition key is hidden.
@@ -232,7 +253,7 @@ AS $$
 		'indexes', repcoord.index_definitions(tbl, attnums),
 		'row_security', (SELECT relrowsecurity FROM pg_class WHERE oid = tbl),
 		'forced', (SELECT nullif(relforcerowsecurity, false) FROM pg_class WHERE oid = tbl),
-		'policies', repcoord.policy_definitions(tbl, attnums),
+		'policies', repcoord.policy_definitions(tbl, attnums, sets),
 		'tree', repcoord.partition_definitions(tbl, columns),
 		'unsent', repcoord.unsent_parts(tbl, attnums)))
 	FROM repcoord.published_columns(tbl, sets) columns,

@@ -162,7 +162,8 @@ DECLARE
 	parents regclass[] := ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND NOT c.relispartition
 		AND (sets IS NULL OR repcoord.covering_table(inhparent, sets) IS NOT NULL) ORDER BY inhseqno);
 	own jsonb := jsonb_build_object('kind', 'TABLE', 'comment', NULL, 'row_security', c.relrowsecurity,
-		'grants', repcoord.relation_grants(c, attnums), 'policies', coalesce(repcoord.policy_definitions(c.oid, attnums), '[]'),
+		'grants', repcoord.relation_grants(c, attnums), 'policies', coalesce(repcoord.policy_definitions(c.oid, attnums, sets), '[]'),
+		'withheld', CASE WHEN c.relrowsecurity AND sets IS NOT NULL THEN repcoord.policies_problem(c.oid, attnums, sets) END,
 		'options', (SELECT coalesce(jsonb_object_agg(option_name, option_value), '{}') FROM pg_options_to_table(c.reloptions)),
 		'settings', coalesce(repcoord.table_settings(c, attnums, parents), '[]'),
 		'sequences', (SELECT jsonb_object_agg(oid::regclass, coalesce(repcoord.grants(relacl, relowner), '[]'))

@@ -18,6 +18,25 @@ BEGIN
 END
 $$;
 
+-- The tables that have the name of a newcomer among a source's entries, which are of now, while the stream has yet to rename or
+-- drop them.  "name" is what the source calls them now, or null if it no longer lists them.
+CREATE FUNCTION repcoord.tables_in_the_way(s repcoord.subscription, entries jsonb) RETURNS TABLE (relid regclass, source_id oid, name text[])
+STABLE LANGUAGE sql AS $$
+	SELECT f.relid, f.source_id, (SELECT repcoord.mapped_name(s.name_map, o->>'schema', o->>'name') FROM repcoord.by_id(entries, to_jsonb(f.source_id::bigint)) o WHERE o IS NOT NULL)
+	FROM (SELECT e FROM repcoord.elements(entries) e
+			WHERE s.ddl AND NOT EXISTS (SELECT FROM repcoord.followed_table f WHERE (f.source, f.source_id) = (s.source, (e->>'id')::oid)) OFFSET 0) newcomers,
+		LATERAL (SELECT * FROM repcoord.followed_table f WHERE f.source = s.source
+			AND f.relid = to_regclass(format('%I.%I', VARIADIC repcoord.mapped_name(s.name_map, e->>'schema', e->>'name'))) OFFSET 0) f
+$$;
+
+-- Such a table takes its new name early.  In a fleet, one that is gone steps aside if its rows are the worker's own, or would pass for them.
+CREATE FUNCTION repcoord.make_way(s repcoord.subscription, entries jsonb) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.move_object('TABLE', home, coalesce(name, ARRAY[home[1], repcoord.free_name(home[1], 'repcoord_former_' || source_id)]), NULL, s.owner)
+	FROM repcoord.tables_in_the_way(s, entries), repcoord.home_of(relid) home
+	WHERE CASE WHEN name IS NOT NULL THEN to_regclass(format('%I.%I', name[1], name[2])) IS NULL
+		ELSE s.in_fleet AND EXISTS (SELECT FROM repcoord.elements(entries) e WHERE ARRAY[e->>'schema', e->>'name'] = home AND e->>'kind' <> 'distributed') END
+$$;
+
 CREATE FUNCTION repcoord.target_of(entry jsonb) RETURNS regclass STABLE LANGUAGE sql AS $$
 	SELECT to_regclass(format('%I.%I', entry->>'target_schema', entry->>'target_name'))
 $$;

@@ -135,6 +135,7 @@ BEGIN
 	END IF;
 	trouble := (SELECT min(problem) FROM unnest(ARRAY[
 		repcoord.follow_policies(tbl, here->'policies', old->'policies', new->'policies'),
+		'its policies are left out, so that it shows no rows: ' || (new->>'withheld'),
 		repcoord.follow_grants('TABLE ' || tbl, here->'grants', old->'grants', (SELECT coalesce(jsonb_agg(g), '[]') FROM repcoord.elements(new->'grants') g
 			WHERE NOT g ? 'column' OR repcoord.has_column(tbl, g->>'column'))),
 		(SELECT format('column "%s" has yet to come', min(g->>'column')) FROM repcoord.elements(new->'grants') g

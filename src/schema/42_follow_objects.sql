@@ -222,7 +222,7 @@ BEGIN
 	here := repcoord.describe_object(w.class, w.object, NULL);
 	w.made_here := here->>'create';
 	trouble := repcoord.follow_settings(here->'settings', old->'settings', new->'settings',
-		is_new OR old->'create' <> new->'create' OR w.problem IS NOT NULL OR old IS NULL AND new->>'kind' IN ('SEQUENCE', 'OPERATOR FAMILY'));
+		is_new OR old->'create' <> new->'create' OR w.problem IS NOT NULL OR old IS NULL AND (new ? 'when_moved' OR new->>'kind' IN ('SEQUENCE', 'OPERATOR FAMILY')));
 	PERFORM repcoord.follow_comment(format('%s %s', new->>'kind', new->>'name'), here, new)
 	WHERE new->>'kind' <> 'EXTENSION' AND (is_new OR old IS NOT NULL AND old->'comment' IS DISTINCT FROM new->'comment');
 	w.problem := repcoord.follow_grants(format('%s %s', CASE WHEN new ? 'columns' THEN 'TABLE' ELSE new->>'kind' END, new->>'name'),

@@ -26,7 +26,7 @@ BEGIN
 			WHERE t.subscription = s.id AND t.target = repcoord.target_of(entry)) THEN
 		PERFORM repcoord.set_followed(target, s, definition), repcoord.track_table(s, entry, 'ready');
 		PERFORM repcoord.advance_table(s.id, (entry->>'id')::oid, lsn, false), repcoord.loosen_keys(s);
-		PERFORM repcoord.raise_event('tables_provided', s.id::text, jsonb_build_array(entry)::text) WHERE s.in_fleet;
+		PERFORM repcoord.raise_event('tables_provided', s.id::text, jsonb_build_array(entry)::text);
 	END IF;
 END
 $$;
@@ -255,7 +255,8 @@ BEGIN
 		END IF;
 		PERFORM repcoord.set_followed(f.relid, s, step->'definition');
 		UPDATE repcoord.followed_table x SET taken_by = s.id, taken_at = lsn WHERE (x.relid, x.source) = (f.relid, f.source);
-		PERFORM repcoord.raise_event('step_taken', s.id::text, f.relid::oid::text, step::text) WHERE acts AND step->'definition' ? 'serial';
+		PERFORM repcoord.raise_event('step_taken', s.id::text, f.relid::oid::text,
+			(step || CASE WHEN take_step.lsn IS NULL THEN '{}' ELSE '{"in_stream": true}' END::jsonb)::text) WHERE acts AND step->'definition' ? 'serial';
 	ELSIF f.relid IS NOT NULL AND step ? 'rewritten' THEN
 		-- The rows that we have delivered since the other took this step are not converted.
 		reconcile := true;

@@ -156,6 +156,14 @@ BEGIN
 END
 $$;
 
+-- Whether a policy may go depends on the rules of the tables that it reads.
+CREATE FUNCTION repcoord.on_rule_changed_in_schema(tbl oid) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.capture_objects(array_agg('pg_class'::regclass::oid), array_agg(polrelid), '{}', false, '{}') FROM (
+		SELECT DISTINCT polrelid FROM pg_depend JOIN pg_policy p ON (p.tableoid, p.oid) = (classid, objid)
+		WHERE (refclassid, refobjid) = ('pg_class'::regclass, tbl) AND polrelid <> tbl) readers
+	HAVING count(*) > 0
+$$;
+
 -- What a table's step is about to need, and has not come with its schema.
 CREATE FUNCTION repcoord.capture_used(tbl regclass, set_name text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

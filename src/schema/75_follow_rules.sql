@@ -8,6 +8,7 @@ $$;
 -- A table that has come into a published schema.  One that a stream has made could be sent back to its
 -- source, which could not tell rows without a key from new ones.  A partition goes with its parent.  A table
 -- takes the rule of a "model" that it is detached from or made like, so that what that keeps home stays there.
+-- So it does not join if that is collected, nor if it has the name of a table that had a rule of its own.
 CREATE FUNCTION repcoord.join_schema_sets(tbl oid, replayed boolean, model oid, is_detached boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	j record;
@@ -18,6 +19,8 @@ BEGIN
 			WHERE c.oid = tbl AND c.relkind IN ('r', 'p') AND c.relpersistence = 'p'
 				AND NOT EXISTS (SELECT FROM repcoord.lineage(tbl) l JOIN pg_class a ON a.oid = l.relid WHERE a.oid <> tbl AND a.relnamespace = n.oid)
 				AND (NOT is_detached OR was.operations <> '{write_back}')
+				AND (n.nspname, c.relname, p.set_name) NOT IN (TABLE repcoord.vacated_name)
+				AND NOT EXISTS (SELECT FROM repcoord.lineage(model) JOIN repcoord.fleet_table f USING (relid) WHERE f.kind = 'collected' AND p.set_name = 'repcoord_distributed')
 				AND (NOT replayed OR repcoord.has_key(tbl) AND p.set_name <> 'repcoord_distributed')
 				AND repcoord.covering_table(tbl, ARRAY[p.set_name]) IS NULL LOOP
 		PERFORM repcoord.set_rule(j.joined, tbl, CASE WHEN is_detached THEN j.operations ELSE '{insert,update,delete,truncate}' END,
@@ -69,12 +72,19 @@ CREATE FUNCTION repcoord.column_renamed(tbl oid, old text, new text) RETURNS voi
 	SELECT repcoord.rename_scope_column(tbl, old, new), repcoord.rename_tracked_column(tbl, old, new);
 $$;
 
--- The tables that have the name of one which was in a set, and are not in it.
+-- Has a table the rule that its schema would give it?
+CREATE FUNCTION repcoord.has_schemas_rule(tbl regclass, set_name text) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.rule r JOIN repcoord.published_schema p USING (set_name)
+		WHERE (relid, r.set_name, p.schema) = (tbl, $2, (repcoord.home_of(tbl))[1]) AND cardinality(operations) = 4
+			AND num_nonnulls(row_filter, route_by, columns, exclude_columns) = 0 AND NOT (r.set_name = 'repcoord_distributed' AND repcoord.workers_write(tbl)))
+$$;
+
+-- The tables that have the name of one which was in a set, and are not in it, or only by their schema.
 CREATE VIEW repcoord.left_out_successors AS
 	SELECT tbl, set_name FROM repcoord.vacated_name, pg_catalog.to_regclass(pg_catalog.format('%I.%I', schema, name)) tbl
-	WHERE repcoord.is_table('pg_catalog.pg_class', tbl) AND repcoord.covering_table(tbl, ARRAY[set_name]) IS NULL;
+	WHERE repcoord.is_table('pg_catalog.pg_class', tbl) AND (repcoord.covering_table(tbl, ARRAY[set_name]) IS NULL OR repcoord.has_schemas_rule(tbl, set_name));
 
--- "moved" has the former names of tables that have been renamed or dropped.  A successor in a published schema joins by itself.
+-- "moved" has the former names of tables that have been renamed or dropped.  A successor gets a schema's rule by itself.
 CREATE FUNCTION repcoord.names_changed(moved jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	successor record;
@@ -83,11 +93,14 @@ BEGIN
 		SELECT set_name FROM repcoord.rule WHERE relid = (m->>'id')::oid::regclass AND set_name <> 'repcoord_collected'
 		UNION
 		SELECT 'repcoord_distributed' FROM repcoord.fleet_table, repcoord.node WHERE relid = (m->>'id')::oid::regclass AND is_local AND role = 'hub') sets
-	WHERE (m->>'schema', set_name) NOT IN (TABLE repcoord.published_schema) ON CONFLICT DO NOTHING;
+	WHERE ((m->>'schema', set_name) NOT IN (TABLE repcoord.published_schema) OR repcoord.workers_write((m->>'id')::oid) AND set_name = 'repcoord_distributed'
+		OR EXISTS (SELECT FROM repcoord.rule r WHERE (r.relid, r.set_name) = ((m->>'id')::oid::regclass, sets.set_name)
+			AND (cardinality(operations) < 4 OR num_nonnulls(row_filter, route_by, columns, exclude_columns) > 0))) ON CONFLICT DO NOTHING;
 
 	FOR successor IN SELECT tbl, set_name FROM repcoord.elements(moved) m, LATERAL (SELECT (m->>'id')::oid::regclass) t (tbl), repcoord.vacated_name
-			WHERE (schema, name) = ((repcoord.home_of(tbl))[1], (repcoord.home_of(tbl))[2]) AND repcoord.covering_table(tbl, ARRAY[set_name]) IS NULL LOOP
-		RAISE WARNING 'table % takes the name of one that was replicated, but is not replicated itself', successor.tbl
+			WHERE (schema, name) = ((repcoord.home_of(tbl))[1], (repcoord.home_of(tbl))[2])
+				AND (repcoord.covering_table(tbl, ARRAY[set_name]) IS NULL OR repcoord.has_schemas_rule(tbl, set_name)) LOOP
+		RAISE WARNING 'table % takes the name of one that was replicated, but not its rule', successor.tbl
 			USING HINT = repcoord.successor_advice(successor.tbl, successor.set_name);
 	END LOOP;
 END

@@ -14,19 +14,24 @@ DECLARE
 		LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid
 		WHERE (e->>'since')::pg_lsn >= applied AND (s.ddl AND t.edits_only IS DISTINCT FROM (e->'edits')::boolean
 			OR s.in_fleet AND t.state = 'ready' AND t.signature <> e->>'signature'));
-	entries jsonb := repcoord.place_manifest(s, (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e
-												 WHERE later->(e->>'id') IS NULL));
-	wanted oid[] := ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e
-		WHERE s.create_tables AND repcoord.needs_definition(e) OR s.ddl AND NOT EXISTS (
-			SELECT FROM repcoord.followed_table WHERE source = s.source AND source_id = (e->>'id')::oid
-				AND relid = (e->>'target')::oid));
+	entries jsonb;
+	wanted oid[];
 	answer jsonb;
-	shared text := (SELECT format('%I.%I', e->>'target_schema', e->>'target_name')
-					FROM repcoord.elements(entries) e GROUP BY 1 HAVING count(*) > 1 LIMIT 1);
+	shared text;
 BEGIN
 	IF s.id IS NULL THEN
 		RETURN NULL;
-	ELSIF shared IS NOT NULL THEN
+	END IF;
+	manifest := (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e WHERE later->(e->>'id') IS NULL);
+	PERFORM repcoord.make_way(s, (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e WHERE e->'edits' <> 'true' OR EXISTS (
+		SELECT FROM repcoord.followed_table WHERE (source, source_id) = (s.source, (e->>'id')::oid)))) WHERE s.ddl;
+	entries := repcoord.place_manifest(s, manifest);
+	wanted := ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e
+		WHERE s.create_tables AND repcoord.needs_definition(e) OR s.ddl AND NOT EXISTS (
+			SELECT FROM repcoord.followed_table WHERE source = s.source AND source_id = (e->>'id')::oid
+				AND relid = (e->>'target')::oid));
+	shared := (SELECT format('%I.%I', e->>'target_schema', e->>'target_name') FROM repcoord.elements(entries) e GROUP BY 1 HAVING count(*) > 1 LIMIT 1);
+	IF shared IS NOT NULL THEN
 		RAISE duplicate_table USING
 			MESSAGE = format('several tables of the source map to table %s', shared),
 			HINT = 'Map each to a table of its own, or use one subscription for each.';

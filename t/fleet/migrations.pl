@@ -240,7 +240,7 @@ scenario 'a managed schema' => sub {
 scenario 'a table takes the name of a distributed one' => sub {
 	my ($hub) = fleet(1, q{CREATE TABLE t (id int PRIMARY KEY); SELECT repcoord.distribute('t')});
 
-	like($hub->messages('CREATE TABLE t_new (LIKE t); ALTER TABLE t RENAME TO t_old; ALTER TABLE t_new RENAME TO t; DROP TABLE t_old'), qr/WARNING.*is not replicated/, 'the hub warns');
+	like($hub->messages('CREATE TABLE t_new (LIKE t); ALTER TABLE t RENAME TO t_old; ALTER TABLE t_new RENAME TO t; DROP TABLE t_old'), qr/WARNING.*but not its rule/, 'the hub warns');
 	settle();
 	$hub->returns('SELECT check_name, object FROM repcoord.health()', 'table_left_out|public.t', 'and health names it');
 	$hub->sql(q{SELECT repcoord.unmanage('t')});
