@@ -471,7 +471,10 @@ take_change(RcApplier *applier, RcRemoteRel *table, RcChange *change)
 			return;
 		}
 	}
-	if (applier->writer->subscription->from_worker && !table->has_receipt && change->type != RC_MSG_DELETE)
+
+	/* A backfill brings no row, and its transaction may have rewritten some that we lack. */
+	if (applier->writer->subscription->from_worker && !table->has_receipt && change->type != RC_MSG_DELETE &&
+		(change->state == NULL || !change->state->is_backfill))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(applier->context);
 

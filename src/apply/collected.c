@@ -282,11 +282,27 @@ try_copied(RcArrival *change)
 static RcOutcome
 try_backfill(RcArrival *change)
 {
+	RcTracked *tracked = change->target->tracked;
+	const RcAttempt *attempt = change->attempt;
 	RcLeaf *leaf = rc_plain_find(change);
+	RcEntry old;
+	RcEntry new;
+	RcOutcome outcome;
 
 	if (leaf == NULL)
 		return RC_NOT_WRITTEN;
-	return rc_arrival_is_edit(change) && change->target->tracked->key != NULL ? update_found(change, leaf, false) : rc_plain_write(change, leaf);
+	if (!rc_arrival_is_edit(change) || tracked->key == NULL)
+		return rc_plain_write(change, leaf);
+	outcome = update_found(change, leaf, false);
+	if (outcome != RC_WRITTEN || attempt->new_leaf == NULL)
+		return outcome;
+
+	/* The column has since become the key, which took our stamps. The worker may have taken our value meanwhile. */
+	old = rc_entry_read(tracked, leaf->found);
+	new = rc_entry_read(tracked, attempt->new_row);
+	if (!rc_uuid_equal(&old.key, &new.key))
+		rc_edit_send_back(tracked, attempt->new_leaf->rel, leaf->found, attempt->new_row, attempt->version.time + 1);
+	return outcome;
 }
 
 /* Try a change once. */

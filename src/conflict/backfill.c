@@ -96,6 +96,13 @@ has_unsent_edit(const RcEntry *entry, TupleTableSlot *row)
 	return committed != 0 && origin == InvalidRepOriginId ? !hub_had(committed) : has_late_stamp(entry);
 }
 
+/* A rewrite hides when its rows were born, but that was before it. */
+static bool
+precedes_horizon(TupleTableSlot *row)
+{
+	return running->had.seen.xid != 0 && TransactionIdPrecedes(rc_row_xmin(row), (TransactionId) running->had.seen.xid);
+}
+
 static RcEntry
 read_with_birth(RcTracked *tracked, Relation leaf, TupleTableSlot *row)
 {
@@ -124,7 +131,7 @@ is_unsent(RcTracked *tracked, Relation leaf, TupleTableSlot *row)
 	is_new = entry.state.version.time != 0 ? !hub_had(entry.state.version.time) : entry.state.birth_xid >= running->had.seen.xid;
 	if (tracked->counters != NIL)
 		return is_new && !entry.state.may_be_older;
-	return is_new || entry.state.may_be_older || has_unsent_edit(&entry, row);
+	return is_new || (entry.state.may_be_older && !precedes_horizon(row)) || (!running->fills && has_unsent_edit(&entry, row));
 }
 
 /* The condition that a worker adds to the statement, if that is to leave the other rows alone. It takes a row's tableoid and ctid. */

@@ -157,7 +157,8 @@ rc_edit_stamp(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTable
 {
 	TupleDesc desc = RelationGetDescr(leaf);
 	RcEntry entry = rc_entry_read(tracked, old);
-	TimestampTz now = joint == NULL ? GetCurrentTimestamp() : joint->yields ? joint->time - 1 : joint->time + (joint->node_id != 0);
+	TimestampTz now = joint == NULL ? GetCurrentTimestamp() : joint->yields ? joint->time - 1
+																			: joint->time + (joint->node_id != 0);
 	RcLeafMoves moves = rc_leaf_moves(tracked, leaf);
 	RcRowState sent;
 

@@ -52,6 +52,9 @@ is(slots_and_origins($server), '0|0', 'the subscription has ended');
 
 my $next = new_node($server, 'next');
 $source->sql('CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM explicit; CREATE MATERIALIZED VIEW above AS TABLE total');
+$source->sql(
+	q{CREATE FUNCTION count_up() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.id := NEW.id + 1000; RETURN NEW; END';
+	CREATE TRIGGER count_up BEFORE UPDATE ON explicit FOR EACH ROW EXECUTE FUNCTION count_up(); ALTER TABLE explicit ENABLE ALWAYS TRIGGER count_up});
 $next->subscribe($source, 'main')->sync->sql('DROP MATERIALIZED VIEW above');
 $next->refuses(q{CALL repcoord.cut_over('main')}, [ qr/lacks materialized view public.above/, qr/repair_schema/ ], 'a missing object is refused');
 $next->sql('SELECT repcoord.repair_schema()');
@@ -67,7 +70,10 @@ $source->refuses('DELETE FROM t', [ qr/moved to node "next"/, qr/lift_fence/ ], 
 
 $next->sql('INSERT INTO explicit DEFAULT VALUES; ALTER TABLE explicit ADD note text');
 $source->sync->returns('SELECT max(id), count(*), count(note) FROM explicit', '601|4|0', 'and is streamed back to');
-$source->returns('SELECT repcoord.lift_fence(); DELETE FROM explicit WHERE id = 3 RETURNING id', '2, 3', 'until its fence is lifted');
+$next->sql(q{UPDATE explicit SET note = '' WHERE id = 601; CREATE TABLE later (id int PRIMARY KEY); SELECT repcoord.publish('main_reverse', 'later')});
+$source->sync->returns('SELECT max(id) FROM explicit', 1601, 'a trigger that always fires does so once');
+$source->refuses('DELETE FROM later', [qr/moved to node "next"/], 'a later table is fenced too');
+$source->returns('SELECT repcoord.lift_fence(); DELETE FROM explicit WHERE id = 3 RETURNING id', '3, 3', 'until its fence is lifted');
 
 $writer->quit;
 $writer = $next->session;
