@@ -46,6 +46,21 @@ BEGIN
 END
 $$;
 
+-- "object" starts an ALTER statement.  The two steps may pass a name that is taken.
+CREATE FUNCTION repcoord.move_object(kind text, was text[], now text[], model jsonb, owner regrole)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.check_target_schema(was[1]);
+	IF was[2] <> now[2] THEN
+		PERFORM repcoord.run_ddl(format('ALTER %s %I.%I RENAME TO %I', kind, was[1], was[2], now[2]));
+	END IF;
+	IF was[1] <> now[1] THEN
+		PERFORM repcoord.provide_schema(now[1], model, owner);
+		PERFORM repcoord.run_ddl(format('ALTER %s %I.%I SET SCHEMA %I', kind, was[1], now[2], now[1]));
+	END IF;
+END
+$$;
+
 CREATE FUNCTION repcoord.provide_type(t jsonb, owner regrole) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	kind text := CASE WHEN t ? 'domain' THEN 'DOMAIN' ELSE 'TYPE' END;
