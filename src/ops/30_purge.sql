@@ -33,10 +33,11 @@ BEGIN
 END
 $$;
 
--- The sources of each tracked table.  A worker's hub is one even if it sends nothing of the table.
+-- The sources of each tracked table.  A worker's hub is one even if it sends nothing of the table.  One that has just become
+-- shared is not abreast while its stream still takes it for what it was: its copy must find that nothing has been seen.
 CREATE VIEW repcoord.tracked_sources AS
 	SELECT x.relid, s.id AS subscription, s.source_uuid AS node, coalesce(t.source_id, f.hub_relid) AS source_id,
-		t.state = 'ready' AND NOT t.behind OR t.state IS NULL AND NOT s.from_worker AND f.kind = 'collected' AS is_abreast
+		t.state = 'ready' AND NOT t.behind AND (t.heard OR f.kind IS DISTINCT FROM 'shared') OR t.state IS NULL AND NOT s.from_worker AND f.kind = 'collected' AS is_abreast
 	FROM repcoord.tracked_table x CROSS JOIN repcoord.subscription_detail s
 	LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.target = x.relid AND t.published
 	LEFT JOIN repcoord.fleet_table f ON s.in_fleet AND f.relid = x.relid AND f.kind <> 'distributed'

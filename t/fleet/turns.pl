@@ -92,6 +92,17 @@ scenario 'a shared table gets another key while a worker writes' => sub {
 	nothing_parked();
 };
 
+scenario 'a purge falls between a share and the copy that follows' => sub {
+	my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.collect('t')");
+
+	$w1->sql('INSERT INTO t VALUES (1, 0, 0), (2, 0, 0)');
+	settle();
+	$hub->sql('DELETE FROM t WHERE id = 1');
+	$hub->returns(q{BEGIN; DO 'BEGIN PERFORM repcoord.share(''t''); END'; SELECT is_abreast FROM repcoord.tracked_sources; COMMIT}, 'f', 'it does not count the worker as seen');
+	settle();
+	all_return($rows, '2|0|0', 'and the deleted row stays so');
+};
+
 sub turn
 {
 	my (@directions) = @_;
