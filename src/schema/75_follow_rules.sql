@@ -8,7 +8,7 @@ $$;
 -- A table that has come into a published schema.  One that a stream has made could be sent back to its
 -- source, which could not tell rows without a key from new ones.  A partition goes with its parent.  A table
 -- takes the rule of a "model" that it is detached from or made like, so that what that keeps home stays there.
--- So it does not join if that is collected, nor if it has the name of a table that had a rule of its own.
+-- So it does not join if that is collected, nor if it has the name of a table whose rule kept something home.
 CREATE FUNCTION repcoord.join_schema_sets(tbl oid, replayed boolean, model oid, is_detached boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	j record;
@@ -95,7 +95,7 @@ BEGIN
 		SELECT 'repcoord_distributed' FROM repcoord.fleet_table, repcoord.node WHERE relid = (m->>'id')::oid::regclass AND is_local AND role = 'hub') sets
 	WHERE ((m->>'schema', set_name) NOT IN (TABLE repcoord.published_schema) OR repcoord.workers_write((m->>'id')::oid) AND set_name = 'repcoord_distributed'
 		OR EXISTS (SELECT FROM repcoord.rule r WHERE (r.relid, r.set_name) = ((m->>'id')::oid::regclass, sets.set_name)
-			AND (cardinality(operations) < 4 OR num_nonnulls(row_filter, route_by, columns, exclude_columns) > 0))) ON CONFLICT DO NOTHING;
+			AND num_nonnulls(row_filter, route_by, columns, exclude_columns) > 0)) ON CONFLICT DO NOTHING;
 
 	FOR successor IN SELECT tbl, set_name FROM repcoord.elements(moved) m, LATERAL (SELECT (m->>'id')::oid::regclass) t (tbl), repcoord.vacated_name
 			WHERE (schema, name) = ((repcoord.home_of(tbl))[1], (repcoord.home_of(tbl))[2])
