@@ -36,7 +36,7 @@ BEGIN
 END
 $$;
 
--- "parents" are those of the tables that it inherits from which count.
+-- "parents" are those of the tables that it inherits from which count.  Newer minors keep a version of their own among a column's options.
 CREATE FUNCTION repcoord.table_settings(c pg_class, attnums int[], parents regclass[]) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 DECLARE
 	tbl regclass := c.oid;
@@ -58,7 +58,8 @@ BEGIN
 			VALUES ('SET STATISTICS ' || nullif(attstattarget, -1), 'SET STATISTICS -1'),
 				('SET COMPRESSION ' || CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END, 'SET COMPRESSION DEFAULT')
 			UNION ALL
-			SELECT format('SET (%I = %L)', option_name, option_value), format('RESET (%I)', option_name) FROM pg_options_to_table(attoptions)) pairs (gives, takes)
+			SELECT format('SET (%I = %L)', option_name, option_value), format('RESET (%I)', option_name) FROM pg_options_to_table(attoptions)
+			WHERE option_name <> 'pg_attver') pairs (gives, takes)
 		WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped AND (attstattarget >= 0 OR attcompression <> '' OR attoptions IS NOT NULL)
 			AND (attnum = ANY (attnums)) IS NOT FALSE
 		UNION ALL
