@@ -75,7 +75,7 @@ merge_stamped(const RcArrival *change, RcLeaf *leaf, Merge *merge, int column, R
 	const RcStamp *ours = rc_stamp_find(merge->entry.state.stamps, theirs.column);
 	bool is_concurrent = ours != NULL && ours->is_own && ours->time > theirs.after && theirs.is_own;
 	bool wins = ours != NULL ? theirs.time > ours->time || (theirs.time == ours->time && is_concurrent && target->subscribed->edits_only)
-							 : theirs.time > target->remote->seen || change->state->is_backfill;
+							 : theirs.time > target->remote->seen || (change->state != NULL && change->state->is_backfill);
 
 	wins |= change->attempt->forced;
 	if (is_concurrent && found_differs(leaf, change->row, column))
