@@ -650,6 +650,12 @@ on_ddl(RcApplier *applier)
 		build_index(applier, step);
 		return;
 	}
+	if (strcmp(rc_field(head, "kind"), "tenants") == 0)
+	{
+		if (writer->subscription->in_fleet && !writer->subscription->from_worker)
+			rc_query_rows("SELECT repcoord.take_order($1::jsonb)", step);
+		return;
+	}
 
 	/* The source could not have run it with triggers of that table pending. */
 	if (table != NULL)

@@ -26,6 +26,7 @@
 #include "apply/refusal.h"
 #include "apply/subxact.h"
 #include "apply/tally.h"
+#include "apply/tenant.h"
 #include "base/errors.h"
 #include "catalog/note.h"
 #include "catalog/policy.h"
@@ -224,6 +225,8 @@ rc_attempt_change(RcWriter *writer, RcRemoteRel *remote, const RcChange *change,
 	}
 
 	rc_attempt_run(writer, remote);
+	if (unlikely(attempt->stray_tenant != NULL))
+		rc_tenant_dismiss_stray(writer);
 	if (unlikely(remote->target != NULL && remote->target->table != remote->table) && !attempt->conflicted)
 		record_dropped_value(writer, remote);
 	if (likely(!attempt->conflicted) || (attempt->identical && rc_writer_is_copying(writer)))

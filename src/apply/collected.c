@@ -125,7 +125,7 @@ repeat_edits(const RcAttempt *attempt, const RcEntry *entry)
 			state.stamps = lappend(state.stamps, lfirst(cell));
 	}
 	if (state.stamps != NIL)
-		rc_version_announce(attempt->new_leaf->rel, attempt->new_row, attempt->new_row, &state);
+		rc_version_announce(attempt->new_leaf->target->tracked, attempt->new_leaf->rel, attempt->new_row, attempt->new_row, &state);
 }
 
 /* A worker's entry keeps the row's birth. A hub needs one only to put its own edits in order. */

@@ -117,6 +117,8 @@ is_done_by_writer(const RcLeaf *leaf, const Trigger *trigger)
 {
 	if (strcmp(trigger->tgname, RC_VERSION_TRIGGER) == 0)
 		return rc_target_has_versions(leaf->target) || leaf->target->is_late;
+	if (strcmp(trigger->tgname, RC_TENANT_TRIGGER) == 0)
+		return true;
 	return rc_is_edit_trigger(trigger->tgname) && leaf->target->writer->subscription->in_fleet;
 }
 

@@ -31,6 +31,7 @@
 #include "apply/lookup.h"
 #include "apply/received.h"
 #include "apply/shared.h"
+#include "apply/tenant.h"
 #include "base/query.h"
 #include "conflict/cleared.h"
 #include "conflict/total.h"
@@ -182,7 +183,9 @@ weigh_copy(const RcArrival *change, Key *key)
 	TimestampTz stored_at = change->state->stored_at;
 	bool may_guess = ours == NULL && key->leaf != NULL && key->local.time == 0;
 
-	if (stored_at != 0 && ours == NULL && stored_at <= target->remote->seen)
+	if (rc_tenant_is_filling(change))
+		key->is_imposed = true;
+	else if (stored_at != 0 && ours == NULL && stored_at <= target->remote->seen)
 		key->is_known = true;
 	else if (stored_at != 0)
 		may_guess &= target->remote->seen == 0;
@@ -359,6 +362,9 @@ meet_no_row(const RcArrival *change, const Key *key)
 	/* A copy sends each delete that it knows of, whether or not we ever had the row. */
 	if (change->row == NULL && rc_writer_is_copying(change->target->writer))
 		return is_later(change, key) ? RC_WRITTEN : RC_NOT_WRITTEN;
+	if (is_later(change, key) && change->type != RC_MSG_INSERT && rc_tenant_is_filling(change))
+		return change->row != NULL ? rc_plain_meet_no_row(&(RcArrival){change->target, change->attempt, RC_MSG_INSERT, change->row, NULL, change->row}, RC_REMOTE_LATER)
+								   : RC_WRITTEN;
 	return rc_plain_meet_no_row(change, is_later(change, key) ? RC_REMOTE_LATER : RC_REMOTE_EARLIER);
 }
 
@@ -410,18 +416,18 @@ announce(RcTarget *target, const Key *key, List *former_totals)
 	if (!target->relays && reach != RC_REACH_ALL)
 		return;
 	if (old == NULL && new == NULL && key->leaf != NULL)
-		relay(target, rc_version_note(key->leaf->rel, key->leaf->found, key->leaf->found, &state, reach, false));
+		relay(target, rc_version_note(target->tracked, key->leaf->rel, key->leaf->found, key->leaf->found, &state, reach, false));
 	else if (old == NULL && new == NULL)
-		relay(target, rc_version_note(target->rel, form_key(target, key), NULL, &state, reach, false));
+		relay(target, rc_version_note(target->tracked, target->rel, form_key(target, key), NULL, &state, reach, false));
 	else if (old == new)
-		relay(target, rc_version_note(new->rel, old->found, attempt->new_row, &state, reach, false));
+		relay(target, rc_version_note(target->tracked, new->rel, old->found, attempt->new_row, &state, reach, false));
 	else
 	{
 		if (old != NULL)
-			relay(target, rc_version_note(old->rel, old->found, NULL, &(RcRowState){state.version, .totals = new != NULL ? former_totals : key->totals},
+			relay(target, rc_version_note(target->tracked, old->rel, old->found, NULL, &(RcRowState){state.version, .totals = new != NULL ? former_totals : key->totals},
 										  reach, new != NULL || attempt->change->leaves));
 		if (new != NULL)
-			relay(target, rc_version_note(new->rel, NULL, attempt->new_row, &(RcRowState){state.version, .totals = key->totals}, reach, false));
+			relay(target, rc_version_note(target->tracked, new->rel, NULL, attempt->new_row, &(RcRowState){state.version, .totals = key->totals}, reach, false));
 	}
 }
 
@@ -440,6 +446,18 @@ was_set_aside(const RcAttempt *attempt)
 													   attempt->kind == RC_APPLY_ERROR));
 }
 
+static bool
+is_from_tenants_worker(const RcArrival *change)
+{
+	return rc_target_is_colocated(change->target) && change->target->tracked->tenancy->on_hub;
+}
+
+static bool
+is_anothers(const RcArrival *change, const Key *key)
+{
+	return key->leaf != NULL && is_from_tenants_worker(change) && !rc_tenant_admits_found(change, key->leaf);
+}
+
 static RcOutcome
 apply_to_key(RcArrival change, const RcRow *row, List *totals)
 {
@@ -451,13 +469,15 @@ apply_to_key(RcArrival change, const RcRow *row, List *totals)
 
 	attempt->old_leaf = attempt->new_leaf = NULL;
 	attempt->counts = NULL;
+	if (is_anothers(&change, &key))
+		return RC_NOT_WRITTEN;
 	weigh(&change, &key);
 	merge_totals(&change, &key, totals);
 	count(&change, &key, key.leaf);
 	outcome = key.leaf != NULL ? meet_row(&change, &key) : meet_no_row(&change, &key);
 
 	if (attempt->lifted && key.leaf != NULL && target->relays)
-		relay(target, rc_version_note(key.leaf->rel, key.leaf->found, NULL, &(RcRowState){just_after(key.local)}, RC_REACH_OTHERS, true));
+		relay(target, rc_version_note(target->tracked, key.leaf->rel, key.leaf->found, NULL, &(RcRowState){just_after(key.local)}, RC_REACH_OTHERS, true));
 	attempt->partly_written |= key.overrules && !attempt->identical;
 	if (outcome == RC_AGAIN || was_set_aside(attempt) || !needs_entry(&change, &key) ||
 		(outcome == RC_NOT_WRITTEN && key.totals == key.entry.state.totals && !attempt->partly_written))
@@ -483,6 +503,8 @@ change_key(RcArrival *change, List *totals, List *former_totals)
 	Key old = read_key(change, change->key);
 	RcOutcome outcome;
 
+	if (is_anothers(change, &old) || is_anothers(change, &new))
+		return RC_NOT_WRITTEN;
 	weigh(change, &old);
 	weigh(change, &new);
 	if (old.leaf == NULL || new.leaf != NULL || !is_later(change, &old) || !is_later(change, &new))
@@ -542,6 +564,8 @@ assert_decision(const RcArrival *change)
 	RcTarget *target = change->target;
 	RcLeaf *leaf;
 
+	if (change->attempt->declined && change->row != NULL && is_from_tenants_worker(change))
+		rc_tenant_take_back(change);
 	if (!assert_key(change, change->key) || (change->row != NULL && change->row != change->key && !assert_key(change, change->row)))
 		return RC_AGAIN;
 	leaf = change->attempt->declined && change->row != NULL ? rc_leaf_locate(target, rc_target_form_row(target, change->row, true)) : NULL;
@@ -586,6 +610,11 @@ rc_shared_try(RcArrival *change)
 	if (change->state != NULL)
 		attempt->version = change->state->version;
 	rc_writer_check_clock(attempt->version.time);
+
+	if (change->state != NULL && change->state->is_moving && !attempt->declined)
+		return rc_tenant_take_row(change);
+	if (is_from_tenants_worker(change) && !rc_tenant_admits(change))
+		return RC_NOT_WRITTEN;
 
 	/* A batched row's entry comes before it, where an application's comes after. */
 	if (may_skip_lookup(change))

@@ -65,6 +65,7 @@ typedef struct RcTarget
 	int leaves_entered; /* when those were read */
 	bool relays;		/* it has subscribers besides this source */
 	List *counters;		/* source columns, by index */
+	struct RcTenantCache *tenants; /* on a worker: see tenant.c */
 
 	bool has_lost_key; /* the hub has since dropped a column of the key that its changes have */
 

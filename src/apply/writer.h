@@ -73,6 +73,8 @@ typedef struct RcAttempt
 	TupleTableSlot *new_row;
 	bool lifted; /* it will be written at the end of the copy: see lift.c */
 
+	const char *stray_tenant; /* one that the source has, and should not */
+
 	/* The parked row that it refers to, if any. */
 	Oid parent_source_id;
 	pg_uuid_t parent_key;

@@ -19,11 +19,13 @@
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "parser/parse_relation.h"
 #include "replication/origin.h"
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lock.h"
 #include "utils/acl.h"
 #include "utils/rel.h"
 #include "utils/tuplesort.h"
@@ -341,6 +343,27 @@ rc_publications_allow_writes(Relation rel)
 #define rc_foreign_key_is_plain(form) ((form)->conenforced && !(form)->conperiod)
 #else
 #define rc_foreign_key_is_plain(form) ((void) (form), true)
+#endif
+
+/* Does this transaction hold that very lock on a relation? */
+static inline bool
+rc_holds_lock(Oid relid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+#if PG_VERSION_NUM >= 170000
+	return LockHeldByMe(&tag, mode, false);
+#else
+	return LockHeldByMe(&tag, mode);
+#endif
+}
+
+/* Is that place in COPY's array of defaults in use? */
+#if PG_VERSION_NUM >= 160000
+#define rc_copy_has_default(copy, i) (!TupleDescAttr(RelationGetDescr((copy)->rel), i)->attisdropped && (copy)->defexprs[i] != NULL)
+#else
+#define rc_copy_has_default(copy, i) ((i) < (copy)->num_defaults)
 #endif
 
 #endif /* RC_BASE_COMPAT_H */

@@ -16,6 +16,9 @@
 #define RC_ERRCODE_MIRROR_STOPPED MAKE_SQLSTATE('5', '5', 'R', '0', '3')
 #define RC_ERRCODE_MIRROR_LOST	  MAKE_SQLSTATE('5', '5', 'R', '0', '4')
 
+/* A worker's write for a tenant that it does not serve. Applications go by this one. */
+#define RC_ERRCODE_TENANT_ELSEWHERE MAKE_SQLSTATE('5', '5', 'R', '1', '0')
+
 /*
  * Would the same row be refused again, while other rows get through? Triggers may
  * raise any code at all, so this lists the errors that are not like that: those

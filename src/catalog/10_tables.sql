@@ -156,7 +156,8 @@ CREATE TABLE repcoord.worker (
 	pushed_version bigint NOT NULL DEFAULT 0,
 	ready_version bigint NOT NULL DEFAULT 0,	-- its partitions are attached too
 	rejoin_version bigint NOT NULL DEFAULT 0,	-- the push of this one lets its stream start anew
-	seal uuid								-- of its server and edition, when we last checked its ranges
+	seal uuid,								-- of its server and edition, when we last checked its ranges
+	is_drained boolean NOT NULL DEFAULT false	-- it gets no tenants unasked
 );
 
 CREATE TABLE repcoord.fleet_table (
@@ -192,7 +193,9 @@ CREATE TABLE repcoord.managed_sequence (
 	-- Only where the ledger is kept.
 	range_size bigint,
 	next_id numeric,			-- the lowest id that no range holds, or where the stripes start
-	max_id bigint				-- the limit that it had before, if not its type's
+	max_id bigint,				-- the limit that it had before, if not its type's
+
+	lent_until bigint			-- the ids of this node's spare up to here are taken: see ids/loan.c
 );
 
 -- See ids/fence.c.

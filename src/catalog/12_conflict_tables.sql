@@ -52,7 +52,8 @@ CREATE TABLE repcoord.wal_note (
 	kind "char",
 	for_all boolean,
 	written bytea,
-	state bytea
+	state bytea,
+	route bytea
 );
 ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 CREATE TABLE repcoord.neutral_xid (relid regclass NOT NULL, xid bigint NOT NULL, subscription uuid);

@@ -9,6 +9,9 @@ CREATE TABLE repcoord.tracked_table (
 	settled_at timestamptz NOT NULL DEFAULT '2000-01-01 00:00+00',	-- entries from before may be gone
 	columns text[] NOT NULL DEFAULT '{}',	-- entries name one by its place here; a dropped one is ''
 	has_released boolean NOT NULL DEFAULT false,	-- it began with entries of release 1.0
+	tenant_column text,							-- if it is colocated
+	lists_tenants boolean NOT NULL DEFAULT false,	-- each of its rows is one
+	places_tenants boolean NOT NULL DEFAULT false,	-- this node is the hub
 	key_columns text[],
 	key_types text[]
 );
@@ -27,6 +30,7 @@ CREATE TABLE repcoord.row_version (
 	key_values text[],					-- null if release 1.0 made the entry
 	former_key text[],
 	details bytea,						-- see wire/state.c
+	tenant text,						-- of a deleted row
 	PRIMARY KEY (relid, key)
 ) WITH (fillfactor = 50);
 

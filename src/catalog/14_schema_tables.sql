@@ -4,6 +4,7 @@
 CREATE TABLE repcoord.published_schema (
 	schema text,
 	set_name text,
+	tenant_column text,			-- see tenants/25_schemas.sql
 	PRIMARY KEY (schema, set_name)
 );
 

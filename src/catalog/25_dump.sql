@@ -10,8 +10,11 @@ BEGIN
 		managed_sequence, id_range, id_stripe, accepted_share,
 		conflict_policy, conflict, conflict_id_seq, parked_key,
 			tracked_table, row_version, table_peer, cleared_rows, received_commits, pruned_table,
-		followed_table, followed_object, unmade_part, ddl_entry, ddl_entry_id_seq}'::text[] LOOP
+		followed_table, followed_object, unmade_part, ddl_entry, ddl_entry_id_seq,
+		placement, tenant_leftover, tenant_move, held_tenant}'::text[] LOOP
 		PERFORM pg_catalog.pg_extension_config_dump(('repcoord.' || name)::regclass, '');
 	END LOOP;
 END
 $$;
+
+SELECT pg_catalog.pg_extension_config_dump('repcoord.own_rule', 'WHERE relid IN (SELECT oid FROM pg_catalog.pg_class)');

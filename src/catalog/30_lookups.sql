@@ -16,7 +16,7 @@ CREATE VIEW repcoord.subscription_detail AS
 			  'origin', s.origin, 'node_uuid', l.uuid::text, 'node_name', l.name]
 			|| CASE WHEN l.role = 'worker' THEN ARRAY['node_id', l.node_id::text] END AS options,
 		coalesce(w.ready_version < l.fleet_version, false) AS worker_outdated,
-		s.in_fleet, w.name IS NOT NULL AS from_worker
+		s.in_fleet, w.name IS NOT NULL AS from_worker, coalesce(n.node_id, 0) AS source_node_id
 	FROM repcoord.subscription s
 	JOIN repcoord.node n ON n.name = s.source
 	JOIN repcoord.node l ON l.is_local

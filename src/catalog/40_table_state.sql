@@ -21,6 +21,14 @@
 -- since its copy's snapshot from a stretch of the stream that is sent again.  One that
 -- needs_history() gets those from its resume_lsn up to that snapshot first: see subscribe/copy/history.c.
 
+-- On a worker: tenants whose rows may have been left to a copy are served once there is none to wait for.
+CREATE FUNCTION repcoord.serve_due_tenants() RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.held_tenant SET state = 'serving', since = clock_timestamp()
+	WHERE state = 'due' AND CASE WHEN EXISTS (SELECT FROM repcoord.held_tenant WHERE state = 'due') THEN NOT EXISTS (
+		SELECT FROM repcoord.subscribed_table JOIN repcoord.tracked_table ON relid = target
+		WHERE tenant_column IS NOT NULL AND published AND (state <> 'ready' OR behind)) END
+$$;
+
 -- The row that a table has once its rule or its target has changed.  "old" is null if it had none.
 -- The stream has got as far as "applied", and its slot has all from "kept" on.
 CREATE FUNCTION repcoord.restart_table(old repcoord.subscribed_table, subscription uuid, source_id oid, target regclass,
@@ -73,7 +81,9 @@ LANGUAGE sql AS $$
 	UPDATE repcoord.subscribed_table SET behind = $4 AND state = 'ready',
 		sync_lsn = CASE WHEN state = 'ready' THEN greatest(sync_lsn, lsn) ELSE sync_lsn END,
 		resume_lsn = CASE WHEN state <> 'ready' THEN greatest(resume_lsn, lsn) END
-	WHERE (subscription, source_id) = ($1, $2) RETURNING true
+	WHERE (subscription, source_id) = ($1, $2);
+	SELECT repcoord.serve_due_tenants() WHERE NOT $4;
+	SELECT true FROM repcoord.subscribed_table WHERE (subscription, source_id) = ($1, $2);
 $$;
 
 -- A new slot has nothing from before its start.
@@ -85,7 +95,8 @@ $$;
 CREATE FUNCTION repcoord.check_behind(subscription uuid, slot_lsn pg_lsn, stream_lsn pg_lsn) RETURNS void LANGUAGE sql AS $$
 	UPDATE repcoord.subscribed_table SET behind = false, state = CASE WHEN sync_lsn < slot_lsn THEN 'reconciling' ELSE state END,
 		resume_lsn = CASE WHEN sync_lsn < slot_lsn THEN slot_lsn END
-	WHERE subscription = $1 AND behind AND (sync_lsn < slot_lsn OR sync_lsn >= stream_lsn)
+	WHERE subscription = $1 AND behind AND (sync_lsn < slot_lsn OR sync_lsn >= stream_lsn);
+	SELECT repcoord.serve_due_tenants();
 $$;
 
 -- The transaction that commits at "commit_lsn" has left out something, perhaps of just one partition.  The rest of it

@@ -51,6 +51,7 @@ rc_access_begin(const char *table, Snapshot snapshot, int nkeys, const Datum *ke
 
 		ScanKeyInit(&scan_keys[i], column->attnum, BTEqualStrategyNumber,
 					equality_of(column->atttypid), keys[i]);
+		scan_keys[i].sk_collation = column->attcollation;
 	}
 	snprintf(index, sizeof(index), "%s_pkey", table);
 	scan.scan = systable_beginscan(scan.table, rc_catalog_relid(index), true, snapshot, nkeys,

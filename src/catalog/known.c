@@ -55,6 +55,7 @@ static HTAB *relations;
 static long relation_count;
 static long unanswered; /* questions since "relations" was last read */
 static List *schemas;
+static bool has_sequences;
 static Oid lock_table; /* the relation whose invalidation is ours */
 static uint64 invalidations = 1;
 
@@ -91,6 +92,12 @@ load_schemas(void)
 	for (scan = rc_access_begin("published_schema", NULL, 0, NULL); rc_access_next(&scan);)
 		schemas = lappend(schemas, TextDatumGetCString(rc_access_get(&scan, PUBLISHED_SCHEMA, NULL)));
 	rc_access_end(&scan);
+}
+
+static void
+load_sequences(void)
+{
+	has_sequences = rc_access_exists("managed_sequence", 0, NULL);
 }
 
 static bool
@@ -145,6 +152,17 @@ rc_schema_may_be_published(Oid schema)
 	if (!is_current(&memo))
 		refresh(&memo);
 	return schemas != NIL && rc_name_listed(schemas, get_namespace_name(schema));
+}
+
+/* Is any sequence of this database managed? */
+bool
+rc_has_managed_sequences(void)
+{
+	static Memo memo = {load_sequences};
+
+	if (!is_current(&memo))
+		refresh(&memo);
+	return has_sequences;
 }
 
 /* Have every backend forget what our tables mention, once this transaction commits. */

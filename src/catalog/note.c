@@ -37,6 +37,7 @@ enum
 	NOTE_FOR_ALL,
 	NOTE_WRITTEN,
 	NOTE_STATE,
+	NOTE_ROUTE,
 	NOTE_NATTS,
 };
 
@@ -113,6 +114,45 @@ unpack_row(Datum value, bool isnull)
 }
 
 static void
+put_routes(StringInfo out, const RcNote *note)
+{
+	for (size_t i = 0; i < lengthof(note->old_route.workers); i++)
+	{
+		rc_put_uint(out, note->old_route.workers[i]);
+		rc_put_uint(out, note->new_route.workers[i]);
+	}
+}
+
+static void
+get_routes(RcReader *in, RcNote *note)
+{
+	for (size_t i = 0; i < lengthof(note->old_route.workers); i++)
+	{
+		note->old_route.workers[i] = (int32) rc_get_uint(in);
+		note->new_route.workers[i] = (int32) rc_get_uint(in);
+	}
+}
+
+static Datum
+pack_routes(const RcNote *note)
+{
+	static const RcRoute none;
+	StringInfoData out;
+
+	if (memcmp(&note->old_route, &none, sizeof(none)) == 0 && memcmp(&note->new_route, &none, sizeof(none)) == 0)
+		return (Datum) 0;
+	initStringInfo(&out);
+	put_routes(&out, note);
+	return PointerGetDatum(cstring_to_text_with_len(out.data, out.len));
+}
+
+static RcReader
+read_bytes(const bytea *bytes)
+{
+	return (RcReader){VARDATA_ANY(bytes), VARDATA_ANY(bytes) + VARSIZE_ANY_EXHDR(bytes)};
+}
+
+static void
 insert_note(const RcNote *note)
 {
 	const RcProvenance *provenance = note->provenance;
@@ -127,6 +167,7 @@ insert_note(const RcNote *note)
 		[NOTE_FOR_ALL] = BoolGetDatum(note->reach == RC_REACH_ALL),
 		[NOTE_WRITTEN] = pack_row(note->new_row),
 		[NOTE_STATE] = PointerGetDatum(note->state),
+		[NOTE_ROUTE] = pack_routes(note),
 	};
 	bool nulls[NOTE_NATTS];
 
@@ -135,15 +176,31 @@ insert_note(const RcNote *note)
 	rc_access_insert("wal_note", NOTE_NATTS, values, nulls, false);
 }
 
+static StringInfo
+make_bundle(void)
+{
+	StringInfo made = makeStringInfo();
+
+	appendStringInfoSpaces(made, VARHDRSZ);
+	return made;
+}
+
+static void
+write_bundle(StringInfo full)
+{
+	if (full->len == VARHDRSZ)
+		return;
+	SET_VARSIZE(full->data, full->len);
+	insert_note(&(RcNote){RC_NOTE_BUNDLE, .state = (bytea *) full->data});
+	full->len = VARHDRSZ;
+}
+
 /* Write the notes that have been gathered. They are not a subtransaction's to write. */
 void
 rc_notes_flush(void)
 {
-	if (likely(bundle == NULL || bundle->len == VARHDRSZ) || IsSubTransaction())
-		return;
-	SET_VARSIZE(bundle->data, bundle->len);
-	insert_note(&(RcNote){RC_NOTE_BUNDLE, .state = (bytea *) bundle->data});
-	bundle->len = VARHDRSZ;
+	if (unlikely(bundle != NULL) && !IsSubTransaction())
+		write_bundle(bundle);
 }
 
 /* Put a note into the WAL, at this point of the transaction. */
@@ -161,39 +218,58 @@ length_of(HeapTuple row)
 }
 
 static void
-put_row(HeapTuple row)
+put_row(StringInfo out, HeapTuple row)
 {
-	rc_put_bytes(bundle, row != NULL ? (const char *) row->t_data : "", length_of(row));
+	rc_put_bytes(out, row != NULL ? (const char *) row->t_data : "", length_of(row));
+}
+
+static void
+add_to_bundle(StringInfo out, const RcNote *note)
+{
+	Size size = (Size) length_of(note->old_row) + length_of(note->new_row) + VARSIZE(note->state) + 36;
+
+	if (size > MAX_BUNDLE / 2 || out->len + size > MAX_BUNDLE)
+		write_bundle(out);
+	if (size > MAX_BUNDLE / 2)
+	{
+		insert_note(note);
+		return;
+	}
+	rc_put_byte(out, note->kind);
+	rc_put_byte(out, note->reach == RC_REACH_ALL);
+	rc_put_uint(out, note->relid);
+	put_routes(out, note);
+	put_row(out, note->old_row);
+	put_row(out, note->new_row);
+	rc_put_bytes(out, VARDATA(note->state), (int) VARSIZE(note->state) - VARHDRSZ);
+}
+
+/* The same for a list of rows' notes. */
+void
+rc_notes_write(List *notes)
+{
+	StringInfo own = make_bundle();
+	ListCell *cell;
+
+	rc_notes_flush();
+	foreach(cell, notes)
+		add_to_bundle(own, lfirst(cell));
+	write_bundle(own);
 }
 
 /* The same for a row's note that can wait for rc_notes_flush(). An abort before that must end the process. */
 void
 rc_note_gather(const RcNote *note)
 {
-	Size size = (Size) length_of(note->old_row) + length_of(note->new_row) + VARSIZE(note->state) + 16;
-
 	Assert(!IsSubTransaction());
-	if (size > MAX_BUNDLE / 2)
-	{
-		rc_note_write(note);
-		return;
-	}
 	if (bundle == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-		bundle = makeStringInfo();
-		appendStringInfoSpaces(bundle, VARHDRSZ);
+		bundle = make_bundle();
 		MemoryContextSwitchTo(caller);
 	}
-	if (bundle->len + size > MAX_BUNDLE)
-		rc_notes_flush();
-	rc_put_byte(bundle, note->kind);
-	rc_put_byte(bundle, note->reach == RC_REACH_ALL);
-	rc_put_uint(bundle, note->relid);
-	put_row(note->old_row);
-	put_row(note->new_row);
-	rc_put_bytes(bundle, VARDATA(note->state), (int) VARSIZE(note->state) - VARHDRSZ);
+	add_to_bundle(bundle, note);
 }
 
 static HeapTuple
@@ -209,7 +285,7 @@ get_row(RcReader *in)
 List *
 rc_note_unbundle(const RcNote *outer)
 {
-	RcReader in = {VARDATA_ANY(outer->state), VARDATA_ANY(outer->state) + VARSIZE_ANY_EXHDR(outer->state)};
+	RcReader in = read_bytes(outer->state);
 	List *notes = NIL;
 
 	while (!rc_at_end(&in))
@@ -221,6 +297,7 @@ rc_note_unbundle(const RcNote *outer)
 		note->kind = rc_get_byte(&in);
 		note->reach = rc_get_byte(&in) ? RC_REACH_ALL : RC_REACH_OTHERS;
 		note->relid = (Oid) rc_get_uint(&in);
+		get_routes(&in, note);
 		note->old_row = get_row(&in);
 		note->new_row = get_row(&in);
 		state = rc_get_bytes(&in, &length);
@@ -281,6 +358,12 @@ rc_note_read(HeapTuple tuple, TupleDesc desc)
 	note.new_row = unpack_row(values[NOTE_WRITTEN], nulls[NOTE_WRITTEN]);
 	if (!nulls[NOTE_STATE])
 		note.state = DatumGetByteaPP(values[NOTE_STATE]);
+	if (!nulls[NOTE_ROUTE])
+	{
+		RcReader in = read_bytes(DatumGetByteaPP(values[NOTE_ROUTE]));
+
+		get_routes(&in, &note);
+	}
 	if (!nulls[NOTE_STEP])
 		note.text = TextDatumGetCString(values[NOTE_STEP]);
 	if (note.kind == RC_NOTE_STEP)

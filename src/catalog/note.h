@@ -27,6 +27,7 @@ typedef enum RcNoteKind
 	RC_NOTE_CLEARED = 'c',	  /* a peer's removal of such rows, for those who keep versions */
 	RC_NOTE_ATTACH = 'a',	  /* a partition has come with its rows */
 	RC_NOTE_GAP = 'g',		  /* the transaction's author has to read the table again */
+	RC_NOTE_ORDER = 'o',	  /* a hub's order about tenants, for the worker that its route names */
 	RC_NOTE_BUNDLE = 'b',	  /* several notes of rows, as its state */
 } RcNoteKind;
 
@@ -36,6 +37,18 @@ typedef enum RcNoteReach
 	RC_REACH_OTHERS, /* not the nodes that those rows came from */
 	RC_REACH_ALL,
 } RcNoteReach;
+
+/* The ids of the workers that get a tenant's row: the one that serves it, and the one that it moves to. 0 is none. */
+typedef struct RcRoute
+{
+	int32 workers[2];
+} RcRoute;
+
+static inline bool
+rc_route_has(RcRoute route, int32 node_id)
+{
+	return node_id > 0 && (route.workers[0] == node_id || route.workers[1] == node_id);
+}
 
 typedef struct RcNote
 {
@@ -50,11 +63,14 @@ typedef struct RcNote
 	HeapTuple old_row;
 	HeapTuple new_row;
 	const bytea *state;
+	RcRoute old_route;
+	RcRoute new_route;
 } RcNote;
 
 extern bytea *rc_note_pack_state(const RcRowState *state, TupleDesc desc);
 extern RcRowState *rc_note_unpack_state(const RcNote *note, TupleDesc desc);
 extern void rc_note_write(const RcNote *note);
+extern void rc_notes_write(List *notes);
 extern void rc_note_gather(const RcNote *note);
 extern void rc_notes_flush(void);
 extern RcNote rc_note_read(HeapTuple tuple, TupleDesc desc);

@@ -33,6 +33,7 @@ read_subscription(const RcRecord *row)
 		.resumes = pg_strtoint64(rc_field(row, "resumes")),
 		.source = rc_field(row, "source"),
 		.source_uuid = rc_text_to_uuid(rc_field(row, "source_uuid")),
+		.source_node_id = pg_strtoint32(rc_field(row, "source_node_id")),
 		.source_run = rc_field(row, "source_run"),
 		.dsn = rc_field(row, "dsn"),
 		.slot_name = rc_field(row, "slot_name"),

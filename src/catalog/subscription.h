@@ -25,6 +25,7 @@ typedef struct RcSubscription
 
 	char *source;
 	pg_uuid_t source_uuid;
+	int32 source_node_id; /* 0 unless it is a worker */
 	char *source_run; /* of the server, in which our position was last proven */
 	char *dsn;
 	char *slot_name;

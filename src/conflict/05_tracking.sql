@@ -3,6 +3,7 @@
 --   kind       for a table                  trigger             see
 --   versions   whose policy compares times  repcoord_version    conflict/version.c
 --                                           repcoord_truncate   conflict/bulk.c
+--              and is colocated             !repcoord_tenant    placement/guard.c
 --   edits      that is collected            ~repcoord_edit      conflict/edit.c
 --                                           repcoord_pruned     on the hub
 --
@@ -11,6 +12,9 @@
 
 CREATE FUNCTION repcoord.track_write() RETURNS trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_track_write';
+
+CREATE FUNCTION repcoord.guard_tenant() RETURNS trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_guard_tenant';
 
 CREATE FUNCTION repcoord.track_truncate() RETURNS trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_track_truncate';
@@ -69,6 +73,7 @@ STABLE LANGUAGE sql AS $$
 	SELECT member, name, format('%s ON %s FOR EACH %s EXECUTE FUNCTION repcoord.%s()', events, member, level, function)
 	FROM repcoord.tree(t.relid) member JOIN pg_class c ON c.oid = member, LATERAL (VALUES
 		('versions', 'repcoord_version', 'AFTER INSERT OR UPDATE OR DELETE', 'ROW', 'track_write', member = t.relid),
+		('versions', '!repcoord_tenant', 'AFTER INSERT OR UPDATE OR DELETE', 'ROW', 'guard_tenant', member = t.relid AND t.tenant_column IS NOT NULL),
 		('versions', 'repcoord_truncate', 'BEFORE TRUNCATE', 'STATEMENT', 'track_truncate', relkind = 'r'),
 		('edits', CASE WHEN member = t.relid AND t.kind = 'edits' THEN repcoord.edit_trigger_name(member) END,
 			'BEFORE UPDATE', 'ROW', 'track_edit', member = t.relid),
@@ -80,7 +85,7 @@ $$;
 
 CREATE FUNCTION repcoord.tracking_triggers(tbl regclass) RETURNS SETOF pg_trigger STABLE LANGUAGE sql AS $$
 	SELECT g FROM repcoord.tree(tbl) member JOIN pg_trigger g ON tgrelid = member
-	WHERE tgname IN ('repcoord_version', 'repcoord_truncate', 'repcoord_pruned', 'repcoord_tombstone') OR tgfoid = 'repcoord.track_edit'::regproc
+	WHERE tgname IN ('repcoord_version', '!repcoord_tenant', 'repcoord_truncate', 'repcoord_pruned', 'repcoord_tombstone') OR tgfoid = 'repcoord.track_edit'::regproc
 $$;
 
 -- Give a table and its partitions the triggers for the tracking of "t", which may be null, and no others.
@@ -125,8 +130,11 @@ BEGIN
 	new.key_types := CASE WHEN repcoord.entry_key(tbl) IS NULL THEN old.key_types ELSE ARRAY(
 		SELECT concat_ws(' ', format_type(atttypid, atttypmod), nullif(attcollation, 0)::regcollation) FROM pg_attribute
 		WHERE attrelid = tbl AND attname = ANY (new.key_columns) ORDER BY attnum) END;
+
+	-- A worker can get the step that drops it before it hears that the table is no longer colocated.
+	new.tenant_column := CASE WHEN old.tenant_column = ANY (present) THEN old.tenant_column END;
 	IF new IS DISTINCT FROM old THEN
-		UPDATE repcoord.tracked_table SET (columns, key_columns, key_types) = (new.columns, new.key_columns, new.key_types)
+		UPDATE repcoord.tracked_table SET (columns, key_columns, key_types, tenant_column) = (new.columns, new.key_columns, new.key_types, new.tenant_column)
 		WHERE relid = tbl;
 	END IF;
 
@@ -137,6 +145,18 @@ BEGIN
 		PERFORM repcoord.rekey_entries(tbl);
 	END IF;
 	PERFORM repcoord.set_triggers(tbl, new);
+END
+$$;
+
+-- Have a table with versions colocated by that column, or with null, no longer.
+CREATE FUNCTION repcoord.set_tenancy(tbl regclass, column_name text, lists boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	IF EXISTS (SELECT FROM repcoord.tracked_table WHERE relid = tbl AND (tenant_column, lists_tenants) IS DISTINCT FROM (column_name, lists)) THEN
+		EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', tbl);
+		UPDATE repcoord.tracked_table SET tenant_column = column_name, lists_tenants = lists,
+			places_tenants = EXISTS (SELECT FROM repcoord.node WHERE is_local AND role = 'hub') WHERE relid = tbl;
+		PERFORM repcoord.keep_tracking(tbl);
+	END IF;
 END
 $$;
 
@@ -188,7 +208,8 @@ END
 $$;
 
 CREATE FUNCTION repcoord.rename_tracked_column(tbl oid, old text, new text) RETURNS void LANGUAGE sql AS $$
-	UPDATE repcoord.tracked_table SET columns = array_replace(columns, old, new), key_columns = array_replace(key_columns, old, new)
+	UPDATE repcoord.tracked_table SET columns = array_replace(columns, old, new), key_columns = array_replace(key_columns, old, new),
+		tenant_column = CASE tenant_column WHEN old THEN new ELSE tenant_column END
 	WHERE relid = tbl::regclass;
 	UPDATE repcoord.cleared_rows SET condition = repcoord.rename_in_filter(tbl, condition, old, new),
 		time = repcoord.version_time(time, at_commit, xmin), at_commit = at_commit AND pg_xact_commit_timestamp(xmin) IS NULL

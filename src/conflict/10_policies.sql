@@ -114,6 +114,7 @@ DECLARE
 	policies CONSTANT text[] :=
 		'{apply_remote,keep_local,last_update_wins,first_update_wins,park,error,custom,default}';
 	kinds text[] := repcoord.conflict_kinds();
+	was_colocated boolean := tbl IN (SELECT relid FROM repcoord.colocated_tables);
 BEGIN
 	PERFORM repcoord.require('policy', policy), repcoord.begin_policy_change(tbl);
 	policy := lower(btrim(policy));
@@ -141,6 +142,11 @@ BEGIN
 	END IF;
 	PERFORM repcoord.amend_policies(tbl, CASE WHEN kind IS NULL THEN kinds ELSE ARRAY[kind] END, false,
 		policy, CASE WHEN resolver IS NOT NULL THEN repcoord.resolver_name(resolver) END);
+
+	IF was_colocated AND NOT repcoord.is_versioned(tbl) THEN
+		RAISE invalid_parameter_value USING MESSAGE = format('colocated table %s needs a policy that compares times', tbl),
+			HINT = 'Name the kind of conflict that this policy is for, and leave the others as they are.';
+	END IF;
 
 	-- Rows that a constraint refuses are dropped only where that kind is named.
 	IF kind IS NULL AND policy = 'keep_local' THEN

@@ -184,7 +184,7 @@ rc_backfill_edit(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleTa
 		}
 		sent.is_backfill = true;
 		if (tracked->key == NULL || sent.stamps != NIL)
-			rc_version_announce(leaf, old, new, &sent);
+			rc_version_announce(tracked, leaf, old, new, &sent);
 	}
 	else if (tracked->key != NULL)
 	{
@@ -242,7 +242,7 @@ send_if_deleted(RcTracked *tracked, Relation leaf, TupleTableSlot *row, List *co
 
 	if (tracked->kind == RC_TRACK_EDITS && (header->t_infomask & HEAP_XMAX_INVALID) == 0 && !HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&
 		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetUpdateXid(header)) && is_unsent(tracked, leaf, row))
-		rc_version_announce(leaf, row, NULL, &(RcRowState){.is_backfill = true});
+		rc_version_announce(tracked, leaf, row, NULL, &(RcRowState){.is_backfill = true});
 }
 
 /* On a worker, after a DELETE that ran under "snapshot". A shared table's trigger has seen to its rows. */
@@ -263,7 +263,7 @@ send_columns(RcTracked *tracked, Relation leaf, TupleTableSlot *row, List *colum
 		return;
 	}
 	sent = rc_edit_stamp(tracked, leaf, row, row, columns, &running->joint);
-	rc_version_announce(leaf, row, row, &sent);
+	rc_version_announce(tracked, leaf, row, row, &sent);
 }
 
 /* On a hub, send the values that a rewrite has given to new columns, as if an update had. The table has a key, and is locked. */

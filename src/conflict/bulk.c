@@ -135,6 +135,8 @@ write_leaf(RcTracked *tracked, Oid leaf_id, bool is_delete)
 
 		CHECK_FOR_INTERRUPTS();
 		rc_key_extract(tracked->key, row, key);
+		if (tracked->tenancy != NULL)
+			rc_tenant_put(tracked->tenancy, rc_tenant_of(tracked->tenancy, row), key);
 		rc_version_local_write(tracked, &write);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);

@@ -208,5 +208,5 @@ rc_edit_send_back(RcTracked *tracked, Relation leaf, TupleTableSlot *old, TupleT
 			entry.state.stamps = rc_stamps_put(entry.state.stamps, stamp);
 	}
 	rc_edit_store(tracked, &entry, old, row);
-	rc_version_announce(leaf, old, row, &entry.state);
+	rc_version_announce(tracked, leaf, old, row, &entry.state);
 }

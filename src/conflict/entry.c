@@ -52,6 +52,7 @@ enum
 	ENTRY_KEY_VALUES,
 	ENTRY_FORMER_KEY,
 	ENTRY_DETAILS,
+	ENTRY_TENANT,
 	ENTRY_NATTS,
 };
 
@@ -210,6 +211,7 @@ take_found(RcTracked *tracked)
 	entry.command = (CommandId) DatumGetInt32(values[ENTRY_COMMAND]);
 	entry.key_values = copy_array(slot, ENTRY_KEY_VALUES);
 	entry.former_key = copy_array(slot, ENTRY_FORMER_KEY);
+	entry.tenant = slot->tts_isnull[ENTRY_TENANT] ? NULL : TextDatumGetCString(values[ENTRY_TENANT]);
 	state->version = (RcVersion){DatumGetTimestampTz(values[ENTRY_TIME]), *DatumGetUUIDP(values[ENTRY_AUTHOR]),
 								 DatumGetInt64(values[ENTRY_STEP])};
 	state->stored_at = DatumGetTimestampTz(values[ENTRY_STORED_AT]);
@@ -351,6 +353,7 @@ form_entry(RcTracked *tracked, const RcEntry *entry)
 	values[ENTRY_KEY_VALUES] = entry->key_values;
 	values[ENTRY_FORMER_KEY] = entry->former_key;
 	values[ENTRY_DETAILS] = pack_details(tracked, &entry->state);
+	values[ENTRY_TENANT] = entry->tenant != NULL ? CStringGetTextDatum(entry->tenant) : (Datum) 0;
 	for (int i = 0; i < ENTRY_NATTS; i++)
 		slot->tts_isnull[i] = i >= ENTRY_KEY_VALUES && values[i] == (Datum) 0;
 	return ExecStoreVirtualTuple(slot);
@@ -416,6 +419,7 @@ rc_entry_write(RcTracked *tracked, RcEntry *entry, TupleTableSlot *row)
 	Assert(tracked->snapshot == NULL);
 	if (entry->key_values == (Datum) 0)
 		entry->key_values = rc_key_print(tracked->key, row);
+	entry->tenant = entry->deleted && tracked->tenancy != NULL ? rc_tenant_of(tracked->tenancy, row) : NULL;
 
 	/* One that is dated ahead of our clock has to last until that has caught up. */
 	entry->state.stored_at = Max(GetCurrentTimestamp(), Max(entry->state.version.time, entry->state.stored_at));
@@ -435,4 +439,17 @@ rc_entry_write(RcTracked *tracked, RcEntry *entry, TupleTableSlot *row)
 	*recent_tid(tracked, &entry->key) = entry->tid = slot->tts_tid;
 	entry->exists = entry->is_ours = true;
 	return true;
+}
+
+/* Delete an entry that has been read, as the purge would. */
+void
+rc_entry_remove(RcTracked *tracked, RcEntry *entry)
+{
+	TM_FailureData failure;
+
+	if (entry->is_ours)
+		CommandCounterIncrement();
+	open_entries(tracked, 2);
+	(void) table_tuple_delete(tracked->table, &entry->tid, GetCurrentCommandId(true), SnapshotAny, InvalidSnapshot, true, &failure, false);
+	entry->exists = false;
 }

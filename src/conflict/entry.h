@@ -18,6 +18,7 @@ typedef struct RcEntry
 	CommandId command; /* in which its transaction wrote the row */
 	Datum key_values;  /* 0 in an entry of release 1.0 */
 	Datum former_key;  /* of a collected row whose key has changed, or 0 */
+	const char *tenant; /* of a colocated row that is deleted */
 
 	/* As it was read. */
 	bool exists;
@@ -30,6 +31,7 @@ typedef struct RcEntry
 extern RcEntry rc_entry_read(RcTracked *tracked, TupleTableSlot *row);
 extern RcEntry rc_entry_assume(RcTracked *tracked, TupleTableSlot *row);
 extern bool rc_entry_write(RcTracked *tracked, RcEntry *entry, TupleTableSlot *row);
+extern void rc_entry_remove(RcTracked *tracked, RcEntry *entry);
 extern void rc_entries_begin(RcTracked *tracked);
 extern bool rc_entries_next(RcTracked *tracked, RcEntry *entry);
 extern void rc_entries_close(RcTracked *tracked);

@@ -30,6 +30,9 @@ enum
 	TRACKED_SETTLED_AT,
 	TRACKED_COLUMNS,
 	TRACKED_HAS_RELEASED,
+	TRACKED_TENANT_COLUMN,
+	TRACKED_LISTS_TENANTS,
+	TRACKED_PLACES_TENANTS,
 };
 
 /* The first columns of repcoord.table_peer. */
@@ -42,11 +45,13 @@ enum
 };
 
 static RcTracked *
-read_tracked(const RcTableScan *scan)
+read_tracked(const RcTableScan *scan, Relation rel)
 {
 	RcTracked *tracked = palloc0(sizeof(RcTracked));
 	Datum kind = rc_access_get(scan, TRACKED_KIND, NULL);
 	List *names = rc_text_array_to_list(rc_access_get(scan, TRACKED_COLUMNS, NULL));
+	bool has_no_tenants;
+	Datum tenant_column = rc_access_get(scan, TRACKED_TENANT_COLUMN, &has_no_tenants);
 
 	tracked->relid = rc_access_relid(scan);
 	tracked->kind = strcmp(TextDatumGetCString(kind), "versions") == 0 ? RC_TRACK_VERSIONS : RC_TRACK_EDITS;
@@ -57,6 +62,10 @@ read_tracked(const RcTableScan *scan)
 	tracked->columns = palloc0(sizeof(RcColumn) * tracked->ncolumns);
 	for (int i = 0; i < tracked->ncolumns; i++)
 		tracked->columns[i].name = list_nth(names, i);
+	if (!has_no_tenants)
+		tracked->tenancy = rc_tenancy_create(RelationGetDescr(rel), TextDatumGetCString(tenant_column),
+											 DatumGetBool(rc_access_get(scan, TRACKED_LISTS_TENANTS, NULL)),
+											 DatumGetBool(rc_access_get(scan, TRACKED_PLACES_TENANTS, NULL)));
 	return tracked;
 }
 
@@ -68,7 +77,7 @@ RcTracked *
 rc_tracked_open(Relation rel, Snapshot snapshot)
 {
 	RcTableScan scan = rc_access_begin("tracked_table", snapshot, 1, (Datum[]){ObjectIdGetDatum(RelationGetRelid(rel))});
-	RcTracked *tracked = rc_access_next(&scan) ? read_tracked(&scan) : NULL;
+	RcTracked *tracked = rc_access_next(&scan) ? read_tracked(&scan, rel) : NULL;
 
 	rc_access_end(&scan);
 	if (tracked == NULL)

@@ -12,6 +12,7 @@
 #include "utils/snapshot.h"
 
 #include "conflict/key.h"
+#include "placement/name.h"
 #include "wire/state.h"
 
 typedef enum RcTracking
@@ -33,6 +34,7 @@ typedef struct RcTracked
 	int ncolumns;
 	RcKeyShape *key; /* NULL if it has none, and so no entries */
 	List *counters;	 /* column names */
+	RcTenancy *tenancy; /* if it is colocated */
 	pg_uuid_t local_node;
 	Snapshot snapshot; /* NULL for a writer, which sees the latest */
 

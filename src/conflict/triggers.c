@@ -15,6 +15,8 @@
 #include "utils/rel.h"
 #include "utils/xid8.h"
 
+#include "base/process.h"
+#include "base/query.h"
 #include "catalog/access.h"
 #include "catalog/installed.h"
 #include "catalog/policy.h"
@@ -22,8 +24,11 @@
 #include "conflict/bulk.h"
 #include "conflict/edit.h"
 #include "conflict/version.h"
+#include "placement/guard.h"
+#include "placement/writers.h"
 
 PG_FUNCTION_INFO_V1(repcoord_track_write);
+PG_FUNCTION_INFO_V1(repcoord_guard_tenant);
 PG_FUNCTION_INFO_V1(repcoord_track_truncate);
 PG_FUNCTION_INFO_V1(repcoord_track_edit);
 PG_FUNCTION_INFO_V1(repcoord_note_delete);
@@ -106,6 +111,20 @@ repcoord_track_write(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
+/* The first trigger AFTER each write of a colocated row, so that no foreign key's error comes before its own. */
+Datum
+repcoord_guard_tenant(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = require_trigger(fcinfo, TRIGGER_EVENT_AFTER, true);
+	const Tracker *tracker = rc_process_is_ours() ? NULL : get_tracker(fcinfo, RC_TRACK_VERSIONS);
+	bool is_insert = TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
+
+	if (tracker != NULL && tracker->tracked->tenancy != NULL)
+		rc_tenant_check_write(tracker->tracked->tenancy, trigger->tg_relation, is_insert ? NULL : trigger->tg_trigslot,
+							  is_insert ? trigger->tg_trigslot : TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newslot : NULL);
+	return PointerGetDatum(NULL);
+}
+
 /* The trigger BEFORE a TRUNCATE of each table that stores such rows. */
 Datum
 repcoord_track_truncate(PG_FUNCTION_ARGS)
@@ -114,6 +133,7 @@ repcoord_track_truncate(PG_FUNCTION_ARGS)
 	const Tracker *tracker = get_tracker(fcinfo, RC_TRACK_VERSIONS);
 	Oid parent = RelationGetRelid(rel);
 	PartitionBoundSpec *bound = NULL;
+	const RcTenancy *tenancy;
 
 	if (tracker == NULL)
 		return PointerGetDatum(NULL);
@@ -125,6 +145,9 @@ repcoord_track_truncate(PG_FUNCTION_ARGS)
 	}
 	rc_bulk_before_removal(parent, RelationGetRelid(rel), bound);
 	rc_bulk_removed(parent, bound, true);
+	tenancy = tracker->tracked->tenancy;
+	if (tenancy != NULL && tenancy->lists_tenants && tenancy->on_hub)
+		rc_tenants_query("SELECT repcoord.end_tenants_of($1::oid, $2)", rc_oid_to_text(RelationGetRelid(rel)), tenancy->column);
 	return PointerGetDatum(NULL);
 }
 

@@ -28,6 +28,8 @@
 #include "conflict/total.h"
 #include "conflict/version.h"
 #include "node/standing.h"
+#include "placement/route.h"
+#include "placement/writers.h"
 
 /*
  * The best guess at the version of a stored row that has no entry: when it was committed here,
@@ -80,7 +82,7 @@ rc_version_next(const RcTracked *tracked, TimestampTz floor)
 	if (!FullTransactionIdEquals(transaction, GetTopFullTransactionId()))
 		step = 0;
 	transaction = GetTopFullTransactionId();
-	return (RcRowState){{Max(GetCurrentTimestamp(), floor + 1), tracked->local_node, ++step}, .at_commit = !rc_process_is_ours()};
+	return (RcRowState){{Max(GetCurrentTimestamp(), Max(floor, rc_tenants_floor()) + 1), tracked->local_node, ++step}, .at_commit = !rc_process_is_ours()};
 }
 
 static HeapTuple
@@ -93,21 +95,26 @@ flatten(TupleTableSlot *row)
 
 /* The note that has subscribers sent a change of a row, which has the layout of "rel". One that "leaves" was not deleted. */
 RcNote
-rc_version_note(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state, RcNoteReach reach, bool leaves)
+rc_version_note(const RcTracked *tracked, Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state, RcNoteReach reach,
+				bool leaves)
 {
-	return (RcNote){.kind = leaves ? RC_NOTE_LEAVE : RC_NOTE_ROW,
-					.relid = RelationGetRelid(rel),
-					.reach = reach,
-					.old_row = flatten(old),
-					.new_row = flatten(new),
-					.state = rc_note_pack_state(state, RelationGetDescr(rel))};
+	RcNote note = {.kind = leaves ? RC_NOTE_LEAVE : RC_NOTE_ROW,
+				   .relid = RelationGetRelid(rel),
+				   .reach = reach,
+				   .old_row = flatten(old),
+				   .new_row = flatten(new),
+				   .state = rc_note_pack_state(state, RelationGetDescr(rel))};
+
+	if (tracked->tenancy != NULL && tracked->tenancy->on_hub && !state->is_moving)
+		rc_route_note(tracked->tenancy, old, new, &note);
+	return note;
 }
 
 /* Write such a note at once, for every subscriber. */
 void
-rc_version_announce(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state)
+rc_version_announce(const RcTracked *tracked, Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state)
 {
-	RcNote note = rc_version_note(rel, old, new, state, RC_REACH_ALL, false);
+	RcNote note = rc_version_note(tracked, rel, old, new, state, RC_REACH_ALL, false);
 
 	rc_note_write(&note);
 }
@@ -172,7 +179,7 @@ try_write(RcTracked *tracked, const RcLocalWrite *write)
 
 	state.totals = new != NULL ? entry.state.totals : former.state.totals;
 	state.former_totals = is_moved && old != NULL && new != NULL ? former.state.totals : NIL;
-	rc_version_announce(write->rel, old != NULL && write->announced_old != NULL ? write->announced_old : old, new, &state);
+	rc_version_announce(tracked, write->rel, old != NULL && write->announced_old != NULL ? write->announced_old : old, new, &state);
 	return true;
 }
 

@@ -30,8 +30,8 @@ extern RcVersion rc_version_estimate(const RcTracked *tracked, TupleTableSlot *r
 extern RcRowState rc_version_next(const RcTracked *tracked, TimestampTz floor);
 extern TimestampTz rc_version_floor(const RcTracked *tracked);
 extern void rc_version_local_write(RcTracked *tracked, const RcLocalWrite *write);
-extern RcNote rc_version_note(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state, RcNoteReach reach,
+extern RcNote rc_version_note(const RcTracked *tracked, Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state, RcNoteReach reach,
 							  bool leaves);
-extern void rc_version_announce(Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state);
+extern void rc_version_announce(const RcTracked *tracked, Relation rel, TupleTableSlot *old, TupleTableSlot *new, const RcRowState *state);
 
 #endif /* RC_CONFLICT_VERSION_H */

@@ -56,6 +56,7 @@ DECLARE
 BEGIN
 	DELETE FROM repcoord.fleet_table WHERE relid = tbl RETURNING * INTO t;
 	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_collected';
+	PERFORM repcoord.set_tenancy(tbl, NULL, false);
 
 	FOR member IN SELECT tgrelid FROM pg_trigger
 			WHERE tgrelid IN (SELECT repcoord.tree(tbl)) AND tgname = 'repcoord_read_only' LOOP
@@ -143,6 +144,10 @@ BEGIN
 
 	PERFORM repcoord.replace_policies(t.relid, repcoord.policies_of_entry(t.relid, entry));
 	PERFORM repcoord.retrack(t.relid);
+
+	-- So does a renamed tenant column.
+	PERFORM repcoord.set_tenancy(t.relid, entry->>'tenant_column', (entry->'lists_tenants')::boolean IS TRUE)
+	WHERE entry->>'tenant_column' IS NULL OR repcoord.has_column(t.relid, entry->>'tenant_column');
 	PERFORM repcoord.set_rule('repcoord_collected', t.relid, t.operations) WHERE t.kind <> 'distributed';
 	PERFORM repcoord.protect_table(t.relid, hub, t.kind) WHERE t.kind <> 'collected';
 END
@@ -161,7 +166,7 @@ BEGIN
 		PERFORM repcoord.release_fleet_table(relid) FROM repcoord.fleet_table;
 		PERFORM repcoord.end_subscription(subscription);
 		DELETE FROM repcoord.replication_set WHERE name = 'repcoord_collected';
-		PERFORM repcoord.release_sequences();
+		PERFORM repcoord.release_sequences(), repcoord.forget_tenants();
 		UPDATE repcoord.node SET role = 'peer', node_id = 0 WHERE is_local;
 	END IF;
 END
@@ -276,7 +281,7 @@ END
 $$;
 
 -- Put the hub's document into effect.  It may be repeated.  A trial returns the
--- highest id in use of each sequence, by the hub's OID.
+-- ids in use of each sequence, by the hub's OID.
 CREATE FUNCTION repcoord.join_fleet_body(document jsonb, trial boolean) RETURNS jsonb
 LANGUAGE plpgsql SET repcoord.replicate_ddl = off AS $$
 DECLARE
@@ -313,7 +318,8 @@ BEGIN
 
 	PERFORM repcoord.make_way(s, document->'tables');
 	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, coalesce(f.relid, followed.relid), NULL) || jsonb_build_object('is_behind',
-		(followed.definition->'serial')::bigint < coalesce(document #> ARRAY['definitions', e->>'id', 'serial'], document #> ARRAY['definitions', e->>'id', 'shape'])::bigint)), '[]')
+		(followed.definition->'serial')::bigint < coalesce(document #> ARRAY['definitions', e->>'id', 'serial'], document #> ARRAY['definitions', e->>'id', 'shape'])::bigint
+			OR nullif(trial AND f.kind = 'distributed' AND followed.definition->'columns' <> document #> ARRAY['definitions', e->>'id', 'columns'], false))), '[]')
 	INTO entries FROM repcoord.elements(document->'tables') e
 	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid
 	LEFT JOIN repcoord.followed_table followed ON (followed.source, followed.source_id) = (s.source, (e->>'id')::oid)
@@ -321,6 +327,8 @@ BEGIN
 	PERFORM repcoord.want_objects(s, document->'objects', true);
 	PERFORM repcoord.settle_objects(s);
 	PERFORM repcoord.provide_tables(entries, document->'definitions', NULL, s.owner);
+	UPDATE repcoord.subscription SET resumes = resumes + 1 WHERE id = own_subscription AND EXISTS (SELECT FROM repcoord.elements(entries) e
+		JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid WHERE (f.operations @> '{by_tenant}') <> (e ? 'tenant_column'));
 	PERFORM repcoord.adopt_fleet_table(e, document #>> '{node,name}', hub->>'name')
 	FROM repcoord.elements(entries) e;
 
@@ -341,8 +349,8 @@ BEGIN
 		DO UPDATE SET hub_relid = excluded.hub_relid, kind = excluded.kind;
 
 	RETURN (
-		SELECT jsonb_object_agg(sequence, highest) FROM (
-			SELECT d->>'id', max(repcoord.accept_sequence(d,
+		SELECT jsonb_object_agg(sequence, used) FROM (
+			SELECT d->>'id', jsonb_agg(repcoord.accept_sequence(d,
 				(SELECT relid FROM repcoord.fleet_table WHERE hub_relid = (d->>'table')::oid), s.owner))
 			FROM repcoord.elements(document->'sequences') d
 
@@ -350,7 +358,7 @@ BEGIN
 			WHERE NOT EXISTS (SELECT FROM repcoord.followed_table f WHERE (f.source, f.source_id) = (s.source, (d->>'table')::oid)
 				AND f.definition->'serial' < document #> ARRAY['definitions', d->>'table', 'serial']
 				AND NOT jsonb_path_query_array(f.definition, '$.columns[*].sequences[*].id') @> (d->'id'))
-			GROUP BY 1) marks (sequence, highest));
+			GROUP BY 1) marks (sequence, used));
 END
 $$;
 SELECT repcoord.make_gate('join_fleet');

@@ -24,6 +24,7 @@ CREATE FUNCTION repcoord.fleet_document(worker text, tables regclass[]) RETURNS 
 			|| jsonb_build_object('kind', f.kind, 'node_column', f.node_column, 'operations', f.operations,
 				'first_serial', repcoord.first_serial(f.relid),
 				'policies', (SELECT jsonb_agg(to_jsonb(p) - 'relid') FROM repcoord.conflict_policy p WHERE p.relid = f.relid))
+			|| coalesce((SELECT to_jsonb(c) - 'relid' - 'places_tenants' FROM repcoord.colocated_tables c WHERE c.relid = f.relid), '{}')
 			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE (f.relid = ANY (tables)) IS NOT FALSE),
 		'definitions', (SELECT coalesce(jsonb_object_agg(f.hub_relid::text, repcoord.fleet_definition(f)), '{}')
 						FROM repcoord.fleet_table f WHERE (f.relid = ANY (tables)) IS NOT FALSE),
@@ -115,6 +116,7 @@ BEGIN
 	-- A range must be on disk here before anything draws from it.
 	PERFORM repcoord.mark_position();
 	PERFORM repcoord.send_fleet_document(w.name, true);
+	PERFORM repcoord.raise_event('worker_in_doubt', w.name) WHERE w.pushed_version = 0 OR w.rejoin_version > w.pushed_version;
 	held := repcoord.remote_value(dsn, label, 'SELECT repcoord.held_ranges()');
 	PERFORM repcoord.remote_value(dsn, label, format('SET lock_timeout = ''1s''; SELECT repcoord.abandon_ranges(%L)', seq))
 	FROM (SELECT DISTINCT repcoord.reclaim_ranges(w.name, held)) clashes (seq);
@@ -124,8 +126,8 @@ $$;
 
 -- This precedes update_worker(), and must commit by itself.
 CREATE FUNCTION repcoord.check_worker_shares(subscription uuid) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.replace_lost_shares(w, repcoord.remote_value(c.dsn, format('node "%s"', w.name),
-		'SELECT repcoord.held_ranges()')::jsonb)
-	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription, repcoord.local_node l
-	WHERE w.subscription = check_worker_shares.subscription AND w.pushed_version BETWEEN 1 AND l.fleet_version - 1
+	SELECT repcoord.replace_lost_shares(w, held), (SELECT count(*) FROM repcoord.raise_event('worker_in_doubt', w.name) WHERE w.seal::text <> held->>'seal')
+	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription, repcoord.local_node l,
+		LATERAL (SELECT repcoord.remote_value(c.dsn, format('node "%s"', w.name), 'SELECT repcoord.held_ranges()')::jsonb
+			WHERE w.subscription = check_worker_shares.subscription AND w.pushed_version BETWEEN 1 AND l.fleet_version - 1 OFFSET 0) asked (held)
 $$;

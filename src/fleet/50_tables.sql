@@ -54,6 +54,12 @@ BEGIN
 END
 $$;
 
+-- A person gives a table a rule, or none, other than colocate().
+CREATE FUNCTION repcoord.take_own_rule(tbl regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.raise_event('table_leaves_tenants', tbl::oid::text) FROM repcoord.colocated_tables WHERE relid = tbl;
+	INSERT INTO repcoord.own_rule VALUES (tbl) ON CONFLICT DO NOTHING;
+$$;
+
 CREATE FUNCTION repcoord.distribute_body(tbl regclass, route_by name = NULL, row_filter text = NULL,
 	columns text[] = NULL, exclude_columns text[] = NULL)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -62,6 +68,7 @@ DECLARE
 BEGIN
 	PERFORM repcoord.set_rule('repcoord_distributed', tbl, '{insert,update,delete,truncate}',
 		row_filter, route_by, columns, exclude_columns);
+	PERFORM repcoord.take_own_rule(tbl);
 	PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'distributed', NULL, NULL));
 	PERFORM repcoord.try_fleet_change(hub.fleet_version, tbl);
 END
@@ -69,28 +76,11 @@ $$;
 SELECT repcoord.make_gate('distribute');
 COMMENT ON ROUTINE repcoord.distribute IS 'send a table from the hub to its workers';
 
--- Tables that are made later join in schema/75_follow_rules.sql.
-CREATE FUNCTION repcoord.manage_schema_body(schema_name name) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-	hub repcoord.local_node := repcoord.begin_as_hub();
-	tbl regclass;
-BEGIN
-	FOR tbl IN SELECT repcoord.enter_schema('repcoord_distributed', schema_name) LOOP
-		CONTINUE WHEN EXISTS (SELECT FROM repcoord.fleet_table WHERE relid IN (SELECT repcoord.tree(tbl) UNION SELECT l.relid FROM repcoord.lineage(tbl) l));
-		PERFORM repcoord.set_rule('repcoord_distributed', tbl, '{insert,update,delete,truncate}');
-		PERFORM repcoord.set_fleet_table(ROW(tbl, tbl, 'distributed', NULL, NULL));
-	END LOOP;
-	PERFORM repcoord.fleet_changed(), repcoord.try_fleet_change(hub.fleet_version);
-END
-$$;
-SELECT repcoord.make_gate('manage_schema');
-COMMENT ON ROUTINE repcoord.manage_schema IS 'give the workers all of a schema, present and future';
-
 CREATE FUNCTION repcoord.share_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	hub repcoord.local_node := repcoord.begin_as_hub();
 BEGIN
-	PERFORM repcoord.check_table(tbl, 'share');
+	PERFORM repcoord.check_table(tbl, 'share'), repcoord.take_own_rule(tbl);
 	IF NOT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared') THEN
 		PERFORM repcoord.amend_policies(tbl, repcoord.conflict_kinds(), false, 'last_update_wins');
 	END IF;
@@ -137,7 +127,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	hub repcoord.local_node := repcoord.begin_as_hub();
 BEGIN
-	PERFORM repcoord.check_table(tbl, 'collect'), repcoord.require('write_back', write_back);
+	PERFORM repcoord.check_table(tbl, 'collect'), repcoord.require('write_back', write_back), repcoord.take_own_rule(tbl);
 	operations := repcoord.operation_names(operations);
 	IF node_column IS NOT NULL THEN
 		node_column := repcoord.column_name(tbl, node_column);
@@ -165,17 +155,25 @@ $$;
 SELECT repcoord.make_gate('collect');
 COMMENT ON ROUTINE repcoord.collect IS 'bring a table''s rows from the workers to the hub';
 
--- The table's sequences keep their ranges, since the workers' rows keep their ids.
-CREATE FUNCTION repcoord.unmanage_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
+-- The table's sequences keep their ranges, since the workers' rows keep their ids.  Returns whether it was the fleet's.
+CREATE FUNCTION repcoord.remove_fleet_table(tbl regclass) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-	PERFORM repcoord.require('tbl', tbl), repcoord.begin_as_hub(), repcoord.require_relation(tbl);
 	PERFORM repcoord.claim_name('repcoord_distributed', tbl);
 	DELETE FROM repcoord.rule WHERE relid = tbl AND set_name = 'repcoord_distributed';
 	PERFORM repcoord.replace_policies(tbl, '{}') FROM repcoord.fleet_table WHERE relid = tbl AND kind = 'shared';
 	DELETE FROM repcoord.fleet_table WHERE relid = tbl;
-	IF FOUND THEN
-		PERFORM repcoord.retrack(tbl), repcoord.fleet_changed(), repcoord.raise_event('rule_changed', tbl::oid::text);
-	ELSE
+	IF NOT FOUND THEN
+		RETURN false;
+	END IF;
+	PERFORM repcoord.retrack(tbl), repcoord.fleet_changed(), repcoord.raise_event('rule_changed', tbl::oid::text);
+	RETURN true;
+END
+$$;
+
+CREATE FUNCTION repcoord.unmanage_body(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.require('tbl', tbl), repcoord.begin_as_hub(), repcoord.require_relation(tbl), repcoord.take_own_rule(tbl);
+	IF NOT repcoord.remove_fleet_table(tbl) THEN
 		RAISE NOTICE 'table % is not a table of the fleet', tbl;
 	END IF;
 END

@@ -40,7 +40,7 @@ DECLARE
 	known int;
 	uuid uuid := gen_random_uuid();
 	s repcoord.subscription;
-	highest_ids jsonb;
+	used_ids jsonb;
 BEGIN
 	PERFORM repcoord.check_dsn(dsn), repcoord.require('dsn', dsn), repcoord.check_name('node', name);
 	hub := repcoord.begin_as_hub();
@@ -75,9 +75,10 @@ BEGIN
 	PERFORM repcoord.start_subscription(s, dsn);
 	INSERT INTO repcoord.worker VALUES (name, s.id, gen_random_uuid());
 
-	highest_ids := repcoord.send_fleet_document(name, false, '10s', tables => repcoord.trial_tables(name, dsn));
-	PERFORM repcoord.grant_first_ids(m, n, (highest_ids->>m.seq::oid::text)::bigint)
+	used_ids := repcoord.send_fleet_document(name, false, '10s', tables => repcoord.trial_tables(name, dsn));
+	PERFORM repcoord.grant_first_ids(m, n, (SELECT max((u->>'highest')::bigint) FROM repcoord.elements(used_ids->m.seq::oid::text) u))
 	FROM repcoord.managed_sequence m, repcoord.node n WHERE n.name = name ORDER BY m.seq;
+	PERFORM repcoord.skip_taken_ids(m, name, taken) FROM repcoord.managed_sequence m, jsonb_path_query(used_ids->m.seq::oid::text, '$[*].taken[*] ? (@ != null)') taken;
 	RETURN node_id;
 END
 $$;
@@ -101,7 +102,7 @@ END
 $$;
 
 -- Take all that the worker writes before this transaction ends.  See fleet/55_draining.sql.
-CREATE FUNCTION repcoord.drain_worker(name text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.take_last_rows(name text) RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
 	s repcoord.connection;
@@ -138,10 +139,11 @@ LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
 	PERFORM repcoord.require('name', name), repcoord.require('drain', drain), repcoord.require_node(), repcoord.require_fleet();
+	PERFORM repcoord.raise_event('worker_leaving', name, 'false');
 
 	-- The stream may need the configuration lock on its way, so we take that afterwards.
-	PERFORM repcoord.drain_worker(name) WHERE drain;
-	PERFORM repcoord.begin_as_hub();
+	PERFORM repcoord.take_last_rows(name) WHERE drain;
+	PERFORM repcoord.begin_as_hub(), repcoord.raise_event('worker_leaving', name, 'true'), repcoord.warn_of_routed_rows(name);
 	PERFORM repcoord.end_subscription(w.subscription) FROM repcoord.worker w WHERE w.name = name;
 	IF NOT FOUND THEN
 		RAISE NOTICE 'worker "%" does not exist', name;

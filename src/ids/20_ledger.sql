@@ -1,7 +1,7 @@
 -- The ledger of ID ranges, which the hub keeps, or a node that has no hub.
 --
--- A node's range is its sequence's own bounds, so nextval() is untouched, and running
--- out is an error and never a duplicate.  No id that has been in a range is in another.
+-- A node's range is its sequence's own bounds, so running out is an error and never
+-- a duplicate.  No id that has been in a range is in another.
 
 CREATE FUNCTION repcoord.type_limit(type oid) RETURNS bigint IMMUTABLE LANGUAGE sql AS $$
 	SELECT CASE type WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647

@@ -5,6 +5,11 @@ CREATE FUNCTION repcoord.lock_sequence(seq regclass) RETURNS void LANGUAGE sql A
 	SELECT repcoord.alter_sequence(seq, 'NO CYCLE')
 $$;
 
+-- Have nextval() fail until the sequence is given more ids.
+CREATE FUNCTION repcoord.exhaust_sequence(seq regclass) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.alter_sequence(seq, 'RESTART ' || seqmax), nextval(seq) FROM pg_sequence WHERE seqrelid = seq
+$$;
+
 CREATE FUNCTION repcoord.own_range(seq regclass, state text) RETURNS repcoord.id_range LANGUAGE sql AS $$
 	SELECT r.* FROM repcoord.id_range r JOIN repcoord.node n ON n.name = r.node AND n.is_local
 	WHERE r.seq = own_range.seq AND r.state = own_range.state ORDER BY low LIMIT 1
@@ -13,7 +18,7 @@ $$;
 -- The coordinator reads only managed_sequence, so that has to know the spare's size.
 CREATE FUNCTION repcoord.note_spare(seq regclass) RETURNS void LANGUAGE sql AS $$
 	UPDATE repcoord.managed_sequence m
-	SET spare_ids = (SELECT coalesce((high - low) / m.step + 1, 0) FROM repcoord.own_range(m.seq, 'spare'))
+	SET spare_ids = (SELECT coalesce(floor((high - repcoord.first_above(low, m.step, m.lent_until)) / m.step) + 1, 0) FROM repcoord.own_range(m.seq, 'spare'))
 	WHERE m.seq = note_spare.seq
 $$;
 
@@ -32,6 +37,7 @@ BEGIN
 			* least(16, 3600 / greatest(extract(epoch FROM clock_timestamp() - entered_at), 1))
 	WHERE seq = r.seq RETURNING * INTO m;
 	PERFORM repcoord.note_spare(r.seq);
+	floor := greatest(floor, m.lent_until);
 
 	PERFORM repcoord.alter_sequence(r.seq, format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s RESTART',
 		m.step, r.low, r.high, least(repcoord.first_above(r.low, m.step, floor), r.high)));
@@ -161,6 +167,65 @@ EXCEPTION WHEN lock_not_available THEN
 	RETURN false;
 END
 $$;
+
+-- For a transaction that has the sequence to itself.  With no ids to be had, it goes on to the end of its range.
+CREATE FUNCTION repcoord.roll_over_alone(seq regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.fetch_spare(seq), repcoord.roll_over(seq, (repcoord.own_range(seq, 'current')).high);
+EXCEPTION WHEN connection_exception OR sequence_generator_limit_exceeded THEN
+	NULL;
+END
+$$;
+
+-- The spare's ids up to that one are not to be issued from the sequence.
+CREATE FUNCTION repcoord.take_from_spare(seq regclass, id bigint) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.managed_sequence m SET lent_until = greatest(lent_until, id) WHERE m.seq = $1;
+	UPDATE repcoord.id_range r SET state = 'spent' FROM repcoord.managed_sequence m, repcoord.node n
+	WHERE (r.seq, m.seq, r.node, r.state) = ($1, $1, n.name, 'spare') AND n.is_local AND repcoord.first_above(low, step, id) > high;
+	SELECT repcoord.note_spare($1);
+$$;
+
+-- Returns a block's first id, its count and its step, or null.  What is left of it at the rollover is wasted, so it is small.
+CREATE FUNCTION repcoord.lend_ids(seq regclass) RETURNS text LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
+DECLARE
+	m repcoord.managed_sequence;
+	spare repcoord.id_range;
+	first bigint;
+	count bigint;
+BEGIN
+	SELECT * INTO m FROM repcoord.managed_sequence x WHERE x.seq = $1 AND spare_ids > 0 FOR UPDATE;
+	spare := repcoord.own_range(m.seq, 'spare');
+	IF spare.low IS NULL THEN
+		RETURN NULL;
+	END IF;
+	first := repcoord.first_above(spare.low, m.step, m.lent_until);
+	count := least(m.spare_ids, greatest((spare.high - spare.low) / m.step / 32, 16));
+	PERFORM repcoord.take_from_spare(seq, first + (count - 1) * m.step);
+	RETURN concat_ws(' ', first, count, m.step);
+END
+$$;
+
+-- A node that joins has ids of ours, up to this one.
+CREATE FUNCTION repcoord.skip_ids_body(hub_seq oid, id bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = '1500ms' AS $$
+DECLARE
+	seq regclass;
+	s pg_sequence;
+	next numeric;
+BEGIN
+	SELECT m.seq INTO STRICT seq FROM repcoord.managed_sequence m WHERE m.hub_seq = $1 FOR UPDATE;
+	PERFORM repcoord.require_relation(seq), repcoord.lock_sequence(seq);
+	SELECT * INTO s FROM pg_sequence WHERE seqrelid = seq;
+	next := repcoord.first_above(repcoord.next_value(seq), s.seqincrement, id);
+	IF id > s.seqmax THEN
+		PERFORM repcoord.take_from_spare(seq, id);
+	ELSIF next > s.seqmax THEN
+		PERFORM repcoord.exhaust_sequence(seq);
+	ELSIF next > repcoord.next_value(seq) THEN
+		PERFORM repcoord.alter_sequence(seq, format('START %s RESTART', next));
+	END IF;
+END
+$$;
+SELECT repcoord.make_gate('skip_ids');
 
 CREATE FUNCTION repcoord.ids_left(seq regclass) RETURNS bigint LANGUAGE sql AS $$
 	SELECT greatest(floor((seqmax - repcoord.next_value(seq)) / seqincrement) + 1, 0)

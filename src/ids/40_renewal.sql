@@ -17,11 +17,6 @@ CREATE FUNCTION repcoord.held_ranges_body() RETURNS jsonb LANGUAGE sql AS $$
 $$;
 SELECT repcoord.make_gate('held_ranges');
 
--- Have nextval() fail until the sequence is given more ids.
-CREATE FUNCTION repcoord.exhaust_sequence(seq regclass) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.alter_sequence(seq, 'RESTART ' || seqmax), nextval(seq) FROM pg_sequence WHERE seqrelid = seq
-$$;
-
 -- On a worker: the hub has given some of these ids to another node.
 CREATE FUNCTION repcoord.abandon_ranges_body(hub_seq oid) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.require_relation(seq), repcoord.give_up_ranges(seq), repcoord.lock_sequence(seq), repcoord.exhaust_sequence(seq)

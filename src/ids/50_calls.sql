@@ -187,8 +187,8 @@ SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.qualified(r.seq) AS sequence_name, r.node, r.low, r.high, now.state,
 		CASE now.state WHEN 'current' THEN (place->>1)::bigint
 			WHEN 'spare' THEN (r.high - r.low) / m.step + 1 ELSE 0 END AS remaining,
-		CASE now.state WHEN 'current' THEN 'a transaction that needs more ids than remain must be '
-			'preceded by repcoord.reserve_ids()' END AS advice
+		CASE now.state WHEN 'current' THEN 'more ids follow by themselves; for a load that must not depend on the hub, '
+			'call repcoord.reserve_ids()' END AS advice
 	FROM repcoord.id_range r
 	JOIN repcoord.managed_sequence m USING (seq)
 	JOIN (SELECT node, repcoord.id_positions_of(node) AS positions FROM repcoord.id_range GROUP BY node) asked USING (node),

@@ -30,6 +30,8 @@
 #include "catalog/known.h"
 #include "ids/fence.h"
 #include "ids/guard.h"
+#include "ids/loan.h"
+#include "ids/nextval.h"
 #include "node/standing.h"
 
 PG_FUNCTION_INFO_V1(repcoord_checked_setval);
@@ -77,7 +79,7 @@ check_options(const AlterSeqStmt *statement)
 		if (!allowed)
 			refuse_if_managed(RangeVarGetRelid(statement->sequence, NoLock, true),
 							  psprintf("use %s on", asc_toupper(option->defname, strlen(option->defname))),
-							  "Its bounds are this node's ID range. For more ids, call repcoord.reserve_ids().");
+							  "Its bounds are this node's ID range, which it leaves for another by itself.");
 	}
 }
 
@@ -174,6 +176,8 @@ repcoord_checked_setval(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation with OID %u does not exist", PG_GETARG_OID(0)));
 	if (!check_setval(PG_GETARG_OID(0), PG_GETARG_INT64(1), is_called))
 		PG_RETURN_DATUM(PG_GETARG_DATUM(1));
+	if (is_called)
+		rc_nextval_forget(PG_GETARG_OID(0));
 	return DirectFunctionCall3(setval3_oid, PG_GETARG_DATUM(0), PG_GETARG_DATUM(1),
 							   BoolGetDatum(is_called));
 }
@@ -196,5 +200,6 @@ repcoord_alter_sequence(PG_FUNCTION_ARGS)
 		altering = false;
 	}
 	PG_END_TRY();
+	rc_loan_close(PG_GETARG_OID(0));
 	PG_RETURN_VOID();
 }

@@ -3,14 +3,14 @@
  * refill.c
  *	  Keeping this node's sequences supplied with ranges.
  *
- * Nothing hooks nextval(), so the coordinator has to look. It looks more often as a
- * range runs low, and a look costs no more than reading each sequence's page.
+ * The coordinator looks more often as a range runs low, and a look costs no more than
+ * reading each sequence's page.  Where it is late, or cannot roll over, it lends: see loan.c.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "base/process.h"
+#include "access/xlog.h"
 #include "catalog/pg_sequence.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -21,11 +21,13 @@
 #include "utils/timestamp.h"
 
 #include "base/errand.h"
+#include "base/process.h"
 #include "base/query.h"
 #include "base/retry.h"
 #include "base/settings.h"
 #include "catalog/access.h"
 #include "catalog/installed.h"
+#include "ids/loan.h"
 #include "ids/refill.h"
 #include "ids/rollover.h"
 #include "ids/sequence.h"
@@ -191,6 +193,35 @@ put_off(Backoff *backoff, int limit_ms)
 	backoff->retry_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), rc_retry_delay(backoff->failures++, limit_ms));
 }
 
+/* An attempt to fetch a spare counts as failed from its start. */
+static void
+supply_loan(Watch *watch, bool is_fetching)
+{
+	char *problem = NULL;
+	char *block;
+	int64 first;
+	int64 count;
+
+	if (!rc_loan_is_empty(watch->seq, watch->high))
+		return;
+	if (watch->use.spare == 0)
+	{
+		if (watch->fetch.failures > (is_fetching ? 1 : 0))
+			rc_loan_supply(watch->seq, watch->high, 0, 0, 0);
+		return;
+	}
+
+	block = rc_catalog_try(psprintf("SELECT repcoord.lend_ids(%u::oid)", watch->seq), &problem);
+	if (block == NULL)
+		return;
+	XLogFlush(XactLastCommitEnd);
+	first = strtoi64(block, &block, 10);
+	count = strtoi64(block, &block, 10);
+	rc_loan_supply(watch->seq, watch->high, first, count, strtoi64(block, NULL, 10));
+	watch->fetch = (Backoff){0};
+	watch->use.spare -= (double) count;
+}
+
 /* For a sequence that has a spare.  Returns when it should be looked at again. */
 static TimestampTz
 roll_over_if_due(Watch *watch)
@@ -317,6 +348,7 @@ rc_ids_refill(void)
 	{
 		Watch *watch = lfirst(cell);
 
+		supply_loan(watch, fetching);
 		if (watch->use.spare == 0)
 		{
 			lacking = lappend(lacking, watch);

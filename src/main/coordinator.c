@@ -37,6 +37,7 @@
 #include "ops/purge.h"
 #include "ops/takeover.h"
 #include "ops/verify.h"
+#include "tenants/errand.h"
 
 /* How often to look for a stopping worker that will not signal us. */
 #define EXIT_POLL_MS 20
@@ -357,6 +358,7 @@ tend_node(const Declared *declared)
 #ifdef RC_WITH_MIRROR
 	wake_by(rc_mirrors_run(DT_NOEND));
 #endif
+	wake_by(rc_tenants_run(declared->changes));
 	wake_by(rc_purge_run());
 	wake_by(rc_verify_run(!stream_lacks_slot));
 }

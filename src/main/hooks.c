@@ -23,7 +23,9 @@
 #include "fleet/round.h"
 #include "ids/fence.h"
 #include "ids/guard.h"
-#include "ids/setval.h"
+#include "ids/loan.h"
+#include "ids/nextval.h"
+#include "ids/redirect.h"
 #include "main/hooks.h"
 #include "mirror/registry.h"
 #include "node/runs.h"
@@ -79,6 +81,7 @@ request_shmem(void)
 	RequestAddinShmemSpace(rc_seal_size());
 	RequestAddinShmemSpace(rc_runs_size());
 	RequestAddinShmemSpace(rc_counters_size());
+	RequestAddinShmemSpace(rc_loans_size());
 #ifdef RC_WITH_MIRROR
 	RequestAddinShmemSpace(rc_mirror_registry_size());
 #endif
@@ -99,6 +102,7 @@ attach_shmem(void)
 	rc_seal_attach(&locks[0].lock);
 	rc_runs_attach(&locks[0].lock);
 	rc_counters_attach(&locks[1].lock);
+	rc_loans_attach();
 #ifdef RC_WITH_MIRROR
 	rc_mirror_registry_attach();
 #endif
@@ -108,7 +112,7 @@ attach_shmem(void)
 static PlannedStmt *
 plan_query(Query *query, const char *source_text, int options, ParamListInfo params)
 {
-	rc_setval_redirect(query);
+	rc_redirect_query(query);
 	return (next_planner_hook ? next_planner_hook : standard_planner)(query, source_text, options, params);
 }
 
@@ -116,7 +120,7 @@ plan_query(Query *query, const char *source_text, int options, ParamListInfo par
 static bool
 needs_fmgr(Oid function)
 {
-	return (next_needs_fmgr_hook && next_needs_fmgr_hook(function)) || rc_setval_may_be_called_by(function);
+	return (next_needs_fmgr_hook && next_needs_fmgr_hook(function)) || rc_redirect_needs_own_plan(function);
 }
 
 static void
@@ -239,7 +243,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
 				DestReceiver *destination, QueryCompletion *completion)
 {
-	Utility utility = {plan, text, read_only_tree, context, params, environment, destination,
+	Utility utility = {rc_redirect_copy(plan), text, read_only_tree, context, params, environment, destination,
 					   completion};
 	const Node *statement = plan->utilityStmt;
 	Oid held = rc_database_statement_begin(statement);
@@ -250,6 +254,8 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		error_context_stack = &callback;
 	if (rc_statement_drops_extension(statement))
 		rc_extension_before_drop();
+	if (IsA(statement, DiscardStmt) && (((const DiscardStmt *) statement)->target == DISCARD_ALL || ((const DiscardStmt *) statement)->target == DISCARD_SEQUENCES))
+		rc_nextval_forget(InvalidOid);
 
 	rc_ids_check_statement(statement);
 	rc_visibility_before_statement(statement);

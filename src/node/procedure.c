@@ -81,7 +81,9 @@ rc_procedure_run(FunctionCallInfo fcinfo, int max_poll_ms)
 		const RcRecord *result;
 
 		SPI_commit();
-		if (!at_once)
+		if (at_once)
+			delay_ms = MIN_POLL_MS;
+		else
 		{
 			rc_process_sleep(delay_ms);
 			delay_ms = Min(delay_ms + Max(delay_ms / 4, 1), max_poll_ms);

@@ -73,7 +73,7 @@ BEGIN
 	is_copy := node.standing IN ('unconfirmed', 'restored');
 	PERFORM repcoord.refuse_for_standing() WHERE NOT is_copy AND node.standing <> 'sound';
 
-	PERFORM repcoord.drain_worker(name) FROM repcoord.worker WHERE NOT is_copy;
+	PERFORM repcoord.take_last_rows(name) FROM repcoord.worker WHERE NOT is_copy;
 	PERFORM repcoord.lock_configuration();
 	PERFORM repcoord.lock_sequence(seq) FROM repcoord.managed_sequence WHERE is_copy AND repcoord.qualified(seq) IS NOT NULL;
 	PERFORM repcoord.seal_node();
@@ -97,7 +97,8 @@ BEGIN
 	DELETE FROM repcoord.published_schema;
 	DELETE FROM repcoord.vacated_name;
 	DELETE FROM repcoord.fleet_step;
-	PERFORM repcoord.release_sequences();
+	DELETE FROM repcoord.own_rule;
+	PERFORM repcoord.release_sequences(), repcoord.forget_tenants();
 	DELETE FROM repcoord.handover;
 	DELETE FROM repcoord.node;
 	PERFORM repcoord.retrack(relid) FROM repcoord.tracked_table;

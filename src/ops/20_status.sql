@@ -172,5 +172,6 @@ BEGIN
 END
 $$;
 
-CREATE VIEW repcoord.status AS SELECT * FROM repcoord.stream_rows();
+CREATE VIEW repcoord.status AS
+	SELECT r.*, (counts->>r.subscription)::bigint AS tenants FROM repcoord.stream_rows() r, repcoord.tenants_by_stream() counts;
 COMMENT ON VIEW repcoord.status IS 'the state and lag of each stream';

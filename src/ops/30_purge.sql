@@ -9,6 +9,7 @@
 --   sweeps    the entries from before that, a stretch of pages at a time
 --
 -- A source that is away holds the entries back.  One that has been removed does so for 30 days, in case it returns.
+-- So does an arriving tenant, whose rows must not pass its deletes.
 
 CREATE FUNCTION repcoord.return_period() RETURNS interval IMMUTABLE LANGUAGE sql AS $$ SELECT interval '30 days' $$;
 
@@ -104,6 +105,8 @@ CREATE FUNCTION repcoord.settle_tables() RETURNS void LANGUAGE sql AS $$
 	WITH holds AS (
 		SELECT relid, coalesce(least(p.acknowledged, p.passed_on), '2000-01-01 00:00+00') AS until
 		FROM repcoord.tracked_sources LEFT JOIN repcoord.table_peer p USING (relid, node)
+		UNION ALL
+		SELECT relid, since - interval '1 us' FROM repcoord.colocated_tables, (SELECT min(since) FROM repcoord.held_tenant WHERE state = 'arriving') first (since)
 		UNION ALL
 		SELECT relid, p.acknowledged FROM repcoord.table_peer p JOIN repcoord.tracked_table x USING (relid), repcoord.local_node l
 		WHERE p.heard_at > now() - repcoord.return_period()

@@ -135,11 +135,17 @@ BEGIN
 END
 $$;
 
+-- A colocated table's rows that the worker with that id serves, or on that worker, with 0, those that it does.
+CREATE FUNCTION repcoord.served_rows(tbl regclass, node_id int) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT format('repcoord.is_served_by(repcoord.tenant_name(%I), %s)', tenant_column, node_id) FROM repcoord.colocated_tables WHERE relid = tbl
+$$;
+
 -- The rows that the sets' rules let through to a node, as a WHERE clause.
 CREATE FUNCTION repcoord.published_rows(tbl regclass, sets text[], node_name text, node_id int) RETURNS text
 STABLE LANGUAGE sql AS $$
 	SELECT string_agg('(' || concat_ws(' AND ', 'true', r.row_filter,
-		CASE WHEN r.route_by IS NOT NULL THEN format('%I = %s', r.route_by,
+		CASE WHEN r.operations @> '{by_tenant}' THEN repcoord.served_rows(tbl, CASE WHEN r.route_by IS NULL THEN 0 ELSE coalesce(node_id, -1) END)
+			WHEN r.route_by IS NOT NULL THEN format('%I = %s', r.route_by,
 			CASE WHEN t.typcategory = 'N' THEN coalesce(node_id::text, 'NULL') ELSE quote_nullable(node_name) END) END,
 		CASE WHEN r.relid <> tbl THEN format('tableoid = ANY (%L)', ARRAY(SELECT repcoord.tree(r.relid)::oid)) END)
 		|| ')', ' OR ')

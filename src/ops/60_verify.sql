@@ -79,7 +79,8 @@ $$;
 CREATE FUNCTION repcoord.local_digest(t repcoord.subscribed_table, request jsonb) RETURNS jsonb
 LANGUAGE sql AS $$
 	SELECT repcoord.digest(t.target,
-		CASE WHEN t.scope_column IS NULL THEN 'true' ELSE format('%I = %L', t.scope_column, t.scope_value) END,
+		coalesce((SELECT repcoord.served_rows(t.target, source_node_id) FROM repcoord.subscription_detail WHERE id = t.subscription AND from_worker),
+			CASE WHEN t.scope_column IS NULL THEN 'true' ELSE format('%I = %L', t.scope_column, t.scope_value) END),
 		request || jsonb_build_object('columns', (
 			SELECT jsonb_agg(c - 'type') FROM repcoord.elements(request->'columns') c)))
 $$;

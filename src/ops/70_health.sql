@@ -157,18 +157,9 @@ $$;
 -- A node rolls over with 15% of a range left.
 CREATE FUNCTION repcoord.check_id_ranges() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT CASE WHEN ids = 0 THEN 'error' ELSE 'warning' END, 'id_range_low', repcoord.qualified(seq),
-		format('%s ids are left in this node''s range, and %s', ids, CASE WHEN spare_ids = 0 THEN 'it has no spare'
-			ELSE format('the transaction of %s keeps it from rolling over', coalesce('process ' || blocker.pid, 'a prepared session')) END),
-		CASE WHEN spare_ids = 0 THEN 'Let the node reach its hub, and see that the hub has ids left.'
-			ELSE 'End that transaction. Before a bulk load, call repcoord.reserve_ids().' END
-	FROM repcoord.managed_sequence m JOIN pg_sequence s ON s.seqrelid = m.seq
-	CROSS JOIN repcoord.ids_left(m.seq) ids
-	LEFT JOIN LATERAL (SELECT l.pid, true AS found FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)
-		WHERE l.relation = m.seq AND l.granted AND l.mode = 'RowExclusiveLock' AND l.pid IS DISTINCT FROM pg_backend_pid()
-			AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
-			AND coalesce(a.xact_start < clock_timestamp() - interval '1s', l.pid IS NULL)
-		ORDER BY a.xact_start LIMIT 1) blocker ON true
-	WHERE method = 'range' AND ids <= 0.15 * (seqmax::numeric - seqmin + 1) / seqincrement AND (spare_ids = 0 OR blocker.found)
+		format('%s ids are left in this node''s range, and it has no spare', ids), 'Let the node reach its hub, and see that the hub has ids left.'
+	FROM repcoord.managed_sequence m JOIN pg_sequence s ON s.seqrelid = m.seq CROSS JOIN repcoord.ids_left(m.seq) ids
+	WHERE method = 'range' AND spare_ids = 0 AND ids <= 0.15 * (seqmax::numeric - seqmin + 1) / seqincrement
 $$;
 
 CREATE FUNCTION repcoord.check_identities() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
@@ -251,6 +242,16 @@ CREATE FUNCTION repcoord.check_copies() RETURNS SETOF repcoord.problem LANGUAGE 
 	WHERE p.object = s.name::name
 $$;
 
+CREATE FUNCTION repcoord.check_routes() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'warning', 'misrouted_rows', relid::text, format('%s rows reach nobody, as their "%s" names no node', rows, route_by),
+		'Set it to a worker as repcoord.nodes has it, or to null to keep a row on the hub.'
+	FROM repcoord.misrouted_rows
+$$;
+
+CREATE FUNCTION repcoord.check_tenants() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'warning', * FROM repcoord.tenant_problems()
+$$;
+
 CREATE FUNCTION repcoord.check_mirrors() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT p.* FROM repcoord.raise_event('health_wanted') r, jsonb_populate_record(NULL::repcoord.problem, r) p
 $$;
@@ -261,7 +262,7 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY CASE WHEN (SELECT is_active FROM repcoord.local_node)
-			THEN '{standing,wal_retention,slot_owners,drift,rows,id_space,id_ranges,identities,schemas,objects,capacity,copies,mirrors}'::text[]
+			THEN '{standing,wal_retention,slot_owners,drift,rows,id_space,id_ranges,identities,schemas,objects,capacity,copies,routes,tenants,mirrors}'::text[]
 			ELSE '{standing}' END LOOP
 		BEGIN
 			RETURN QUERY EXECUTE format('SELECT * FROM repcoord.check_%s()', name);

@@ -40,6 +40,9 @@ CREATE FUNCTION repcoord.samples() RETURNS SETOF repcoord.sample LANGUAGE sql AS
 		jsonb_build_object('sequence', repcoord.qualified(seq)), repcoord.ids_left(seq)::float8 + spare_ids
 	FROM repcoord.managed_sequence, repcoord.local_node WHERE is_active
 	UNION ALL
+	SELECT 'repcoord_tenants', 'gauge', 'Tenants that this node serves, by their state.', jsonb_build_object('node', node, 'state', state), tenants
+	FROM repcoord.tenants_by_node
+	UNION ALL
 	SELECT s.* FROM repcoord.raise_event('metrics_wanted') r, jsonb_populate_record(NULL::repcoord.sample, r) s
 $$;
 

@@ -27,7 +27,8 @@ CREATE FUNCTION repcoord.claim_name(set_name text, tbl regclass) RETURNS void LA
 	DELETE FROM repcoord.vacated_name v WHERE (v.schema, v.name, v.set_name) = ((repcoord.home_of(tbl))[1], (repcoord.home_of(tbl))[2], $1)
 $$;
 
--- Beside the operations that users name there is 'write_back', for a hub's edits of a collected table.
+-- Beside the operations that users name there is 'write_back', for a hub's edits of a collected table, and 'by_tenant', which marks
+-- a colocated one.
 CREATE FUNCTION repcoord.set_rule(set_name text, tbl regclass, operations text[],
 	row_filter text = NULL, route_by text = NULL, columns text[] = NULL,
 	exclude_columns text[] = NULL, fix_identity boolean = true)
@@ -56,7 +57,7 @@ BEGIN
 	new.since := coalesce(old.since, new.since);
 	IF (new.row_filter, new.route_by, new.columns, new.exclude_columns) IS NOT DISTINCT FROM
 			(old.row_filter, old.route_by, old.columns, old.exclude_columns)
-			AND new.operations <@ old.operations THEN
+			AND new.operations <@ old.operations AND (new.route_by IS NULL OR (new.operations @> '{by_tenant}') = (old.operations @> '{by_tenant}')) THEN
 		new.version := old.version;
 	END IF;
 
@@ -128,20 +129,21 @@ $$;
 SELECT repcoord.make_gate('publish');
 COMMENT ON ROUTINE repcoord.publish IS 'put a table in a set, or replace its rule there';
 
+-- The schema whose name a person has typed, or null.
+CREATE FUNCTION repcoord.schema_named(given name) RETURNS oid STABLE LANGUAGE sql AS $$
+	SELECT oid FROM pg_namespace WHERE nspname IN (given, lower(btrim(given))) OR quote_ident(nspname) = given ORDER BY nspname <> given LIMIT 1
+$$;
+
 -- Have a schema's future tables join a set.  Returns the present ones that are to.
 CREATE FUNCTION repcoord.enter_schema(set_name text, schema_name name) RETURNS SETOF regclass
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
-	schema oid;
+	schema oid := repcoord.schema_named(schema_name);
 	member record;
 BEGIN
 	PERFORM repcoord.require('schema_name', schema_name);
-
-	SELECT oid INTO schema FROM pg_namespace
-	WHERE nspname IN (schema_name, lower(btrim(schema_name))) OR quote_ident(nspname) = schema_name
-	ORDER BY nspname <> schema_name;
-	IF NOT FOUND THEN
+	IF schema IS NULL THEN
 		RAISE invalid_schema_name USING
 			MESSAGE = format('schema "%s" does not exist', schema_name),
 			HINT = 'Give the name of a schema in this database.';

@@ -76,13 +76,14 @@ BEGIN
 		END IF;
 		entries := entries || (repcoord.table_entry(t.relid, sets)
 			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since,
+				'turned_at', (SELECT max(turned_at) FROM repcoord.fleet_step WHERE relid = t.relid),
 				'tracked_since', (SELECT since FROM repcoord.tracked_table WHERE relid = t.relid),
 				'copied_from', ARRAY(SELECT source_uuid FROM repcoord.subscribed_table x
 					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND from_worker AND state = 'ready' AND NOT published),
 				'writers', ARRAY(SELECT source_uuid FROM repcoord.subscribed_table x
 					JOIN repcoord.subscription_detail s ON s.id = x.subscription WHERE target = t.relid AND published))
 			|| (SELECT jsonb_build_object('edits', bool_and(operations = '{write_back}'),
-					'filtered', bool_and(coalesce(row_filter, route_by) IS NOT NULL))
+					'by_tenant', bool_and(operations @> '{by_tenant}'), 'filtered', bool_and(coalesce(row_filter, route_by) IS NOT NULL))
 				FROM repcoord.rule WHERE relid = t.relid AND set_name = ANY (sets))
 			|| jsonb_build_object('serial',
 				(SELECT serial FROM repcoord.rule WHERE relid = t.relid AND set_name = 'repcoord_collected' AND set_name = ANY (sets))));

@@ -56,13 +56,38 @@ keep_edit(RcDecoder *plugin, Relation rel, const RcNote *note)
 	MemoryContextSwitchTo(caller);
 }
 
+static bool
+is_routed_here(const RcDecoder *plugin, RcRoute route)
+{
+	const RcRecipient *recipient = plugin->options.recipient;
+
+	return recipient != NULL && recipient->has_id && rc_route_has(route, recipient->id);
+}
+
+/* To a worker that has only one of a row's two tenants, the row leaves or comes. */
 static void
 send_row(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel, RcCachedTable *table, const RcNote *note)
 {
-	RcSourceChange change = {.state = rc_note_unpack_state(note, RelationGetDescr(rel)), .leaves = note->kind == RC_NOTE_LEAVE};
+	bool by_tenant = table->source->projection->by_tenant;
+	HeapTuple old_row = !by_tenant || is_routed_here(plugin, note->old_route) ? note->old_row : NULL;
+	HeapTuple new_row = !by_tenant || is_routed_here(plugin, note->new_route) ? note->new_row : NULL;
+	RcSourceChange change = {.leaves = note->kind == RC_NOTE_LEAVE || new_row != note->new_row};
 
-	if (rc_source_decide_noted(table->source, rel, note->old_row, note->new_row, &change))
+	if (old_row == NULL && new_row == NULL)
+		return;
+	change.state = rc_note_unpack_state(note, RelationGetDescr(rel));
+	if (change.state != NULL && change.state->is_moving && !by_tenant)
+		return;
+	if (rc_source_decide_noted(table->source, rel, old_row, new_row, &change))
 		rc_decoder_send(plugin, txn, lsn, table, &change);
+}
+
+static bool
+is_step_for_us(const RcDecoder *plugin, const RcNote *note)
+{
+	if (note->kind == RC_NOTE_ORDER)
+		return is_routed_here(plugin, note->new_route) && rc_name_listed(plugin->options.sets, "repcoord_distributed");
+	return !plugin->current->echo && rc_name_listed(plugin->options.sets, note->set_name);
 }
 
 static void
@@ -160,9 +185,9 @@ rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote
 		foreach(cell, rc_note_unbundle(&note))
 			rc_notes_follow(plugin, txn, lsn, *(RcNote *) lfirst(cell));
 	}
-	else if (note.kind == RC_NOTE_STEP)
+	else if (note.kind == RC_NOTE_STEP || note.kind == RC_NOTE_ORDER)
 	{
-		if (current->echo || plugin->format->ddl == NULL || !rc_name_listed(options->sets, note.set_name))
+		if (plugin->format->ddl == NULL || !is_step_for_us(plugin, &note))
 			return;
 		rc_decoder_begin_output(plugin, txn);
 		plugin->format->ddl(plugin->format, note.text);

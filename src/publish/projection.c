@@ -229,7 +229,7 @@ choose_columns(RcProjection *projection, Relation rel, Relation root, List *rule
 static Expr *
 rule_filter(const RcRule *rule, Relation rel, const RcRecipient *recipient)
 {
-	bool routed = rule->route_by != NULL && recipient != NULL;
+	bool routed = rule->route_by != NULL && recipient != NULL && !rule->by_tenant;
 	List *terms = NIL;
 	int guc_level;
 
@@ -266,6 +266,8 @@ choose_filters(RcProjection *projection, Relation rel, List *rules, const RcReci
 		const RcRule *rule = lfirst(cell);
 		Expr *filter = rule_filter(rule, rel, recipient);
 
+		projection->is_colocated |= rule->by_tenant;
+		projection->by_tenant |= rule->by_tenant && rule->route_by != NULL && recipient != NULL;
 		all = lappend(all, filter);
 		for (int op = 0; op < RC_OPERATIONS; op++)
 		{
@@ -316,7 +318,7 @@ find_needs(RcProjection *projection, Relation rel)
 	large = projection->filters[RC_OP_UPDATE] ? large_column(projection, rel) : NULL;
 	if (projection->keyless)
 		projection->needs_full = "It has no key, so a row is found by all of its values.";
-	else if (projection->whole_rows)
+	else if (projection->whole_rows && !projection->is_colocated)
 		projection->needs_full = "It has several writers, which have to compare whole rows.";
 	else if (large != NULL)
 		projection->needs_full =

@@ -98,6 +98,7 @@ read_rule(HeapTuple tuple, TupleDesc desc)
 	operations = rc_text_array_to_list(values[RULE_OPERATIONS]);
 	for (int i = 0; i < RC_OPERATIONS; i++)
 		rule->operations[i] = rc_name_listed(operations, operation_names[i]);
+	rule->by_tenant = rc_name_listed(operations, "by_tenant");
 	if (!nulls[RULE_ROW_FILTER])
 		rule->row_filter = TextDatumGetCString(values[RULE_ROW_FILTER]);
 	if (!nulls[RULE_ROUTE_BY])

@@ -28,6 +28,7 @@ typedef enum RcOperation
 /* The triggers that keep the entries of a table's rows: see conflict/05_tracking.sql. */
 #define RC_VERSION_TRIGGER "repcoord_version"
 #define RC_EDIT_TRIGGER	   "~repcoord_edit"
+#define RC_TENANT_TRIGGER "!repcoord_tenant"
 
 /* That one's name has a prefix if it would not sort last without. */
 static inline bool
@@ -39,7 +40,7 @@ rc_is_edit_trigger(const char *name)
 static inline bool
 rc_is_tracking_trigger(const char *name)
 {
-	return strcmp(name, RC_VERSION_TRIGGER) == 0 || rc_is_edit_trigger(name);
+	return strcmp(name, RC_VERSION_TRIGGER) == 0 || strcmp(name, RC_TENANT_TRIGGER) == 0 || rc_is_edit_trigger(name);
 }
 
 /* One row of repcoord.rule. Names in its lists are C strings. */
@@ -52,6 +53,7 @@ typedef struct RcRule
 	bool fix_identity;
 	char *row_filter;
 	char *route_by;
+	bool by_tenant; /* the table is colocated, and on the hub that is its tenant column */
 	bool lists_columns;
 	List *columns;
 	List *exclude_columns;

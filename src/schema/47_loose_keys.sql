@@ -23,9 +23,12 @@ END
 $$;
 
 -- A row that leaves a filter takes no others with it.  Outside a fleet, the user's own tables are left alone.
+-- Between colocated tables, a key that could not be NOT VALID is worth more than a dump taken during a move.
 CREATE FUNCTION repcoord.loosen_keys(s repcoord.subscription) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.loosen_key(key, false) FROM repcoord.subscribed_table t, repcoord.keys_to(t.target) key
 	WHERE key.convalidated AND t.subscription = s.id AND t.published AND t.filtered AND NOT t.edits_only
+		AND NOT (current_setting('server_version_num')::int < 180000 AND (SELECT relkind FROM pg_class WHERE oid = key.conrelid) = 'p'
+			AND (SELECT count(*) FROM repcoord.colocated_tables WHERE relid IN (key.conrelid, key.confrelid)) = 2)
 		AND (s.in_fleet OR key.conrelid IN (SELECT relid::oid FROM repcoord.created_table))
 $$;
 

@@ -37,6 +37,7 @@
 -- objects
 --   objects       definitions: see schema/22_objects.sql
 --   dropped       the ids of those that are gone
+-- tenants, a hub's order for one worker: see placement/20_orders.sql
 -- refresh, which only release 1.0 wrote
 --   refresh       the table and serial of a step that a hub has for its workers to fetch
 
@@ -119,7 +120,8 @@ BEGIN
 	WHERE attrelid = tbl AND repcoord.is_versioned(tbl) AND attgenerated = '' AND attname = ANY (repcoord.changed_columns(tbl, facts))
 		AND EXISTS (SELECT FROM repcoord.tree(tbl) member WHERE facts->'rewritten' @> to_jsonb(member::oid::bigint))
 		AND NOT EXISTS (SELECT FROM repcoord.fleet_table, repcoord.local_node WHERE relid = tbl AND (role = 'worker'
-			OR attname <> ALL (repcoord.entry_key(tbl) || ARRAY(SELECT subject FROM repcoord.conflict_policy WHERE relid = tbl AND policy = 'counter'))));
+			OR attname <> ALL (repcoord.entry_key(tbl) || ARRAY(SELECT subject FROM repcoord.conflict_policy WHERE relid = tbl AND policy = 'counter'
+				UNION ALL SELECT tenant_column FROM repcoord.colocated_tables WHERE relid = tbl))));
 	IF affected IS NOT NULL THEN
 		RAISE feature_not_supported USING
 			MESSAGE = format('cannot rewrite table %s with new values of column "%s", as its conflict policy compares times', tbl, affected),

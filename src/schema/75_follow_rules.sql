@@ -5,10 +5,30 @@ CREATE FUNCTION repcoord.still_columns(tbl oid, names text[]) RETURNS text[] STR
 	SELECT ARRAY(SELECT name FROM unnest(names) name WHERE name = ANY (repcoord.published_columns(tbl, NULL)))
 $$;
 
+-- The column by which a table's schema has its tables colocated, if any.
+CREATE FUNCTION repcoord.schemas_tenant_column(tbl regclass) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT tenant_column FROM repcoord.published_schema WHERE (schema, set_name) = ((repcoord.home_of(tbl))[1], 'repcoord_distributed')
+$$;
+
+-- In such a schema: has the table that column, or does it refer to tenants' rows, however indirectly?
+CREATE FUNCTION repcoord.holds_tenants_rows(tbl regclass) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	name text := repcoord.schemas_tenant_column(tbl);
+BEGIN
+	RETURN name IS NOT NULL AND EXISTS (
+		WITH RECURSIVE reached (relid) AS (
+			SELECT tbl
+			UNION
+			SELECT confrelid FROM reached JOIN pg_constraint ON conrelid = relid AND contype = 'f'
+			WHERE confrelid NOT IN (SELECT relid FROM repcoord.own_rule EXCEPT SELECT relid FROM repcoord.colocated_tables))
+		SELECT FROM reached WHERE repcoord.has_column(relid, name) OR relid IN (SELECT c.relid FROM repcoord.colocated_tables c));
+END
+$$;
+
 -- A table that has come into a published schema.  One that a stream has made could be sent back to its
 -- source, which could not tell rows without a key from new ones.  A partition goes with its parent.  A table
 -- takes the rule of a "model" that it is detached from or made like, so that what that keeps home stays there.
--- So it does not join if that is collected, nor if it has the name of a table whose rule kept something home.
+-- So it does not join if that is collected or colocated, nor if it has the name of a table whose rule kept something home.
 CREATE FUNCTION repcoord.join_schema_sets(tbl oid, replayed boolean, model oid, is_detached boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	j record;
@@ -21,6 +41,7 @@ BEGIN
 				AND (NOT is_detached OR was.operations <> '{write_back}')
 				AND (n.nspname, c.relname, p.set_name) NOT IN (TABLE repcoord.vacated_name)
 				AND NOT EXISTS (SELECT FROM repcoord.lineage(model) JOIN repcoord.fleet_table f USING (relid) WHERE f.kind = 'collected' AND p.set_name = 'repcoord_distributed')
+				AND was.operations @> '{by_tenant}' IS NOT TRUE AND (p.tenant_column IS NULL OR NOT repcoord.holds_tenants_rows(tbl))
 				AND (NOT replayed OR repcoord.has_key(tbl) AND p.set_name <> 'repcoord_distributed')
 				AND repcoord.covering_table(tbl, ARRAY[p.set_name]) IS NULL LOOP
 		PERFORM repcoord.set_rule(j.joined, tbl, CASE WHEN is_detached THEN j.operations ELSE '{insert,update,delete,truncate}' END,
@@ -79,6 +100,11 @@ CREATE FUNCTION repcoord.has_schemas_rule(tbl regclass, set_name text) RETURNS b
 			AND num_nonnulls(row_filter, route_by, columns, exclude_columns) = 0 AND NOT (r.set_name = 'repcoord_distributed' AND repcoord.workers_write(tbl)))
 $$;
 
+CREATE FUNCTION repcoord.is_colocated_by_schema(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.rule WHERE relid = tbl AND operations @> '{by_tenant}' AND route_by IS NOT NULL AND exclude_columns IS NULL)
+		AND NOT EXISTS (SELECT FROM repcoord.own_rule WHERE relid = tbl)
+$$;
+
 -- The tables that have the name of one which was in a set, and are not in it, or only by their schema.
 CREATE VIEW repcoord.left_out_successors AS
 	SELECT tbl, set_name FROM repcoord.vacated_name, pg_catalog.to_regclass(pg_catalog.format('%I.%I', schema, name)) tbl
@@ -93,7 +119,8 @@ BEGIN
 		SELECT set_name FROM repcoord.rule WHERE relid = (m->>'id')::oid::regclass AND set_name <> 'repcoord_collected'
 		UNION
 		SELECT 'repcoord_distributed' FROM repcoord.fleet_table, repcoord.node WHERE relid = (m->>'id')::oid::regclass AND is_local AND role = 'hub') sets
-	WHERE ((m->>'schema', set_name) NOT IN (TABLE repcoord.published_schema) OR repcoord.workers_write((m->>'id')::oid) AND set_name = 'repcoord_distributed'
+	WHERE NOT (set_name = 'repcoord_distributed' AND repcoord.is_colocated_by_schema((m->>'id')::oid))
+		AND ((m->>'schema', set_name) NOT IN (SELECT p.schema, p.set_name FROM repcoord.published_schema p) OR repcoord.workers_write((m->>'id')::oid) AND set_name = 'repcoord_distributed'
 		OR EXISTS (SELECT FROM repcoord.rule r WHERE (r.relid, r.set_name) = ((m->>'id')::oid::regclass, sets.set_name)
 			AND num_nonnulls(row_filter, route_by, columns, exclude_columns) > 0)) ON CONFLICT DO NOTHING;
 
@@ -107,6 +134,6 @@ END
 $$;
 
 CREATE FUNCTION repcoord.successor_advice(tbl regclass, set_name text) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT CASE set_name WHEN 'repcoord_distributed' THEN 'Call repcoord.distribute(), collect() or share() for it, or unmanage() if it is to stay home.'
+	SELECT CASE set_name WHEN 'repcoord_distributed' THEN 'Call repcoord.distribute(), collect(), share() or colocate() for it, or unmanage() if it is to stay home.'
 		ELSE format('Call repcoord.publish(%L, %L), or unpublish() if it is to stay home.', set_name, tbl) END
 $$;

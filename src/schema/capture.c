@@ -448,6 +448,44 @@ in_published_schema(Oid relid)
 							(Datum[]){CStringGetTextDatum(get_namespace_name(get_rel_namespace(relid)))});
 }
 
+/* The first columns of repcoord.published_schema. */
+enum
+{
+	PUBLISHED_SCHEMA,
+	PUBLISHED_SET_NAME,
+	PUBLISHED_TENANT_COLUMN,
+};
+
+/* There, a table's rule goes by its columns and keys. */
+static bool
+in_tenants_schema(Oid relid)
+{
+	RcTableScan scan;
+	bool isnull = true;
+
+	if (!rc_replicate_ddl || rc_process_is_ours() || !in_published_schema(relid) || !rc_catalog_matches())
+		return false;
+	scan = rc_access_begin("published_schema", NULL, 1, (Datum[]){CStringGetTextDatum(get_namespace_name(get_rel_namespace(relid)))});
+	while (isnull && rc_access_next(&scan))
+		(void) rc_access_get(&scan, PUBLISHED_TENANT_COLUMN, &isnull);
+	rc_access_end(&scan);
+	return !isnull;
+}
+
+static List *
+tables_to_review(const RcCapture *capture)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat(rc_capture_tables(capture), capture->arrived))
+	{
+		if (in_tenants_schema(lfirst_oid(cell)))
+			found = list_append_unique_oid(found, lfirst_oid(cell));
+	}
+	return found;
+}
+
 /* Can the statement matter even if no rule covers any of those tables? */
 bool
 rc_capture_reaches_further(const RcCapture *capture)
@@ -459,7 +497,7 @@ rc_capture_reaches_further(const RcCapture *capture)
 		if (in_published_schema(lfirst_oid(cell)))
 			return true;
 	}
-	return capture->renames != NIL || capture->dropped_objects != NIL ||
+	return capture->renames != NIL || capture->dropped_objects != NIL || tables_to_review(capture) != NIL ||
 		   (capture->moved.len > 0 && rc_catalog_matches() && rc_access_exists("vacated_name", 0, NULL));
 }
 
@@ -538,6 +576,7 @@ void
 rc_capture_emit(RcCapture *capture, List *altered, List *rewritten)
 {
 	List *arrived = list_copy(capture->arrived);
+	List *reviewed = tables_to_review(capture);
 	List *covered = NIL;
 	char *facts = psprintf("{\"conversions\": [%s], \"added\": [%s], \"redefined\": [%s], \"moved\": [%s], "
 						   "\"created\": [%s], \"rewritten\": [%s]}",
@@ -557,6 +596,8 @@ rc_capture_emit(RcCapture *capture, List *altered, List *rewritten)
 	if (covered != NIL)
 		rc_query_rows("SELECT repcoord.capture_ddl($1::oid[], $2::jsonb)",
 					  psprintf("{%s}", oid_list(covered)), facts);
+	if (reviewed != NIL)
+		rc_query_rows("SELECT repcoord.raise_event('schema_tables_changed', $1, $2)", psprintf("{%s}", oid_list(reviewed)), rc_oid_to_text(capture->model));
 }
 
 /*

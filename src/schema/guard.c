@@ -26,6 +26,7 @@
 #include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -210,6 +211,25 @@ check_drop_expression(Oid relid, const char *column)
 	relation_close(rel, AccessShareLock);
 }
 
+/* A tracked table's triggers would be in the way of those that it is to get from its parent. */
+static void
+note_attachment(Oid parent, Oid partition)
+{
+	Relation rel = OidIsValid(partition) && rc_table_is_covered(partition) && rc_catalog_matches() ? RelationIdGetRelation(partition) : NULL;
+	bool is_owner = rel != NULL && has_privs_of_role(GetUserId(), rel->rd_rel->relowner);
+	RcRoleScope scope;
+
+	note(&notes->attached, partition);
+	if (rel != NULL)
+		RelationClose(rel);
+	if (!is_owner || !rc_replicate_ddl || rc_process_is_ours())
+		return;
+	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
+	(void) rc_session_fix_settings();
+	rc_query_rows("SELECT repcoord.raise_event('table_attaching', $1, $2)", rc_oid_to_text(partition), rc_oid_to_text(parent));
+	rc_role_leave(&scope);
+}
+
 static void
 note_alter_table(const AlterTableStmt *statement)
 {
@@ -229,8 +249,7 @@ note_alter_table(const AlterTableStmt *statement)
 		if (type == AT_ReplicaIdentity)
 			rc_commit_keep_identity(relid);
 		if (type == AT_AttachPartition)
-			note(&notes->attached,
-				 RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
+			note_attachment(relid, RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
 		if (type == AT_DetachPartition || type == AT_DetachPartitionFinalize)
 			(void) note_removal(relid, RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
 	}

@@ -14,6 +14,7 @@ DECLARE
 		LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid
 		WHERE (e->>'since')::pg_lsn >= applied AND (s.ddl AND t.edits_only IS DISTINCT FROM (e->'edits')::boolean
 			OR s.in_fleet AND t.state = 'ready' AND t.signature <> e->>'signature'));
+	unready jsonb;
 	entries jsonb;
 	wanted oid[];
 	answer jsonb;
@@ -22,6 +23,15 @@ BEGIN
 	IF s.id IS NULL THEN
 		RETURN NULL;
 	END IF;
+
+	-- A shared table must have its policy and its ID ranges before it has rows.  The hub cannot set up one that has yet to get its columns, though.
+	unready := (SELECT jsonb_object_agg(e->>'id', e->'since') FROM repcoord.elements(manifest) e
+		WHERE s.in_fleet AND s.ddl AND e->>'fleet_kind' = 'shared' AND later->(e->>'id') IS NULL AND NOT EXISTS (SELECT FROM repcoord.fleet_table
+			WHERE hub_relid = (e->>'id')::oid AND kind = 'shared' AND to_jsonb(operations @> '{by_tenant}') = e->'by_tenant'));
+	IF unready IS NOT NULL AND NOT EXISTS (SELECT FROM repcoord.elements(manifest) e WHERE (e->>'turned_at')::pg_lsn >= applied) THEN
+		RAISE object_not_in_prerequisite_state USING MESSAGE = 'the hub has yet to set up a shared table here';
+	END IF;
+	later := coalesce(later || unready, later, unready);
 	manifest := (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e WHERE later->(e->>'id') IS NULL);
 	PERFORM repcoord.make_way(s, (SELECT jsonb_agg(e) FROM repcoord.elements(manifest) e WHERE e->'edits' <> 'true' OR EXISTS (
 		SELECT FROM repcoord.followed_table WHERE (source, source_id) = (s.source, (e->>'id')::oid)))) WHERE s.ddl;
@@ -37,13 +47,7 @@ BEGIN
 			HINT = 'Map each to a table of its own, or use one subscription for each.';
 	END IF;
 
-	-- A shared table must have its policy and its ID ranges before it has rows.
-	IF s.in_fleet AND (SELECT role FROM repcoord.local_node) = 'worker' AND EXISTS (
-			SELECT FROM repcoord.elements(entries) e WHERE e->>'fleet_kind' = 'shared' AND NOT EXISTS (
-				SELECT FROM repcoord.fleet_table WHERE hub_relid = (e->>'id')::oid AND kind = 'shared')) THEN
-		RAISE object_not_in_prerequisite_state USING MESSAGE = 'the hub has yet to set up a shared table here';
-	END IF;
-
+	PERFORM repcoord.raise_event('hub_reached', s.id::text) WHERE s.in_fleet AND s.ddl;
 	PERFORM repcoord.list_objects(s, wanted || ARRAY(SELECT (e->>'id')::oid FROM repcoord.elements(entries) e WHERE e ? 'rule_changed'))
 	WHERE repcoord.follows_objects(s);
 	IF wanted <> '{}' THEN

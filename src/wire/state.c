@@ -10,6 +10,7 @@
 #include "wire/state.h"
 
 #define IS_AT_COMMIT 0x01
+#define IS_MOVING 0x02
 #define MAY_BE_OLDER 0x01
 #define WAS_UPDATED	 0x02
 #define IS_BACKFILL	 0x04
@@ -167,7 +168,7 @@ rc_put_state(StringInfo out, const RcRowState *state, const RcColumn *columns, i
 	rc_put_int(out, state->version.time);
 	appendBinaryStringInfoNT(out, (const char *) state->version.author.data, UUID_LEN);
 	rc_put_uint(out, state->version.step);
-	rc_put_byte(out, state->at_commit ? IS_AT_COMMIT : 0);
+	rc_put_byte(out, (state->at_commit ? IS_AT_COMMIT : 0) | (state->is_moving ? IS_MOVING : 0));
 	rc_put_int(out, state->stored_at);
 	put_totals(out, state->former_totals, columns, ncolumns);
 	rc_put_details(out, state, columns, ncolumns);
@@ -178,11 +179,14 @@ RcRowState *
 rc_get_state(RcReader *in, const RcColumn *columns, int ncolumns)
 {
 	RcRowState *state = palloc0(sizeof(RcRowState));
+	uint8 flags;
 
 	state->version.time = rc_get_time(in);
 	memcpy(state->version.author.data, rc_get_raw(in, UUID_LEN), UUID_LEN);
 	state->version.step = get_count(in);
-	state->at_commit = (rc_get_byte(in) & IS_AT_COMMIT) != 0;
+	flags = rc_get_byte(in);
+	state->at_commit = (flags & IS_AT_COMMIT) != 0;
+	state->is_moving = (flags & IS_MOVING) != 0;
 	state->stored_at = rc_get_time(in);
 	state->former_totals = get_totals(in, columns, ncolumns);
 	rc_get_details(in, state, columns, ncolumns);

@@ -60,6 +60,7 @@ typedef struct RcRowState
 	/* Of a shared row. */
 	List *totals;
 	List *former_totals; /* those of the key that an update has given up */
+	bool is_moving;		 /* no change: the row comes with its tenant, and yields to all that has come before */
 
 	/* Of a collected row. */
 	List *stamps;

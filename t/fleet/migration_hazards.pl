@@ -45,6 +45,15 @@ for my $call (qw(collect share))
 	};
 }
 
+scenario 'a table is altered and then shared while its worker is paused' => sub {
+	my ($hub, $w1) = fleet(1, "$table; INSERT INTO e VALUES (1, 10); SELECT repcoord.distribute('e')");
+
+	apart([ $hub, q{CREATE TABLE s (id int PRIMARY KEY); SELECT repcoord.share('s'); ALTER TABLE e ADD m int DEFAULT 1; SELECT repcoord.share('e'); UPDATE e SET m = 2} ]);
+	$w1->sql('UPDATE e SET m = m + 1');
+	settle();
+	all_return('TABLE e', '1|10|3', 'neither stream waits for the other');
+};
+
 scenario 'a table is swapped while its worker lags' => sub {
 	my ($hub, $w1) = with_row('collect', q{CREATE TABLE d (id int PRIMARY KEY); SELECT repcoord.distribute('d')});
 	my $reader = open_session($w1, 'BEGIN; LOCK d IN SHARE MODE');

@@ -29,7 +29,7 @@ sub _fresh_server
 {
 	if (!$server)
 	{
-		$server = start_server('cases', conf => q{repcoord.purge_interval = '1s'});
+		$server = start_server('cases', conf => qq{repcoord.purge_interval = '1s'\nmax_prepared_transactions = 2});
 		new_database($server, 'blank')->sql('CREATE EXTENSION repcoord');
 		$server->safe_psql('postgres', 'ALTER DATABASE blank ALLOW_CONNECTIONS false');
 		$server->stop;

@@ -524,7 +524,7 @@ sub accepts
 	return is($status, 0, $name) || diag $messages;
 }
 
-# The error, with its detail and hint, must match each of the patterns.
+# The error, with its detail and hint, must match the pattern, or each of a list.
 sub refuses
 {
 	my ($self, $sql, $patterns, $name) = @_;
@@ -535,7 +535,7 @@ sub refuses
 	# An echo of the statement would match any name that it contains.
 	$error =~ s/^(?:LINE \d+|QUERY):.*//mg if defined $error;
 
-	my @unmatched = grep { ($error // '') !~ $_ } @$patterns;
+	my @unmatched = grep { ($error // '') !~ $_ } ref $patterns eq 'ARRAY' ? @$patterns : $patterns;
 	return ok(defined $error && !@unmatched, $name)
 	  || diag "expected an error matching @unmatched, got: $messages";
 }

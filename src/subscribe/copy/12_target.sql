@@ -12,5 +12,5 @@ CREATE FUNCTION repcoord.note_copied(subscription uuid, source_id oid, cut jsonb
 	SELECT repcoord.note_seen(t.target, s.source_uuid, cut)
 	FROM repcoord.subscribed_table t JOIN repcoord.subscription_detail s ON s.id = t.subscription
 	WHERE (t.subscription, t.source_id) = ($1, $2);
-	SELECT repcoord.after_step($1);
+	SELECT repcoord.after_step($1), repcoord.serve_due_tenants();
 $$;

@@ -33,6 +33,7 @@
 #include "apply/shared.h"
 #include "apply/tally.h"
 #include "apply/target.h"
+#include "apply/tenant.h"
 #include "apply/xact.h"
 #include "catalog/subscribed.h"
 #include "conflict/record.h"
@@ -144,6 +145,9 @@ may_remove(const RcLoad *load, RcLeaf *leaf, bool is_ours)
 {
 	if (!load->has_versions)
 		return is_ours || load->subscribed->sole_writer;
+	if (rc_target_is_colocated(leaf->target) && (leaf->target->tracked->tenancy->on_hub ? !rc_tenant_found_is_sources(leaf)
+																					   : !rc_shared_takes_absence(leaf->target) && !rc_tenant_found_is_stray(leaf)))
+		return false;
 	return load->subscribed->heard ? rc_shared_found_is_known(leaf) : is_ours;
 }
 
@@ -217,6 +221,13 @@ visit_rows(RcLoad *load, void (*visit)(RcLoad *load, RcLeaf *leaf))
 	}
 }
 
+/* A worker may have had a colocated table whole. */
+static bool
+may_have_strays(const RcTarget *target)
+{
+	return rc_target_is_colocated(target) && !target->tracked->tenancy->on_hub && target->remote->horizon.seen != 0;
+}
+
 static bool
 removes_extra(RcLoad *load)
 {
@@ -225,7 +236,7 @@ removes_extra(RcLoad *load)
 	if (!table->replicates_deletes || table->partitions != NULL)
 		return false;
 	if (load->has_versions && table->heard)
-		return rc_shared_takes_absence(target_of(load));
+		return rc_shared_takes_absence(target_of(load)) || may_have_strays(target_of(load));
 	return table->state == RC_SYNC_RECONCILING && !table->keeps_extra;
 }
 

@@ -16,6 +16,7 @@
 
 #include "conflict/cleared.h"
 #include "conflict/version.h"
+#include "placement/lookup.h"
 #include "subscribe/copy/states.h"
 
 struct RcStateScan
@@ -27,6 +28,10 @@ struct RcStateScan
 	bool is_write_back;
 	bool has_deletes; /* still to send */
 	RcLeafMoves moves;
+
+	/* If the subscriber gets only its tenants' rows. */
+	RcTenantCache *placement;
+	int32 node_id;
 };
 
 static void
@@ -53,6 +58,14 @@ rc_states_begin(Relation rel, RcSource *source, const RcOutputOptions *options, 
 	if (tracked != NULL && (tracked->kind == RC_TRACK_EDITS ? !projection->has_two_holders : projection->keyless))
 		tracked = NULL;
 	*scan = (RcStateScan){tracked, source, writer, options->seen, projection->operations[RC_OP_WRITE_BACK]};
+	if (projection->by_tenant)
+	{
+		if (tracked == NULL || tracked->tenancy == NULL)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("colocated table \"%s\" has no versions", source->table.relname),
+					errhint("Call repcoord.colocate() for it again."));
+		scan->placement = rc_tenant_cache_create(true, snapshot);
+		scan->node_id = options->recipient->has_id ? options->recipient->id : 0;
+	}
 	if (tracked != NULL)
 		rc_write_horizon(writer, &(RcHorizon){tracked->settled_at,
 											  options->node_uuid != NULL ? rc_tracked_seen(tracked, options->node_uuid).time : 0});
@@ -67,6 +80,12 @@ rc_states_begin(Relation rel, RcSource *source, const RcOutputOptions *options, 
 	return tracked != NULL || scan->is_write_back ? scan : NULL;
 }
 
+static bool
+is_subscribers(const RcStateScan *scan, TupleTableSlot *row)
+{
+	return scan->placement == NULL || rc_route_has(rc_tenant_cache_get(scan->placement, rc_tenant_of(scan->tracked->tenancy, row))->route, scan->node_id);
+}
+
 /* Look at one more entry, and send it if it is a delete. Returns false once there are none left. */
 bool
 rc_states_write_delete(RcStateScan *scan)
@@ -79,7 +98,9 @@ rc_states_write_delete(RcStateScan *scan)
 	if (!scan->has_deletes || !entry.deleted || entry.key_values == (Datum) 0)
 		return scan->has_deletes;
 	rc_key_parse(scan->tracked->key, entry.key_values, ExecStoreAllNullTuple(source->old_slot));
-	if (rc_source_test(source, source->copy_filter, source->old_slot, &reason) == RC_ROW_PASSES)
+	if (scan->tracked->tenancy != NULL)
+		rc_tenant_put(scan->tracked->tenancy, entry.tenant, source->old_slot);
+	if (is_subscribers(scan, source->old_slot) && rc_source_test(source, source->copy_filter, source->old_slot, &reason) == RC_ROW_PASSES)
 		rc_write_change(scan->writer, &source->table,
 						&(RcChange){RC_MSG_DELETE, rc_source_encode(source, source->old_slot, !source->table.whole_rows, false), NULL, &entry.state});
 	return true;
@@ -151,8 +172,11 @@ write_collected(RcStateScan *scan, RcSource *source, TupleTableSlot *row, RcEntr
 void
 rc_states_write_row(RcStateScan *scan, RcSource *source, TupleTableSlot *row)
 {
-	RcEntry entry = scan->tracked->key != NULL ? rc_entry_read(scan->tracked, row) : (RcEntry){0};
+	RcEntry entry;
 
+	if (!is_subscribers(scan, row))
+		return;
+	entry = scan->tracked->key != NULL ? rc_entry_read(scan->tracked, row) : (RcEntry){0};
 	if (scan->tracked->kind == RC_TRACK_EDITS)
 	{
 		write_collected(scan, source, row, &entry);

@@ -29,7 +29,7 @@ $$;
 ALTER TABLE repcoord.subscribed_table ADD resume_lsn pg_lsn, ADD partitions oid[], ADD edits_only boolean NOT NULL DEFAULT false,
 	ADD filtered boolean NOT NULL DEFAULT false, ADD heard boolean NOT NULL DEFAULT false;
 CREATE INDEX ON repcoord.subscribed_table (subscription) WHERE filtered;
-ALTER TABLE repcoord.wal_note ADD kind "char", ADD for_all boolean, ADD written bytea, ADD state bytea;
+ALTER TABLE repcoord.wal_note ADD kind "char", ADD for_all boolean, ADD written bytea, ADD state bytea, ADD route bytea;
 ALTER TABLE repcoord.wal_note ALTER deleted SET STORAGE EXTERNAL, ALTER written SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 LOCK TABLE repcoord.row_version;
 CREATE UNLOGGED TABLE repcoord.released_version AS TABLE repcoord.row_version;
@@ -42,6 +42,9 @@ CREATE TABLE repcoord.tracked_table (
 	settled_at timestamptz NOT NULL DEFAULT '2000-01-01 00:00+00',
 	columns text[] NOT NULL DEFAULT '{}',
 	has_released boolean NOT NULL DEFAULT false,
+	tenant_column text,
+	lists_tenants boolean NOT NULL DEFAULT false,
+	places_tenants boolean NOT NULL DEFAULT false,
 	key_columns text[],
 	key_types text[]
 );
@@ -59,6 +62,7 @@ CREATE TABLE repcoord.row_version (
 	key_values text[],
 	former_key text[],
 	details bytea,
+	tenant text,
 	PRIMARY KEY (relid, key)
 ) WITH (fillfactor = 50);
 

@@ -1,0 +1,140 @@
+/*-------------------------------------------------------------------------
+ *
+ * route.c
+ *	  On a hub: which workers get a row, and where a new tenant goes.
+ *
+ * A row's note names its workers, so decoding needs no lookup.  A tenant is placed with the
+ * first row that names it, in whichever table, so that none of its rows is left behind.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/async.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/query.h"
+#include "placement/route.h"
+#include "placement/writers.h"
+
+/* Counting the tenants of a large fleet takes too long to do for each new one. */
+#define MANY_TENANTS 1000
+#define RECOUNT_MS	 1000
+
+typedef struct Announcement
+{
+	SubTransactionId subxact;
+	char *payload;
+} Announcement;
+
+/* In TopTransactionContext. A transaction that has notified could not be prepared, so these wait for the commit. */
+static List *announcements;
+
+PG_FUNCTION_INFO_V1(repcoord_write_order);
+PG_FUNCTION_INFO_V1(repcoord_announce);
+
+static void
+at_xact_event(XactEvent event, void *arg)
+{
+	ListCell *cell;
+
+	foreach(cell, event == XACT_EVENT_PRE_COMMIT ? announcements : NIL)
+		Async_Notify("repcoord", ((Announcement *) lfirst(cell))->payload);
+	announcements = NIL;
+}
+
+static void
+at_subxact_event(SubXactEvent event, SubTransactionId subxact, SubTransactionId parent, void *arg)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && announcements != NIL && ((Announcement *) llast(announcements))->subxact >= subxact)
+		announcements = list_delete_last(announcements);
+}
+
+/* Send the argument on our channel, if this transaction commits without being prepared. */
+Datum
+repcoord_announce(PG_FUNCTION_ARGS)
+{
+	static bool registered;
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Announcement *announcement = palloc(sizeof(Announcement));
+
+	if (!registered)
+	{
+		RegisterXactCallback(at_xact_event, NULL);
+		RegisterSubXactCallback(at_subxact_event, NULL);
+		registered = true;
+	}
+	*announcement = (Announcement){GetCurrentSubTransactionId(), text_to_cstring(PG_GETARG_TEXT_PP(0))};
+	announcements = lappend(announcements, announcement);
+	MemoryContextSwitchTo(caller);
+	PG_RETURN_VOID();
+}
+
+/* Put an order into the stream of the worker with that id. */
+Datum
+repcoord_write_order(PG_FUNCTION_ARGS)
+{
+	rc_note_write(&(RcNote){RC_NOTE_ORDER, .text = text_to_cstring(PG_GETARG_TEXT_PP(1)), .new_route = {{PG_GETARG_INT32(0)}}});
+	PG_RETURN_VOID();
+}
+
+/* The id of the node for a tenant that is made here. The counts are for repcoord.choose_node() to read. */
+static int32
+choose_node(void)
+{
+	static char *counts;
+	static TimestampTz counted_at;
+	bool is_fresh = !TimestampDifferenceExceeds(counted_at, GetCurrentTimestamp(), RECOUNT_MS);
+	char *answer = rc_tenants_query("SELECT repcoord.choose_node($1::pg_catalog.jsonb, $2::int)", is_fresh ? counts : NULL, CppAsString2(MANY_TENANTS));
+	char *rest;
+	int32 node_id = (int32) strtol(answer, &rest, 10);
+
+	if (!is_fresh)
+		counted_at = GetCurrentTimestamp();
+	if (counts != NULL)
+		pfree(counts);
+	counts = NULL;
+	if (*rest != '\0')
+		counts = MemoryContextStrdup(TopMemoryContext, rest);
+	return node_id;
+}
+
+/* Place a tenant that this transaction has entered, if it is new or may be made anew there. */
+const RcTenant *
+rc_route_place(const char *name, int32 node_id, bool is_live)
+{
+	rc_tenants_query(is_live ? "SELECT repcoord.place_tenant($1, $2::int, true)" : "SELECT repcoord.place_tenant($1, $2::int, false)", name,
+					 rc_int_to_text(node_id));
+	return rc_tenant_reread(name);
+}
+
+static RcRoute
+route_of(const RcTenancy *tenancy, const char *name, bool has_row)
+{
+	const RcTenant *tenant = name != NULL ? rc_tenant_enter(name, true) : NULL;
+
+	if (tenant == NULL)
+		return (RcRoute){{0}};
+	if (!tenant->is_known && has_row)
+		return rc_route_place(name, choose_node(), tenancy->lists_tenants)->route;
+	if (tenancy->lists_tenants && tenant->is_known && tenant->is_live != has_row)
+	{
+		rc_tenants_query("UPDATE repcoord.placement SET is_live = $2::boolean WHERE tenant = $1", name, has_row ? "true" : "false");
+		tenant = rc_tenant_reread(name);
+	}
+	return tenant->route;
+}
+
+/* Give the note of a change its routes. Either row may be NULL. */
+void
+rc_route_note(RcTenancy *tenancy, TupleTableSlot *old, TupleTableSlot *new, RcNote *note)
+{
+	const char *former = rc_tenant_of(tenancy, old);
+	const char *name = rc_tenant_of(tenancy, new);
+
+	note->new_route = route_of(tenancy, name, true);
+	note->old_route = former != NULL && name != NULL && strcmp(former, name) == 0 ? note->new_route : route_of(tenancy, former, false);
+}
