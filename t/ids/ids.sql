@@ -98,7 +98,7 @@ SELECT min(id), max(id) FROM (SELECT nextval('plain') FROM generate_series(1, 10
 ROLLBACK;
 SELECT nextval('plain');
 
--- A statement that outruns the range fails.
+-- A statement that outruns the range goes on in the spare.
 SELECT count(nextval('tens')) FROM generate_series(1, 150);
 
 -- Nothing may have an id issued again.
