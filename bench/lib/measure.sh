@@ -89,6 +89,15 @@ minus() {
 	awk -v a="$1" -v b="$2" 'BEGIN { printf "%.3f", a - b }'
 }
 
+# seconds COMMAND...: prints how long it took, in place of its output.
+seconds() {
+	local started
+
+	started=$(date +%s.%N)
+	"$@" >/dev/null
+	minus "$(date +%s.%N)" "$started"
+}
+
 install_peer() {
 	! have "$1_install" || "$1_install" "$2"
 }

@@ -645,6 +645,7 @@ rc_shared_remove_found(RcLeaf *leaf, const RcVersion *version)
 {
 	RcTarget *target = leaf->target;
 	Key key = {.leaf = leaf, .entry = rc_entry_read(target->tracked, leaf->found)};
+	bool is_stray = rc_target_is_colocated(target) && !target->tracked->tenancy->on_hub && rc_tenant_found_is_stray(leaf);
 	RcOutcome outcome;
 
 	key.local = rc_version_of_row(target->tracked, &key.entry, leaf->found);
@@ -655,7 +656,13 @@ rc_shared_remove_found(RcLeaf *leaf, const RcVersion *version)
 	outcome = rc_modify_delete(leaf);
 	if (outcome != RC_WRITTEN)
 		return outcome;
-	(void) store(target, &key, version != NULL ? *version : just_after(key.local), true);
+
+	/* Another worker's row lives on, and may be sent here again. */
+	key.entry.state.version = version != NULL ? *version : just_after(key.local);
+	if (!is_stray)
+		(void) store(target, &key, key.entry.state.version, true);
+	else if (key.entry.exists)
+		rc_entry_remove(target->tracked, &key.entry);
 	announce(target, &key, NIL);
 	return outcome;
 }

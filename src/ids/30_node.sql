@@ -5,9 +5,12 @@ CREATE FUNCTION repcoord.lock_sequence(seq regclass) RETURNS void LANGUAGE sql A
 	SELECT repcoord.alter_sequence(seq, 'NO CYCLE')
 $$;
 
+-- The server's own nextval(), which neither borrows nor rolls over.
+CREATE FUNCTION repcoord.plain_nextval(regclass) RETURNS bigint STRICT LANGUAGE internal AS 'nextval_oid';
+
 -- Have nextval() fail until the sequence is given more ids.
 CREATE FUNCTION repcoord.exhaust_sequence(seq regclass) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.alter_sequence(seq, 'RESTART ' || seqmax), nextval(seq) FROM pg_sequence WHERE seqrelid = seq
+	SELECT repcoord.alter_sequence(seq, 'RESTART ' || seqmax), repcoord.plain_nextval(seq) FROM pg_sequence WHERE seqrelid = seq
 $$;
 
 CREATE FUNCTION repcoord.own_range(seq regclass, state text) RETURNS repcoord.id_range LANGUAGE sql AS $$
@@ -41,7 +44,7 @@ BEGIN
 
 	PERFORM repcoord.alter_sequence(r.seq, format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s RESTART',
 		m.step, r.low, r.high, least(repcoord.first_above(r.low, m.step, floor), r.high)));
-	PERFORM nextval(r.seq) WHERE repcoord.first_above(r.low, m.step, floor) > r.high;
+	PERFORM repcoord.plain_nextval(r.seq) WHERE repcoord.first_above(r.low, m.step, floor) > r.high;
 END
 $$;
 

@@ -4,7 +4,7 @@
  *	  Keeping a promoted, restored or cloned node from issuing its original's ids.
  *
  * Such a node's sequences stand where they once did, and the original may have gone on from
- * there. Nothing can hook nextval(). So before any statement runs, each managed sequence is
+ * there. Not every nextval() comes by us. So before any statement runs, each managed sequence is
  * set to the end of its range, where it raises an error. Its position is put on record
  * first. Like setval(), that record does not roll back: it is written frozen.
  *

@@ -116,7 +116,7 @@ look_again(Draws *draws)
 	draws->changes = pg_atomic_read_u32(rc_loan_changes);
 	draws->margin = PG_INT64_MAX;
 	draws->borrows = false;
-	draws->has_range = !rc_standing_is_doubtful(rc_standing()) && has_range(draws->seq);
+	draws->has_range = rc_standing() == RC_STANDING_SOUND && has_range(draws->seq);
 	if (!draws->has_range)
 		return;
 
@@ -226,6 +226,8 @@ repcoord_currval(PG_FUNCTION_ARGS)
 
 	if (draws->was_lent && may(draws->seq, ACL_SELECT | ACL_USAGE))
 		PG_RETURN_INT64(draws->lent_id);
+	if (!SearchSysCacheExists1(RELOID, PG_GETARG_DATUM(0)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("sequence with OID %u does not exist", draws->seq));
 	return currval_oid(fcinfo);
 }
 

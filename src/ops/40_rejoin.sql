@@ -37,7 +37,7 @@ BEGIN
 	PERFORM repcoord.seal_node();
 	UPDATE repcoord.incarnation SET restored_at = clock_timestamp() WHERE from_dump;
 	PERFORM repcoord.rebind_locally() WHERE was = 'restored';
-	PERFORM repcoord.renew_ranges(), repcoord.fleet_changed();
+	PERFORM repcoord.renew_ranges(), repcoord.fleet_changed(), repcoord.raise_event('node_taken_over');
 END
 $$;
 

@@ -16,6 +16,7 @@
 
 #include "base/compat.h"
 #include "base/errors.h"
+#include "node/standing.h"
 #include "placement/guard.h"
 #include "placement/writers.h"
 
@@ -25,6 +26,11 @@ refuse_on_worker(const RcTenant *tenant)
 	const char *name = tenant->name;
 
 	rc_tenant_leave();
+	if (rc_standing_is_doubtful(rc_standing()) || (tenant->hold == RC_HOLD_LEAVING && tenant->other_node == NULL))
+		ereport(ERROR,
+				errcode(RC_ERRCODE_TENANT_ELSEWHERE),
+				errmsg("tenant \"%s\" may have moved before this node was promoted or restored", name),
+				errhint("It is served again once the node has heard from its hub. repcoord.health() says what that needs."));
 	if (tenant->hold == RC_HOLD_NONE)
 		ereport(ERROR,
 				errcode(RC_ERRCODE_TENANT_ELSEWHERE),
@@ -67,7 +73,7 @@ require_served(const char *name, bool may_make)
 		rc_tenants_query("SELECT repcoord.hold_new_tenant($1) WHERE $2 IS NULL", name, NULL);
 		tenant = rc_tenant_reread(name);
 	}
-	if (tenant->hold != RC_HOLD_SERVING || !has_seen_arrival(tenant))
+	if (tenant->hold != RC_HOLD_SERVING || !has_seen_arrival(tenant) || rc_standing_is_doubtful(rc_standing()))
 		refuse_on_worker(tenant);
 
 	/* The clock of the node that it came from may be ahead of ours. */

@@ -157,5 +157,8 @@ BEGIN
 		UPDATE repcoord.placement SET is_live = false;
 	END IF;
 	PERFORM repcoord.set_tenancy(tbl, NULL, false);
+
+	-- A worker has had only its tenants' entries, whatever time it has got to.
+	UPDATE repcoord.row_version SET stored_at = clock_timestamp() WHERE relid = tbl::regclass;
 END
 $$;

@@ -13,17 +13,40 @@ CREATE FUNCTION repcoord.serve_tenants(node uuid) RETURNS jsonb STABLE SECURITY 
 	WHERE n.uuid = $1 AND n.role = 'worker';
 $$;
 
+-- A worker that has been promoted or restored may have forgotten that it has given tenants up.  So they are
+-- all "leaving", for no other node, until it has asked its hub.
+CREATE FUNCTION repcoord.on_node_taken_over_in_tenants() RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.held_tenant SET state = 'leaving', other_node = NULL WHERE state IN ('due', 'serving')
+$$;
+
+-- For such a worker: those of the tenants that it must not serve.  It has an order for each coming.
+CREATE FUNCTION repcoord.serve_departures(node uuid, tenants text[]) RETURNS text[] STABLE SECURITY DEFINER LANGUAGE sql AS $$
+	SELECT repcoord.require_peer();
+	SELECT ARRAY(SELECT tenant FROM repcoord.placement p LEFT JOIN repcoord.tenant_move m ON m.id = p.move
+		WHERE tenant = ANY ($2) AND (m.phase = 'fence' OR p.node_id IS DISTINCT FROM (SELECT node_id FROM repcoord.node WHERE uuid = $1)));
+$$;
+
+CREATE FUNCTION repcoord.ask_hub_of_tenants(s repcoord.subscription, query text) RETURNS text LANGUAGE sql AS $$
+	SELECT repcoord.remote_value(repcoord.dsn_of(s.id, s.source), format('node "%s"', s.source), query)
+$$;
+
 -- On a worker: a new slot lacks the orders from before its start.  The copies that follow bring those tenants' rows.
 CREATE FUNCTION repcoord.on_hub_reached_in_tenants(subscription uuid) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = $1);
+	node uuid := (SELECT uuid FROM repcoord.local_node);
+	in_doubt text[] := ARRAY(SELECT tenant FROM repcoord.held_tenant WHERE state = 'leaving' AND other_node IS NULL);
 BEGIN
+	IF in_doubt <> '{}' THEN
+		UPDATE repcoord.held_tenant SET state = 'due' WHERE tenant IN (SELECT unnest(in_doubt)
+			EXCEPT SELECT unnest(repcoord.ask_hub_of_tenants(s, format('SELECT repcoord.serve_departures(%L, %L)', node, in_doubt))::text[]));
+	END IF;
 	IF EXISTS (SELECT FROM repcoord.tenant_listing WHERE start_lsn = s.start_lsn) THEN
+		PERFORM repcoord.serve_due_tenants() WHERE in_doubt <> '{}';
 		RETURN;
 	END IF;
-	PERFORM repcoord.hold_tenant(tenant, state, ordered_at, other_node) FROM repcoord.local_node l,
-		jsonb_populate_recordset(NULL::repcoord.held_tenant, repcoord.remote_value(repcoord.dsn_of(s.id, s.source), format('node "%s"', s.source),
-			format('SELECT repcoord.serve_tenants(%L)', l.uuid))::jsonb);
+	PERFORM repcoord.hold_tenant(tenant, state, ordered_at, other_node)
+	FROM jsonb_populate_recordset(NULL::repcoord.held_tenant, repcoord.ask_hub_of_tenants(s, format('SELECT repcoord.serve_tenants(%L)', node))::jsonb);
 	DELETE FROM repcoord.tenant_listing;
 	INSERT INTO repcoord.tenant_listing VALUES (s.start_lsn);
 END

@@ -29,6 +29,7 @@ $hub->sql(
 		('{bigint}', '{1,-9223372036854775808,0,9223372036854775807}'),
 		('{text}', '{"SELECT 1",SELECT,s,"","(","id > 0",park,insert_exists}'),
 		('{text[]}', ARRAY['{s}', '{}', '{NULL}', '{{sets},{s}}', '{sets,s,range}']),
+		('{anyelement}', '{1}'),
 		('{boolean}', '{t,f}'),
 		('{uuid}', '{00000000-0000-0000-0000-000000000000}'),
 		('{bytea}', '{"",x}'),
@@ -47,11 +48,11 @@ $hub->sql(
 	WITH RECURSIVE callable AS (
 		SELECT oid, proname, pronargs, proargtypes, proargnames FROM pg_proc
 		WHERE pronamespace = 'repcoord'::regnamespace AND probin IS NOT NULL AND prosrc <> 'repcoord_gate'
-			AND prokind = 'f' AND prorettype NOT IN ('trigger'::regtype, 'fdw_handler'::regtype)),
+			AND 'internal'::regtype <> ALL (proargtypes::oid[]) AND prokind = 'f' AND prorettype NOT IN ('trigger'::regtype, 'fdw_handler'::regtype)),
 	partial (oid, arguments, odd) AS (
 		SELECT oid, '{}'::text[], 0 FROM callable
 		UNION ALL
-		SELECT p.oid, arguments || format('%L::%s', s.value, next.type), odd + (NOT is_first)::int
+		SELECT p.oid, arguments || format('%L::%s', s.value, replace(next.type, 'anyelement', 'numeric')), odd + (NOT is_first)::int
 		FROM partial p JOIN callable c USING (oid),
 			LATERAL (SELECT proargtypes[cardinality(arguments)]::regtype::text, proargnames[cardinality(arguments) + 1]) next (type, name)
 			JOIN sample s ON s.type = CASE WHEN next.name IN ('dsn', 'dsns') THEN next.name ELSE next.type END

@@ -40,3 +40,10 @@ SELECT repcoord.manage_sequence('usage_events_id_seq', range_size => 200);
 SELECT repcoord.collect('usage_events', node_column => 'worker_id');
 SELECT repcoord.collect('usage_lines', node_column => 'worker_id', operations => '{insert}');
 SELECT repcoord.publish('lake', t) FROM unnest('{customers,usage_events,usage_lines}'::regclass[]) t;
+
+-- Each client's transaction also books its quantity to an account that its node serves.
+CREATE TABLE accounts (id int PRIMARY KEY, balance bigint NOT NULL DEFAULT 0);
+CREATE TABLE bookings (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, account int NOT NULL REFERENCES accounts, token bigint NOT NULL, quantity int NOT NULL);
+CREATE INDEX ON bookings (account);
+INSERT INTO accounts SELECT generate_series(1, 12);
+SELECT repcoord.set_tenants('accounts'), repcoord.colocate('bookings', 'account'), repcoord.set_counter_column('accounts', 'balance');

@@ -1,10 +1,10 @@
 """Two clients of one node, for t/lib/RepcoordChaos/Load.pm.
 
 Arguments: the node's name, its DSN, the ledger, the first token, and a seed.
-They write until the input ends.  Each transaction is one event with its lines,
-and adds a line to the ledger:
+They write until the input ends.  Each transaction is one event with its lines and,
+if its node has an account, a booking.  It adds a line to the ledger:
 
-    token, node, outcome, the event's id, its quantity, its lines, SQLSTATE
+    token, node, outcome, the event's id, its quantity, its lines, SQLSTATE, account
 
 The outcome is "acknowledged" if COMMIT returned, "failed" if it was never sent,
 and otherwise "unknown".
@@ -27,6 +27,9 @@ stop = threading.Event()
 EVENT = """INSERT INTO usage_events (customer_id, token, quantity)
     VALUES ((SELECT min(id) FROM customers WHERE id >= %s), %s, %s) RETURNING id"""
 LINES = "INSERT INTO usage_lines (token, line) SELECT %s, generate_series(1, %s)"
+BOOK = """INSERT INTO bookings (account, token, quantity)
+    SELECT id, %s, %s FROM accounts ORDER BY id >= %s DESC, id LIMIT 1 RETURNING account"""
+BALANCE = "UPDATE accounts SET balance = balance + %s WHERE id = %s"
 REVIEW = "UPDATE usage_events SET reviews = reviews + 1 WHERE id = %s"
 CHARGE = """UPDATE customers SET credit = credit - 1, billing_notes = 'hidden-value ' || %s
     WHERE id = %s"""
@@ -40,7 +43,7 @@ def transact(connection, dice, earlier_id):
     large = dice.random() < 0.004
     lines = 700 if large else dice.randint(1, 2)
     undone = dice.random() < (0.3 if large else 0.02)
-    event_id, outcome, sqlstate = None, "failed", ""
+    event_id, outcome, sqlstate, account = None, "failed", "", ""
     try:
         cursor = connection.cursor()
         cursor.execute(EVENT, (customer, token, quantity))
@@ -50,6 +53,10 @@ def transact(connection, dice, earlier_id):
             stop.wait(0.1)
         if dice.random() < 0.2:
             cursor.execute(REVIEW, (earlier_id,))
+        if dice.random() < 0.5:
+            cursor.execute(BOOK, (token, quantity, dice.randint(1, 12)))
+            for (account,) in cursor.fetchall():
+                cursor.execute(BALANCE, (quantity, account))
         if node == "hub":
             cursor.execute(CHARGE, (token, customer))
         if undone:
@@ -62,7 +69,7 @@ def transact(connection, dice, earlier_id):
         sqlstate = error.pgcode or "08006"
         connection.close()
 
-    entry = (token, node, outcome, event_id or "", quantity, lines, sqlstate)
+    entry = (token, node, outcome, event_id or "", quantity, lines, sqlstate, account)
     os.write(ledger, ("\t".join(map(str, entry)) + "\n").encode())
     return event_id if outcome == "acknowledged" else None
 

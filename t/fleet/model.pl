@@ -1,6 +1,6 @@
 # Random writes on every node of a fleet, beside purges, new and returning workers, changed
-# rules and partitions, gaps, pauses and kills.  After each round, every node must equal an
-# independent model, or the difference must be parked.
+# rules and partitions, tenants' moves, gaps, pauses and kills.  After each round, every node must
+# equal an independent model, or the difference must be parked.
 #
 #   REPCOORD_SEEDS     Seeds and ranges, such as "7" or "1..200,314".  A seed fixes the steps,
 #                      though not how they interleave with the streams.

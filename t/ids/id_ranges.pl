@@ -84,8 +84,8 @@ my $cached = $w1->session;
 is($cached->query_safe(q{SELECT nextval('bare')}), 447, 'a session caches ids');
 $w1->sql(q{SELECT count(nextval('bare')) FROM generate_series(1, 12)});
 wait_for_rollover($w1, 'bare', 606);
-is($cached->query_safe(q{SELECT currval('bare'), lastval(), nextval('bare')}),
-	'447|447|607', 'after a rollover it keeps currval, and draws from the new range');
+is($cached->query_safe(q{SELECT currval('bare'), lastval(), nextval('bare') > 606}),
+	'447|447|t', 'after a rollover it keeps currval, and draws from the new range');
 $cached->quit;
 
 my $open = $w1->session;
@@ -97,20 +97,16 @@ $w1->sql(
 		END LOOP;
 	END\$\$}
 );
-$w1->returns(insert(1) . ' RETURNING id',
-	'5291', 'inserts go on while an open transaction blocks the rollover');
-$w1->refuses(insert(10), [qr/reached maximum value/], 'until the range ends');
-$w1->returns(
-	q{SELECT remaining, advice ~ 'reserve_ids' FROM } . own_range($w1, $events, 'current'),
-	'0|t', 'id_ranges shows that, and the remedy');
+$w1->accepts(insert(20), 'inserts go on past the range while an open transaction blocks the rollover');
 $open->query_safe('COMMIT');
 $open->quit;
 wait_for_rollover($w1, $events, 5300);
 wait_for_spare($w1, $events);
-$w1->returns(insert(1) . ' RETURNING id', '5301', 'the rollover follows the commit');
+my $next = $w1->sql(insert(1) . ' RETURNING id');
+$w1->returns("SELECT max(id) = $next AND $next <= 5400 FROM events", 't', 'the rollover follows the commit, above the ids that were lent');
 $hub->returns(
 	"SELECT state, remaining FROM repcoord.id_ranges WHERE sequence_name = '$events' AND node = 'w1' ORDER BY low",
-	'spent|0, current|99, spare|100', 'the hub sees it');
+	sprintf('spent|0, current|%d, spare|100', 5400 - $next), 'the hub sees it');
 
 # Bulk loads
 $w2->sql("BEGIN; SELECT repcoord.reserve_ids('$events', 1000); " . insert(1000) . '; ROLLBACK');
@@ -136,9 +132,7 @@ $w1->refuses($_, [qr/repcoord manages.*HINT/s], "a worker refuses $_")
 # Without the hub
 wait_for_spare($w1, $events);
 $hub_server->stop;
-$w1->sql(insert(99));
-wait_for_rollover($w1, $events, 5400);
-$w1->accepts(insert(100), 'without the hub, a worker goes through its current and spare range');
+$w1->accepts(insert(5400 - $next + 100), 'without the hub, a worker goes through its current and spare range');
 $w1->refuses(insert(1), [qr/reached maximum value/], 'and no further');
 $w1->refuses("SELECT repcoord.$_('$events', 10)", [qr/the hub/], "$_ names the hub as the cause")
   for qw(allocate_range reserve_ids);
@@ -208,7 +202,7 @@ $w2->returns(insert(1) . " RETURNING id > $given", 't', 'and not given again, ev
 $hub->sync;
 $hub->returns(
 	"SELECT note, count(*) FROM events WHERE note = repcoord.id_owner('$events', id) GROUP BY 1 ORDER BY 1",
-	'w1|301, w2|3001', 'the hub has every row, each with an id of its node');
+	sprintf('w1|%d, w2|3001', 221 + 5400 - $next), 'the hub has every row, each with an id of its node');
 
 # A used-up id space
 $hub->sql(

@@ -5,6 +5,7 @@
 # was still on its way, it keeps every answer that is right, and accepts no other.
 #
 #   distributed, shared   The last write of a key stands.  Rows are "id|part|worker|a|b".
+#   colocated             Likewise, and "worker" is the tenant, whose node the model keeps.
 #   counted               Likewise, but "a" is a counter.  Each increment of a key is another
 #                         power of four, so a sum tells which it contains, and if one is doubled.
 #   collected             The hub and one worker each hold a row, and hear of each other's updates.
@@ -19,6 +20,7 @@ our %TABLES = (
 	routed => { kind => 'distributed', partitioned => 1 },
 	settings => { kind => 'shared' },
 	split => { kind => 'shared', partitioned => 1 },
+	owned => { kind => 'colocated', partitioned => 1 },
 	counts => { kind => 'counted' },
 	events => { kind => 'collected', write_back => 1 },
 	kept => { kind => 'collected' },
@@ -64,6 +66,19 @@ sub set_filter
 	my ($self, $divisor) = @_;
 	$self->{divisor} = $divisor;
 	return;
+}
+
+sub place
+{
+	my ($self, $tenant, $node) = @_;
+	$self->{homes}{$tenant} = $node;
+	return;
+}
+
+sub home
+{
+	my ($self, $tenant) = @_;
+	return $self->{homes}{$tenant} // 'hub';
 }
 
 #
@@ -262,6 +277,10 @@ sub _expected
 		{
 			my $side = $node eq 'hub' ? $row->{hub} : $node eq $row->{node} ? $row->{worker} : {};
 			$expected{$id} = { %{ $side->{values} }, optional => $node eq 'hub' && !$row->{arrived} } if $side->{holds};
+		}
+		elsif ($kind eq 'colocated' && $node ne 'hub' && $node ne $self->home($row->{worker}))
+		{
+			next;
 		}
 		elsif ($kind ne 'distributed' || $node eq 'hub' || ($row->{worker} == $node_id && $row->{a} % ($self->{divisor} // 1) == 0))
 		{

@@ -25,6 +25,7 @@ sub new
 
 	$self->run(postgres => 'CREATE DATABASE hub');
 	$self->run(hub => 'CREATE EXTENSION repcoord', sprintf q{SELECT repcoord.create_node('hub', %s)}, $self->_dsn('hub'));
+	$self->run(hub => 'CREATE TABLE tenants (id int PRIMARY KEY)', 'INSERT INTO tenants VALUES (0), (1)', q{SELECT repcoord.set_tenants('tenants')});
 	$self->_create_table($_) for sort keys %RepcoordModel::TABLES;
 	$self->add_new_worker for 1, 2;
 	$self->catch_up;
@@ -60,16 +61,12 @@ sub rule
 {
 	my ($self, $table, @arguments) = @_;
 	my %is = %{ $RepcoordModel::TABLES{$table} };
-	my $call = { distributed => 'distribute', collected => 'collect' }->{ $is{kind} } // 'share';
+	my $call = { distributed => 'distribute', collected => 'collect', colocated => 'colocate' }->{ $is{kind} } // 'share';
 
 	push @arguments, q{route_by => 'worker'} if $call eq 'distribute';
 	push @arguments, q{node_column => 'worker'} if $is{node_column};
-
-	# The test is also run on releases that lack this argument, to show that it finds their faults.
-	push @arguments, 'write_back => false'
-	  if $call eq 'collect'
-	  && !$is{write_back}
-	  && $self->query(hub => q{SELECT 1 WHERE pg_get_function_arguments('repcoord.collect'::regproc) ~ 'write_back'});
+	push @arguments, q{'worker'} if $call eq 'colocate';
+	push @arguments, 'write_back => false' if $call eq 'collect' && !$is{write_back};
 	return sprintf 'SELECT repcoord.%s(%s)', $call, join ', ', "'$table'", @arguments;
 }
 
@@ -264,6 +261,21 @@ sub remove_worker
 	$self->_wait_until(hub => 'SELECT count(*) = 0 FROM repcoord.leftovers');
 	$self->{away}{$node} = 1;
 	return;
+}
+
+sub move_tenant
+{
+	my ($self, $tenant, $node) = @_;
+	return $self->run(hub => "CALL repcoord.move_tenant('$tenant', '$node', '$patience s')");
+}
+
+# Returns whether the node has refused the statement for that reason.
+sub is_misdirected
+{
+	my ($self, $node, $statement) = @_;
+	my ($state) = $self->_send($node, $statement);
+
+	return $state eq '55R10' || $state eq '42P01' && $self->{joining}{$node};
 }
 
 sub drop_worker

@@ -14,7 +14,7 @@ use RepcoordModel;
 our @EXPORT_OK = qw(choose_steps run_steps);
 
 my ($rounds, $steps_in_round, $keys) = (2, 60, 6);
-my @by_key = qw(routed settings split);
+my @by_key = qw(routed settings split owned);
 my @collected = qw(events kept monthly);
 my @tables = sort keys %RepcoordModel::TABLES;
 
@@ -29,9 +29,11 @@ my @kinds = (
 	[ delete => 60, \&delete_row, @by_key ],
 	[ change_key => 50, \&change_key, @by_key ],
 	[ truncate => 8, \&truncate_table, @by_key ],
-	[ truncate_partition => 10, \&truncate_partition, qw(routed split) ],
-	[ replace_partition => 8, \&replace_partition, qw(routed split monthly) ],
+	[ truncate_partition => 10, \&truncate_partition, qw(routed split owned) ],
+	[ replace_partition => 8, \&replace_partition, qw(routed split owned monthly) ],
 	[ change_filter => 6, \&change_filter, 'routed' ],
+	[ move_tenant => 30, \&move_tenant, 'owned' ],
+	[ misdirect => 15, \&misdirect, 'owned' ],
 	[ add => 100, \&add, 'counts' ],
 	[ update_beside_counter => 15, \&update, 'counts' ],
 	[ delete_counter => 30, \&delete_row, 'counts' ],
@@ -87,6 +89,7 @@ sub run_steps
 	push @steps, { name => 'check' } if !@steps || $steps[-1]{name} ne 'check';
 	$code{ $_->{name} }->($_) for @steps;
 
+	move_home($_) for workers();
 	$fleet->drop_worker($_) for splice @{ [ $fleet->nodes ] }, 3;
 	$fleet->run(hub => $fleet->rule('routed'), map { "DELETE FROM $_" } @tables);
 	$fleet->run($_, map { "DELETE FROM $_" } @collected) for workers();
@@ -128,6 +131,7 @@ sub write_rows
 sub writer
 {
 	my ($step) = @_;
+	return pick($step->{node}, 'hub', ($model->home($step->{key} % 2)) x 2) if $step->{table} eq 'owned';
 	return $step->{table} eq 'routed' ? 'hub' : pick($step->{node}, $fleet->nodes);
 }
 
@@ -137,9 +141,11 @@ sub key
 	return ($base + $number % $keys, $number % 3);
 }
 
+# In a colocated table, an id also decides its tenant.
 sub some_worker_id
 {
 	my ($step) = @_;
+	return $step->{key} % 2 if $step->{table} eq 'owned';
 	return $fleet->node_id(pick($step->{choice}, workers()));
 }
 
@@ -179,7 +185,7 @@ sub change_key
 {
 	my ($step) = @_;
 	my ($table, $old) = ($step->{table}, key($step->{key}));
-	my ($id, $part) = key($step->{choice});
+	my ($id, $part) = key($step->{table} eq 'owned' ? 2 * $step->{choice} + $step->{key} % 2 : $step->{choice});
 	my ($row) = write_rows(writer($step), "UPDATE $table SET id = $id, part = $part WHERE id = $old RETURNING *") or return;
 
 	$model->remove($table, $old);
@@ -230,6 +236,43 @@ sub change_filter
 
 	$fleet->run(hub => $fleet->rule('routed', "row_filter => 'a % $divisor = 0'"));
 	return $model->set_filter($divisor);
+}
+
+#
+# Tenants
+#
+
+# The streams run again first, but what they have missed is still on its way.
+sub move_tenant
+{
+	my ($step) = @_;
+	my ($tenant, $node) = ($step->{key} % 2, pick($step->{node}, $fleet->members));
+
+	$fleet->resume($_) for $fleet->members;
+	$fleet->move_tenant($tenant, $node);
+	return $model->place($tenant, $node);
+}
+
+sub move_home
+{
+	my ($node) = @_;
+
+	for my $tenant (grep { $model->home($_) eq $node } 0, 1)
+	{
+		$fleet->move_tenant($tenant, 'hub');
+		$model->place($tenant, 'hub');
+	}
+	return;
+}
+
+sub misdirect
+{
+	my ($step) = @_;
+	my $tenant = $step->{key} % 2;
+	my $node = pick($step->{node}, grep { $_ ne 'hub' && $_ ne $model->home($tenant) } $fleet->members) // return;
+
+	$fleet->is_misdirected($node, "INSERT INTO owned VALUES (-1, 0, $tenant, 0, 0)") or die "$node has not refused tenant $tenant\n";
+	return;
 }
 
 #
@@ -403,6 +446,7 @@ sub leave
 	return if !$fleet->is_member($node);
 	catch_up();
 	drop_parked();
+	move_home($node);
 	$fleet->remove_worker($node);
 	return $model->interrupt($node);
 }

@@ -36,6 +36,7 @@ my %figures = $faults->dealt;
 $figures{"events $_->{outcome}"}++ for $fleet->load->ledger;
 $figures{'events on the hub'} = $fleet->hub->sql('SELECT count(*) FROM usage_events');
 $figures{'lines on the hub'} = $fleet->hub->sql('SELECT count(*) FROM usage_lines');
+$figures{'bookings on the hub'} = $fleet->hub->sql('SELECT count(*) FROM bookings');
 $figures{'ID ranges used'} = $fleet->hub->sql(
 	q{SELECT count(*) FROM repcoord.id_range r WHERE EXISTS (SELECT FROM usage_events WHERE id BETWEEN low AND high)});
 note "total: $figures{$_} $_" for sort keys %figures;

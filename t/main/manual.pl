@@ -19,6 +19,7 @@ while ($tutorial =~ /^```(\w*)\n(.*?)^```$/msg)
 {
 	$blocks{ $1 || 'output' } .= $2;
 }
+local @ENV{qw(PGHOST PGPORT)} = ($server->host, $server->port);
 $server->psql(
 	'hub', $blocks{sql} =~ s{host=/tmp/fleet}{$address}gr,
 	stdout => \$output,

@@ -29,6 +29,9 @@ sub is_healthy
 }
 
 $hub->sync;
+finds($hub, 'misrouted_rows', qr/^warning\|public.customers\|4 rows reach nobody/, 'rows for workers that do not exist');
+$hub->sql('UPDATE customers SET worker_id = NULL WHERE worker_id > 1');
+$hub->sync;
 is_healthy('at first');
 $w1->returns('SELECT * FROM repcoord.health()', '', 'on the worker too');
 

@@ -177,11 +177,14 @@ for my $call (qw(share collect distribute))
 		settle();
 		is_healthy($hub);
 		lives_where_placed("each has only its tenant's rows", $hub, $w1, $w2);
+		$w2->sql('INSERT INTO t VALUES (4, 2)');
+		settle();
+		$w1->sql(q{SELECT repcoord.note_seen('t', uuid, jsonb_build_object('time', now(), 'xid', 0)) FROM repcoord.node WHERE role = 'hub'});
 		$hub->sql(q{SELECT repcoord.share('t')});
 		settle();
 		$w1->sql('INSERT INTO t VALUES (3, 2)');
 		settle();
-		all_return('SELECT id FROM t ORDER BY 1', '1, 2, 3', 'and then all');
+		all_return('SELECT id FROM t ORDER BY 1', '1, 2, 3, 4', 'and then all, those too that are older than its last purge');
 	};
 }
 

@@ -7,13 +7,14 @@ use warnings FATAL => 'all';
 use Exporter 'import';
 use PostgreSQL::Test::Utils;
 use RepcoordMirror qw(lake);
+use RepcoordTenants qw(lives_where_placed);
 use Test::More;
 
 our @EXPORT_OK = qw(check_fleet);
 
-# A lost connection, a shutdown, a full disk, a deadlock with a migration, and the
-# end of an ID range.  Above all, a unique violation is not among them.
-my $excusable = qr/^(|08...|57P0.|53100|40P01|2200H)$/;
+# A lost connection, a shutdown, a full disk, a deadlock with a migration, the end of the ID ranges,
+# and a tenant that lives elsewhere.  Above all, a unique violation is not among them.
+my $excusable = qr/^(|08...|57P0.|53100|40P01|2200H|55R10)$/;
 
 sub _none
 {
@@ -52,7 +53,9 @@ sub _check_hub
 		split /\n/, $hub->sql(
 			q{SELECT token, format('event %s of %s on node %s', id, quantity, worker_id) FROM usage_events
 			UNION ALL
-			SELECT token, format('%s lines, %s distinct', count(*), count(DISTINCT line)) FROM usage_lines GROUP BY 1}
+			SELECT token, format('%s lines, %s distinct', count(*), count(DISTINCT line)) FROM usage_lines GROUP BY 1
+			UNION ALL
+			SELECT token, format('to account %s, %s', account, quantity) FROM bookings}
 		))
 	{
 		my ($token, $what) = split /\|/, $row;
@@ -64,6 +67,7 @@ sub _check_hub
 		my ($token, $lines) = @$entry{qw(token lines)};
 		my $node_id = $entry->{node} =~ /(\d+)/ ? $1 : 0;
 		my $sent = "$lines lines, $lines distinct; event $entry->{id} of $entry->{quantity} on node $node_id";
+		$sent .= "; to account $entry->{account}, $entry->{quantity}" if $entry->{account};
 		my $found = join '; ', sort @{ delete $stored{$token} // [] };
 
 		push @lost, "token $token: $sent" if $found eq '' && $entry->{outcome} eq 'acknowledged';
@@ -73,6 +77,7 @@ sub _check_hub
 	_none('each is there once, as it was sent', @wrong);
 	_none('the hub has nothing that was not committed', map { "token $_: @{ $stored{$_} }" } sort keys %stored);
 	_none('no id repeats on the hub', split /\n/, $hub->sql('SELECT id FROM usage_events GROUP BY 1 HAVING count(*) > 1'));
+	$hub->returns('SELECT id FROM accounts a WHERE balance <> (SELECT coalesce(sum(quantity), 0) FROM bookings WHERE account = a.id)', '', 'each balance is the sum of its bookings');
 	return;
 }
 
@@ -148,15 +153,16 @@ sub _check_logs
 sub check_fleet
 {
 	my ($fleet) = @_;
-	my $hub = $fleet->hub->sync;
+	my $hub = $fleet->await_moves->sync;
 	my @ledger = $fleet->load->ledger;
 
 	_check_clients(@ledger);
 	_check_hub($hub, @ledger);
 	$hub->returns("SELECT * FROM repcoord.verify('$_')", '', "verify is empty for $_") for qw(usage_events usage_lines);
-	$hub->returns('SELECT * FROM repcoord.conflicts', '', 'the hub has met no conflict, and parked nothing');
+	$hub->returns(q{SELECT * FROM repcoord.conflicts WHERE table_name <> 'public.accounts' OR resolution = 'parked'}, '', 'the hub has parked nothing, and only balances have met');
 	_check_mirror($fleet->mirror, $fleet->failovers);
 	_check_worker($hub, $_) for $fleet->workers;
+	lives_where_placed('each worker has its tenants and no others', $hub, map { $_->{node} } $fleet->workers);
 	_check_hidden($fleet->server($_)) for qw(w1 w2 w3);
 	_check_logs($fleet->logs);
 	return;

@@ -40,11 +40,12 @@ my %kinds = (
 	'full disk for the mirror' => sub { $_[0]->_fill('hub', $_[0]{fleet}->mirror->location =~ s{^file://}{}r) },
 	'DDL' => \&_migrate,
 	'moved customers' => \&_move_customers,
+	'moved tenants' => \&_move_tenants,
 	'added worker' => \&_add_worker,
 	'removed worker' => \&_remove_worker,
 	'failover' => \&_fail_over,
 );
-my @twice = ('kill -9 of a server', 'terminated process', 'DDL', 'DDL', 'moved customers');
+my @twice = ('kill -9 of a server', 'terminated process', 'DDL', 'DDL', 'moved tenants', 'moved tenants');
 
 # Each table's statements run in a circle.  None has usage_lines copied again, on any
 # node or in the mirror, since a copy would mend what the checker is looking for.
@@ -56,6 +57,7 @@ my %migrations = (
 		'ALTER zone TYPE text USING (zone + 1)::text, ALTER zone SET DEFAULT 9',
 		'DROP zone, ALTER quantity TYPE int'
 	],
+	bookings => [ 'ADD memo text DEFAULT $$none$$', 'ALTER quantity TYPE bigint', 'DROP memo, ALTER quantity TYPE int' ],
 	usage_lines => [ 'ADD remark text', 'RENAME remark TO note', 'DROP note' ],
 	customers => [
 		'ADD score float8 DEFAULT random()',
@@ -293,6 +295,16 @@ sub _move_customers
 	return "$which to w$to";
 }
 
+sub _move_tenants
+{
+	my ($self) = @_;
+	my %workers = map { $self->_pick(1 .. 12) => $self->_pick('hub', map { $_->{node}->name } $self->{fleet}->workers) } 1 .. 3;
+
+	$self->_need_commits;
+	$self->{fleet}->start_moves(%workers);
+	return join ', ', map { "$_ to $workers{$_}" } sort keys %workers;
+}
+
 sub _add_worker
 {
 	my ($self) = @_;
@@ -310,7 +322,8 @@ sub _remove_worker
 	my @workers = $self->{fleet}->workers;
 	my $worker = $self->_pick(grep { $_->{place} eq $workers[-1]{place} } @workers);
 
-	$self->_need_commits('link to hub', $worker->{place}, "link to $worker->{place}");
+	# Its tenants go to the others.
+	$self->_need_commits('link to hub', map { ($_, "link to $_") } @worker_places);
 	$self->{fleet}->remove_worker($worker);
 	return $worker->{node}->name;
 }
@@ -320,6 +333,7 @@ sub _fail_over
 {
 	my ($self) = @_;
 
+	$self->_move_tenants;
 	kill_server($self->_need('hub'));
 	$self->_lasts(
 		'failover',

@@ -56,6 +56,7 @@ sub new
 	$self->{mirror} = new_mirror($self->hub, 'lake', capture_interval => '0.2 s', apply_interval => '1 s', file_retention => '1 min');
 	$self->{load}->start('hub', $self->{hub_dsn});
 	$self->add_worker($_) for qw(w1 w2 w3);
+	$self->operate('CALL repcoord.rebalance()');
 	return $self;
 }
 
@@ -117,8 +118,31 @@ sub remove_worker
 	$self->{workers} = [ grep { $_ != $worker } $self->workers ];
 	$self->{load}->stop($worker->{node}->name);
 	$self->operate("UPDATE customers SET worker_id = $self->{workers}[0]{id} WHERE worker_id = $worker->{id}");
+	$self->operate("CALL repcoord.drain_worker('w$worker->{id}')");
 	$self->operate("SELECT repcoord.remove_worker('w$worker->{id}')");
 	return;
+}
+
+# The caller goes away at once, so that the moves meet the next faults.
+sub start_moves
+{
+	my ($self, %workers) = @_;
+
+	for my $tenant (sort keys %workers)
+	{
+		my $call = "CALL repcoord.move_tenant('$tenant', '$workers{$tenant}')";
+
+		$self->hub->attempt("SET statement_timeout = '150ms'; $call");
+	}
+	return;
+}
+
+sub await_moves
+{
+	my ($self) = @_;
+
+	$self->hub->wait_until('NOT repcoord.has_tenant_work()');
+	return $self->hub;
 }
 
 sub _add_standby

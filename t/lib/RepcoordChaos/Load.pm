@@ -71,7 +71,7 @@ sub ledger
 	for my $line (split /\n/, slurp_file($self->{ledger}))
 	{
 		push @entries, {};
-		@{ $entries[-1] }{qw(token node outcome id quantity lines sqlstate)} = split /\t/, $line, -1;
+		@{ $entries[-1] }{qw(token node outcome id quantity lines sqlstate account)} = split /\t/, $line, -1;
 	}
 	return @entries;
 }

@@ -64,5 +64,7 @@ ALTER TABLE repcoord.held_tenant ENABLE ALWAYS TRIGGER changed;
 
 INSERT INTO repcoord.own_rule SELECT relid FROM repcoord.fleet_table, repcoord.node WHERE is_local AND role = 'hub';
 SELECT pg_catalog.pg_extension_config_dump('repcoord.own_rule', 'WHERE relid IN (SELECT oid FROM pg_catalog.pg_class)');
-SELECT pg_catalog.pg_extension_config_dump(name, '')
-FROM pg_catalog.unnest('{repcoord.placement, repcoord.tenant_leftover, repcoord.tenant_move, repcoord.held_tenant}'::regclass[]) name;
+SELECT pg_catalog.pg_extension_config_dump('repcoord.placement', '');
+SELECT pg_catalog.pg_extension_config_dump('repcoord.tenant_leftover', '');
+SELECT pg_catalog.pg_extension_config_dump('repcoord.tenant_move', '');
+SELECT pg_catalog.pg_extension_config_dump('repcoord.held_tenant', '');
