@@ -94,7 +94,7 @@ BEGIN
 		WHERE l.fleet_version <> since AND w.pushed_version > 0 AND s.state NOT IN ('retrying', 'stopped')
 		ORDER BY w.name LIMIT 1) healthy;
 EXCEPTION WHEN connection_exception OR lock_not_available OR transaction_rollback
-		OR insufficient_resources OR operator_intervention THEN
+		OR insufficient_resources OR admin_shutdown OR crash_shutdown OR cannot_connect_now THEN
 	NULL;
 END
 $$;

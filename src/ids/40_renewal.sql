@@ -136,7 +136,7 @@ BEGIN
 		BEGIN
 			PERFORM repcoord.fetch_spare(m.seq);
 			PERFORM repcoord.enter_range(repcoord.own_range(m.seq, 'spare'));
-		EXCEPTION WHEN connection_exception OR operator_intervention OR object_not_in_prerequisite_state THEN
+		EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown OR cannot_connect_now OR object_not_in_prerequisite_state THEN
 			problem := SQLERRM;
 			RAISE WARNING 'this node has no ids until it reaches its hub: %', problem;
 		WHEN sequence_generator_limit_exceeded THEN

@@ -23,7 +23,7 @@ BEGIN
 	END IF;
 	RETURN answer || jsonb_strip_nulls(jsonb_build_object('delay', repcoord.await_position(w.id, (answer->>'mark')::pg_lsn, deadline),
 		'parked_here', repcoord.parked_for(w.id, tenants)));
-EXCEPTION WHEN connection_exception OR operator_intervention OR insufficient_resources OR object_not_in_prerequisite_state THEN
+EXCEPTION WHEN connection_exception OR admin_shutdown OR crash_shutdown OR cannot_connect_now OR insufficient_resources OR object_not_in_prerequisite_state THEN
 	RETURN jsonb_build_object('delay', repcoord.redact(format('[%s] %s', SQLSTATE, SQLERRM)), 'is_down', true);
 END
 $$;

@@ -88,11 +88,11 @@ $hub->sql('DROP TABLE keyless');
 # IDs.
 $hub->sql(q{CREATE SEQUENCE tickets AS smallint; SELECT repcoord.manage_sequence('tickets', range_size => 100)});
 $hub->sync;
-my $session = $w1->session;
-my $pid = $session->query_safe(q{BEGIN; SELECT pg_backend_pid() FROM (SELECT max(nextval('tickets')) FROM generate_series(1, 95)) n});
-finds($hub, 'id_range_low', qr/^warning\|public.tickets on w1\|5 ids are left.*process $pid/,
-	'a range that runs low, and the transaction that blocks the rollover');
-$session->quit;
+$hub->sql(q{CREATE SEQUENCE few MAXVALUE 100; SELECT repcoord.manage_sequence('few', range_size => 25)});
+$hub->sync;
+$w1->sql(q{SELECT count(nextval('few')) FROM generate_series(1, 48)});
+finds($hub, 'id_range_low', qr/^\w+\|public.few on w1\|\d ids are left.*no spare/, 'a range that runs low, with no other to be had');
+$hub->sql('DROP SEQUENCE few');
 $hub->sql(q{SELECT repcoord.allocate_range('tickets', 30000)});
 finds($hub, 'id_space_low', qr/^warning\|public.tickets\|9\d% .*bigint/, 'an id space that runs low');
 $hub->sql('DROP SEQUENCE tickets');
@@ -120,8 +120,8 @@ $w1->sql("$clock - interval '1 min'");
 finds($hub, 'clock_skew', qr/^warning\|w1_to_hub\|.*differ by 00:00:59.*NTP/, 'clock skew');
 $w1->sql($clock);
 
-$session = $hub->session;
-$pid = $session->query_safe('BEGIN; SELECT pg_backend_pid() FROM pg_current_xact_id()');
+my $session = $hub->session;
+my $pid = $session->query_safe('BEGIN; SELECT pg_backend_pid() FROM pg_current_xact_id()');
 my $reader = new_node($worker_server, 'reader');
 $hub->sql(q{SELECT repcoord.publish('plans', 'plans')});
 $reader->subscribe($hub, 'plans');

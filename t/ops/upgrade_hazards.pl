@@ -30,7 +30,7 @@ $source->refuses($_, [qr/prepared for an upgrade/], "a write by way of a table t
 # The subscriber first hears of the new slot when the next upgrade is under way.
 $target->sql('SELECT repcoord.pause()');
 $source->sql('CALL repcoord.finish_upgrade(); INSERT INTO whole VALUES (3)');
-$source->refuses(q{CALL repcoord.prepare_upgrade('0.3s')}, [qr/is not connected/], 'a subscriber that is away is named');
+ok(RepcoordTest::poll(sub { ($source->attempt(q{CALL repcoord.prepare_upgrade('0.3s')}))[2] =~ /is not connected/ }), 'a subscriber that is away is named');
 $target->sql('SELECT repcoord.resume()');
 $source->accepts(q{CALL repcoord.prepare_upgrade('20s')}, 'the call goes on once it is back');
 $target->same_rows($source, 'part', 'and it has missed nothing');

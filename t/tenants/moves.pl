@@ -90,6 +90,8 @@ scenario 'a move that times out is undone' => sub {
 	my ($hub, $w1, $w2) = billing(2);
 
 	$w1->sql(q{BEGIN; UPDATE invoices SET n = 3 WHERE id = 1; PREPARE TRANSACTION 'open'});
+	$hub->refuses(q{SET statement_timeout = '0.7 s'; CALL repcoord.move_tenant('1', 'w2', '1.5 s')}, qr/statement timeout/, 'the call can be cancelled');
+	await_moves($hub);
 	$hub->refuses(q{CALL repcoord.move_tenant('1', 'w2', '1.5 s')}, qr/could not move tenant "1" from node "w1" to node "w2": it timed out, as a prepared transaction/, 'with the cause');
 	$w1->sql(q{COMMIT PREPARED 'open'; INSERT INTO invoices (org) VALUES (1)});
 	await_moves($hub);

@@ -5,12 +5,13 @@ use strict;
 use warnings FATAL => 'all';
 
 use RepcoordCases qw(open_session);
-use RepcoordRoles qw(start_guarded_server admin_database login);
+use RepcoordRoles qw(start_guarded_server set_hba admin_database login);
 use RepcoordServers qw(new_standby await_standby set_dsn);
 use RepcoordTenants qw(:all);
 use Test::More;
 
 my %root = map { $_ => admin_database(start_guarded_server($_), $_) } qw(hub w1 w2);
+set_hba($_->server, 'local all all scram-sha-256', 'local replication all trust') for values %root;
 my ($home, $writes, $standbys) = ('w1', 0, 0);
 
 sub node

@@ -2,7 +2,7 @@
 -- The worker's own ledger has what it has accepted.
 DO $$
 DECLARE
-	customer int := (SELECT CASE WHEN random() < 0.5 THEN 1 ELSE id END FROM customers ORDER BY random() LIMIT 1);
+	customer int := CASE WHEN random() < 0.5 THEN 1 ELSE (SELECT id FROM customers ORDER BY random() LIMIT 1) END;
 	event bigint;
 BEGIN
 	INSERT INTO usage_events (customer_id, metric, quantity) VALUES (customer, 'api_calls', 1 + random() * 99) RETURNING id INTO event;
