@@ -86,7 +86,8 @@ CREATE INDEX wanted_object_here ON repcoord.wanted_object (object);
 CREATE TABLE repcoord.object_listing (
 	subscription uuid PRIMARY KEY,
 	start_lsn pg_lsn,
-	system text NOT NULL
+	system text NOT NULL,
+	digest numeric						-- of the source's catalogs, as they were when a hub set this worker up
 );
 
 CREATE TABLE repcoord.ddl_entry (

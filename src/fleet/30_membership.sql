@@ -324,6 +324,8 @@ BEGIN
 	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid
 	LEFT JOIN repcoord.followed_table followed ON (followed.source, followed.source_id) = (s.source, (e->>'id')::oid)
 	WHERE trial OR s.start_lsn IS NULL OR f.relid IS NOT NULL OR e->>'kind' <> 'distributed' OR NOT document->'schemas' ? (e->>'schema');
+	INSERT INTO repcoord.object_listing SELECT s.id, NULL, repcoord.this_system(), (document->>'catalogs')::numeric
+	WHERE s.start_lsn IS NULL AND NOT EXISTS (SELECT FROM repcoord.wanted_object WHERE subscription = s.id) ON CONFLICT DO NOTHING;
 	PERFORM repcoord.want_objects(s, document->'objects', true);
 	PERFORM repcoord.settle_objects(s);
 	PERFORM repcoord.provide_tables(entries, document->'definitions', NULL, s.owner);

@@ -29,6 +29,7 @@ CREATE FUNCTION repcoord.fleet_document(worker text, tables regclass[]) RETURNS 
 		'definitions', (SELECT coalesce(jsonb_object_agg(f.hub_relid::text, repcoord.fleet_definition(f)), '{}')
 						FROM repcoord.fleet_table f WHERE (f.relid = ANY (tables)) IS NOT FALSE),
 		'objects', repcoord.object_list('{repcoord_distributed}', tables),
+		'catalogs', CASE WHEN tables IS NULL AND w.pushed_version = 0 THEN repcoord.catalog_digest() END,
 		'sequences', repcoord.sequence_documents(worker, tables))
 	FROM repcoord.worker w
 	JOIN repcoord.node n USING (name)

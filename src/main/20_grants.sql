@@ -8,7 +8,7 @@ GRANT EXECUTE ON FUNCTION repcoord.identify_node, repcoord.manifest, repcoord.de
 	repcoord.fleet_steps, repcoord.signature, repcoord.serve_ids, repcoord.try_reserve, repcoord.serve_id_owner,
 	repcoord.describe_source, repcoord.serve_progress, repcoord.worker_returns, repcoord.highest_id, repcoord.sequence_positions,
 	repcoord.copy_blockers, repcoord.report_rollback, repcoord.serve_share, repcoord.fence_tables, repcoord.serve_tenants,
-	repcoord.serve_departures TO PUBLIC;
+	repcoord.serve_departures, repcoord.catalog_digest TO PUBLIC;
 
 -- What applications call.  Each checks the privileges on its sequence.
 GRANT EXECUTE ON FUNCTION repcoord.allocate_range, repcoord.reserve_ids, repcoord.id_owner, repcoord.uuidv7,

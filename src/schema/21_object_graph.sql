@@ -12,18 +12,24 @@
 -- The object that this is a part of, or else itself.
 CREATE FUNCTION repcoord.whole_object(INOUT class regclass, INOUT object oid) STABLE LANGUAGE plpgsql AS $$
 DECLARE
+	holders oid[];
 	above record;
 BEGIN
 	LOOP
-		SELECT refclassid, refobjid INTO above FROM pg_depend d
-		WHERE (classid, objid, objsubid) = (class, object, 0) AND (deptype IN ('e', 'i') OR deptype = 'a' AND CASE class
-			WHEN 'pg_class'::regclass THEN EXISTS (SELECT FROM pg_class c, pg_class owner WHERE c.oid = object AND owner.oid = refobjid
-				AND (c.relkind = 'S' AND EXISTS (SELECT FROM repcoord.column_sequences WHERE (relid, attnum, seq) = (refobjid, refobjsubid, object))
-					OR c.relkind IN ('i', 'I') AND owner.relkind <> 'm' AND (c.relispartition OR NOT owner.relispartition)))
-			ELSE class IN ('pg_attrdef', 'pg_constraint', 'pg_policy')
-				OR class IN ('pg_amop', 'pg_amproc') AND refclassid IN ('pg_opclass'::regclass, 'pg_opfamily'::regclass) END)
+		holders := CASE WHEN class IN ('pg_class', 'pg_attrdef', 'pg_constraint', 'pg_policy') THEN '{pg_class,pg_type}'::regclass[]
+			WHEN class IN ('pg_amop', 'pg_amproc') THEN '{pg_opclass,pg_opfamily}' END;
+		SELECT refclassid, refobjid, refobjsubid, deptype INTO above FROM pg_depend
+		WHERE (classid, objid, objsubid) = (class, object, 0) AND (deptype IN ('e', 'i') OR deptype = 'a' AND refclassid = ANY (holders))
 		ORDER BY deptype DESC LIMIT 1;
 		EXIT WHEN NOT FOUND;
+		IF class = 'pg_class'::regclass AND above.deptype = 'a' THEN
+			IF (SELECT relkind FROM pg_class WHERE oid = object) = 'S' THEN
+				EXIT WHEN NOT EXISTS (SELECT FROM repcoord.column_sequences WHERE (relid, attnum, seq) = (above.refobjid, above.refobjsubid, object));
+			ELSE
+				EXIT WHEN NOT EXISTS (SELECT FROM pg_class c, pg_class owner WHERE c.oid = object AND owner.oid = above.refobjid
+					AND c.relkind IN ('i', 'I') AND owner.relkind <> 'm' AND (c.relispartition OR NOT owner.relispartition));
+			END IF;
+		END IF;
 		class := above.refclassid;
 		object := above.refobjid;
 	END LOOP;

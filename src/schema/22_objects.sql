@@ -357,3 +357,17 @@ CREATE FUNCTION repcoord.objects(sets text[], tables oid[] = NULL) RETURNS jsonb
 	SELECT repcoord.require_peer();
 	SELECT repcoord.object_list(sets, tables::regclass[]);
 $$;
+
+-- This changes with whatever could change an object list or a table's definition, and takes far less time to get.
+CREATE FUNCTION repcoord.catalog_digest() RETURNS numeric STABLE SECURITY DEFINER LANGUAGE plpgsql AS $$
+DECLARE
+	digest numeric;
+BEGIN
+	PERFORM repcoord.require_peer();
+	EXECUTE (SELECT format('SELECT sum(n) FROM (%s) versions (n)',
+			string_agg(format('SELECT hashtidextended(ctid, xmin::text::bigint << 32 | %s) FROM %s', oid, oid::regclass), ' UNION ALL '))
+		FROM pg_class WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' AND (NOT relisshared OR relname = 'pg_authid') AND relname !~ '^pg_(largeobject.*|statistic|.*_data)$'
+			OR oid = ANY ('{repcoord.rule,repcoord.published_schema,repcoord.fleet_table,repcoord.fleet_step,repcoord.managed_sequence}'::regclass[])) INTO digest;
+	RETURN digest;
+END
+$$;

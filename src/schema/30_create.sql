@@ -138,7 +138,10 @@ BEGIN
 		expression := replace(expression, s->>'literal' || '::regclass', quote_literal(seq) || '::regclass');
 	END LOOP;
 
-	IF expression IS NOT NULL AND c->>'generated' = '' THEN
+	-- The usual defaults need nothing that could be missing, and so no subtransaction.
+	IF expression IN ('now()', 'CURRENT_TIMESTAMP', format('nextval(%L::regclass)', seq)) AND c->>'generated' = '' THEN
+		PERFORM repcoord.run_ddl(alter_column || 'SET DEFAULT ' || expression);
+	ELSIF expression IS NOT NULL AND c->>'generated' = '' THEN
 		PERFORM repcoord.try_ddl(alter_column || 'SET DEFAULT ' || expression,
 			format('the default of %s.%I', tbl, c->>'name'));
 	END IF;
@@ -211,20 +214,20 @@ BEGIN
 		 FROM repcoord.elements(definition->'columns') c),
 		' PARTITION BY ' || (definition #>> '{tree,0,key}')) ORDER BY NOT with_generation)
 	INTO statements FROM unnest('{t,f}'::boolean[]) with_generation;
-	BEGIN
+	IF statements[1] = statements[2] THEN
 		PERFORM repcoord.run_ddl(statements[1]);
-	EXCEPTION WHEN syntax_error_or_access_rule_violation OR invalid_schema_name OR feature_not_supported THEN
-		IF statements[1] = statements[2] THEN
-			RAISE;
-		END IF;
-
-		-- The owner may call functions that a superuser will not.
-		actor := (SELECT oid FROM pg_roles WHERE rolname = definition->>'owner' AND repcoord.can_act_as(oid)
-			AND has_schema_privilege(oid, schema, 'CREATE'));
-		IF NOT repcoord.try_ddl(statements[1], 'the generation expressions of ' || target, coalesce(actor, 0)) THEN
-			PERFORM repcoord.run_ddl(statements[2]);
-		END IF;
-	END;
+	ELSE
+		BEGIN
+			PERFORM repcoord.run_ddl(statements[1]);
+		EXCEPTION WHEN syntax_error_or_access_rule_violation OR invalid_schema_name OR feature_not_supported THEN
+			-- The owner may call functions that a superuser will not.
+			actor := (SELECT oid FROM pg_roles WHERE rolname = definition->>'owner' AND repcoord.can_act_as(oid)
+				AND has_schema_privilege(oid, schema, 'CREATE'));
+			IF NOT repcoord.try_ddl(statements[1], 'the generation expressions of ' || target, coalesce(actor, 0)) THEN
+				PERFORM repcoord.run_ddl(statements[2]);
+			END IF;
+		END;
+	END IF;
 
 	PERFORM repcoord.give_owner('TABLE ' || target, definition->>'owner', owner);
 	PERFORM repcoord.give_grants('TABLE ' || target, definition->'grants');

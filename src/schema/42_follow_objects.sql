@@ -18,8 +18,8 @@ CREATE FUNCTION repcoord.object_class(definition jsonb) RETURNS regclass STABLE 
 	SELECT split_part(definition->>'id', '/', 1)::regclass
 $$;
 
--- The object here that has a definition's name, or null.
-CREATE FUNCTION repcoord.find_object(definition jsonb) RETURNS oid LANGUAGE plpgsql AS $$
+-- The object here that has a definition's name.
+CREATE FUNCTION repcoord.addressed_object(definition jsonb) RETURNS oid LANGUAGE plpgsql AS $$
 BEGIN
 	-- The address of a prefix operator does not lead back to it.
 	IF definition->>'kind' = 'OPERATOR' THEN
@@ -28,8 +28,25 @@ BEGIN
 	RETURN (SELECT objid FROM jsonb_to_record(definition->'address') a (type text, object_names text[], object_args text[]),
 		pg_get_object_address(type, object_names, object_args) found
 		WHERE NOT EXISTS (SELECT FROM pg_type WHERE (tableoid, oid) = (found.classid, objid) AND NOT typisdefined));
-EXCEPTION WHEN syntax_error_or_access_rule_violation OR invalid_schema_name THEN
-	RETURN NULL;
+END
+$$;
+
+-- The same, or null.  Most names that are free show that without a subtransaction.
+CREATE FUNCTION repcoord.find_object(definition jsonb) RETURNS oid LANGUAGE plpgsql AS $$
+DECLARE
+	bare name := definition->>'bare_name';
+BEGIN
+	IF bare IS NOT NULL AND NOT (CASE definition->>'kind' WHEN 'VIEW' THEN EXISTS (SELECT FROM pg_class WHERE relname = bare)
+			WHEN 'FUNCTION' THEN EXISTS (SELECT FROM pg_proc WHERE proname = bare)
+			WHEN 'TRIGGER' THEN EXISTS (SELECT FROM pg_class c JOIN pg_trigger ON tgrelid = c.oid WHERE relname = (definition #>> '{address,object_names,1}')::name AND tgname = bare)
+			ELSE true END) THEN
+		RETURN NULL;
+	END IF;
+	BEGIN
+		RETURN repcoord.addressed_object(definition);
+	EXCEPTION WHEN syntax_error_or_access_rule_violation OR invalid_schema_name THEN
+		RETURN NULL;
+	END;
 END
 $$;
 
@@ -190,7 +207,7 @@ BEGIN
 			AND ((new->'replaces')::boolean OR w.made->'id' <> new->'id')
 			AND repcoord.describe_object(w.class, w.object, NULL)->'create' <> new->'create';
 	END IF;
-	w.object := coalesce(repcoord.find_object(new), w.object);
+	w.object := coalesce(CASE WHEN here IS NULL THEN repcoord.addressed_object(new) ELSE repcoord.find_object(new) END, w.object);
 
 	here := CASE WHEN here IS NULL OR w.made IS NOT NULL THEN repcoord.describe_object(w.class, w.object, NULL) END;
 	IF new ? 'owner' AND NOT new ? 'on' AND here->>'owner' <> pg_get_userbyid(owner) THEN
@@ -318,6 +335,14 @@ EXCEPTION WHEN insufficient_privilege THEN
 END
 $$;
 
+-- Returns whether nothing has had to be left out.
+CREATE FUNCTION repcoord.note_made(w repcoord.wanted_object, done repcoord.wanted_object) RETURNS boolean LANGUAGE sql AS $$
+	UPDATE repcoord.wanted_object SET object = done.object, made = done.definition, made_here = done.made_here,
+		problem = done.problem, is_due = done.problem IS NOT NULL
+	WHERE (subscription, id) = (w.subscription, w.id) AND ((w.object, w.made, w.problem) IS DISTINCT FROM (done.object, done.definition, done.problem) OR done.problem IS NULL);
+	SELECT done.problem IS NULL;
+$$;
+
 -- Returns whether the object is settled now, or gone.
 CREATE FUNCTION repcoord.settle_object(s repcoord.subscription, w repcoord.wanted_object) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -339,12 +364,26 @@ BEGIN
 	IF failure IS NOT NULL THEN
 		PERFORM repcoord.close_view(w) WHERE w.made ? 'columns';
 		UPDATE repcoord.wanted_object SET problem = failure WHERE (subscription, id) = (w.subscription, w.id) AND problem IS DISTINCT FROM failure;
-	ELSIF (w.object, w.made, w.problem) IS DISTINCT FROM (done.object, done.definition, done.problem) OR done.problem IS NULL THEN
-		UPDATE repcoord.wanted_object SET object = done.object, made = done.definition, made_here = done.made_here,
-			problem = done.problem, is_due = done.problem IS NOT NULL
-		WHERE (subscription, id) = (w.subscription, w.id);
+		RETURN false;
 	END IF;
-	RETURN failure IS NULL AND done.problem IS NULL;
+	RETURN repcoord.note_made(w, done);
+END
+$$;
+
+-- Ending a subtransaction costs as much as its transaction has made and locked, so many new objects share one
+-- if they can.  Returns the number settled.
+CREATE FUNCTION repcoord.settle_batch(s repcoord.subscription, batch repcoord.wanted_object[]) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+	IF cardinality(batch) > 10 AND (SELECT bool_and(made IS NULL AND definition IS NOT NULL AND problem IS NULL) FROM unnest(batch)) THEN
+		BEGIN
+			RETURN (SELECT sum(repcoord.note_made(w, repcoord.bring_object(s, w))::int) FROM unnest(batch) w);
+		EXCEPTION WHEN transaction_rollback OR lock_not_available OR insufficient_resources OR operator_intervention OR system_error THEN
+			RAISE;
+		WHEN OTHERS THEN
+			NULL;
+		END;
+	END IF;
+	RETURN (SELECT sum(repcoord.settle_object(s, w)::int) FROM unnest(batch) w);
 END
 $$;
 
@@ -352,16 +391,18 @@ $$;
 CREATE FUNCTION repcoord.settle_objects(s repcoord.subscription) RETURNS bigint
 LANGUAGE plpgsql SET check_function_bodies = off SET client_min_messages = warning AS $$
 DECLARE
-	w repcoord.wanted_object;
+	batch repcoord.wanted_object[];
 	settled bigint := 0;
 	before bigint;
 	has_tables boolean := EXISTS (SELECT FROM repcoord.followed_table WHERE source = s.source);
 BEGIN
 	WHILE before IS DISTINCT FROM settled LOOP
 		before := settled;
-		FOR w IN SELECT * FROM repcoord.wanted_object WHERE subscription = s.id AND is_due AND (has_tables OR definition ? 'tables' IS NOT TRUE)
-				ORDER BY definition IS NOT NULL, CASE WHEN definition IS NULL THEN -place ELSE place END FOR UPDATE LOOP
-			settled := settled + repcoord.settle_object(s, w)::int;
+		FOR batch IN SELECT array_agg(w ORDER BY n) FROM (
+				SELECT w, row_number() OVER (ORDER BY (w).definition IS NOT NULL, CASE WHEN (w).definition IS NULL THEN -(w).place ELSE (w).place END) FROM (
+					SELECT w FROM repcoord.wanted_object w WHERE subscription = s.id AND is_due AND (has_tables OR definition ? 'tables' IS NOT TRUE) FOR UPDATE) due) ordered (w, n)
+				GROUP BY n / 50 ORDER BY n / 50 LOOP
+			settled := settled + repcoord.settle_batch(s, batch);
 		END LOOP;
 	END LOOP;
 	RETURN settled;
@@ -416,9 +457,13 @@ DECLARE
 	last repcoord.object_listing := (SELECT l FROM repcoord.object_listing l WHERE subscription = s.id);
 BEGIN
 	IF (last.start_lsn, last.system) IS DISTINCT FROM (s.start_lsn, repcoord.this_system()) THEN
-		PERFORM repcoord.want_only(s, repcoord.source_objects(s), last.system <> repcoord.this_system());
+		IF last.digest IS NOT NULL AND (last.system <> repcoord.this_system() OR last.digest <> repcoord.remote_value(repcoord.dsn_of(s.id, s.source),
+				format('node "%s"', s.source), 'SELECT repcoord.catalog_digest()')::numeric) THEN
+			last.digest := NULL;
+		END IF;
+		PERFORM repcoord.want_only(s, repcoord.source_objects(s), last.system <> repcoord.this_system()) WHERE last.digest IS NULL;
 		DELETE FROM repcoord.object_listing WHERE subscription = s.id;
-		INSERT INTO repcoord.object_listing VALUES (s.id, s.start_lsn, repcoord.this_system());
+		INSERT INTO repcoord.object_listing VALUES (s.id, s.start_lsn, repcoord.this_system(), last.digest);
 	ELSIF tables <> '{}' THEN
 		PERFORM repcoord.want_objects(s, jsonb_agg(d), false) FROM repcoord.elements(repcoord.source_objects(s, tables)) d
 		WHERE NOT EXISTS (SELECT FROM repcoord.wanted_object WHERE (subscription, id) = (s.id, d->>'id') AND definition IS NULL AND place = 0);

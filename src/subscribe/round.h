@@ -42,6 +42,7 @@ typedef struct RcRound
 	List *tables;
 	XLogRecPtr snapshot_lsn; /* of the connection's open snapshot, if any */
 	char *snapshot_name;	 /* once that is exported */
+	bool knows_definitions;	 /* they are the same there as when this node got them */
 
 	XLogRecPtr confirmed_lsn; /* of the slot */
 	bool has_copier;		  /* a copy worker ran before the tables were read, or since */

@@ -213,6 +213,21 @@ start_copier(RcRound *round)
 	return true;
 }
 
+/* For a new worker's first copy: has the hub's schema stayed as it was when it set us up? */
+static bool
+source_is_unchanged(RcRound *round)
+{
+	const char *then;
+	const char *now;
+
+	rc_transaction_begin();
+	then = rc_query_value("SELECT digest FROM repcoord.object_listing WHERE (subscription, start_lsn) = ($1::uuid, $2::pg_lsn)",
+						  round->subscription->id_text, rc_lsn_to_text(round->snapshot_lsn));
+	rc_transaction_commit();
+	now = then != NULL ? rc_query_first(rc_remote_query(round->connection, "SELECT repcoord.catalog_digest()", 0)) : NULL;
+	return now != NULL && strcmp(then, now) == 0;
+}
+
 /* Copy what is due, or start a copy worker for it. Returns false if the round has to start over. */
 bool
 rc_round_copy(RcRound *round)
@@ -233,6 +248,7 @@ rc_round_copy(RcRound *round)
 		return false;
 
 	rc_round_report(round, RC_STREAM_COPYING, NULL);
+	round->knows_definitions = source_is_unchanged(round);
 	rc_round_copy_due(round);
 	rc_remote_query(round->connection, "COMMIT", 0);
 	round->snapshot_lsn = InvalidXLogRecPtr;

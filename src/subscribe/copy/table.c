@@ -65,8 +65,19 @@ read_table(RcRound *round, const RcSubscribedTable *table, const char *options, 
 static const char *
 fetch_definition(RcRound *round, const RcSubscribedTable *table)
 {
+	const char *known = NULL;
+
 	if (!round->subscription->ddl || table->edits_only)
 		return NULL;
+	if (round->knows_definitions)
+	{
+		rc_transaction_begin();
+		known = rc_query_value("SELECT jsonb_build_object(source_id, definition) FROM repcoord.followed_table WHERE (source, source_id) = ($1, $2::oid)",
+							   round->subscription->source, rc_oid_to_text(table->source_id));
+		rc_transaction_commit();
+	}
+	if (known != NULL)
+		return known;
 	return rc_query_first(rc_remote_query(round->connection,
 										  psprintf("SELECT repcoord.definitions(%s, '{%u}')",
 												   quote_literal_cstr(round->subscription->sets), table->source_id),
