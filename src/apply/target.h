@@ -60,11 +60,11 @@ typedef struct RcTarget
 	RcRow *row;
 
 	RcPolicies *policies;
-	RcTracked *tracked; /* if this source's changes go by its entries */
-	List *cleared;		/* RcCleared */
-	int leaves_entered; /* when those were read */
-	bool relays;		/* it has subscribers besides this source */
-	List *counters;		/* source columns, by index */
+	RcTracked *tracked;			   /* if this source's changes go by its entries */
+	List *cleared;				   /* RcCleared */
+	int leaves_entered;			   /* when those were read */
+	bool relays;				   /* it has subscribers besides this source */
+	List *counters;				   /* source columns, by index */
 	struct RcTenantCache *tenants; /* on a worker: see tenant.c */
 
 	bool has_lost_key; /* the hub has since dropped a column of the key that its changes have */

@@ -26,7 +26,7 @@ typedef struct RcSubscription
 	char *source;
 	pg_uuid_t source_uuid;
 	int32 source_node_id; /* 0 unless it is a worker */
-	char *source_run; /* of the server, in which our position was last proven */
+	char *source_run;	  /* of the server, in which our position was last proven */
 	char *dsn;
 	char *slot_name;
 	XLogRecPtr start_lsn; /* where the slot began; invalid until it exists */

@@ -15,9 +15,9 @@ typedef struct RcEntry
 	pg_uuid_t key;
 	RcRowState state;
 	bool deleted;
-	CommandId command; /* in which its transaction wrote the row */
-	Datum key_values;  /* 0 in an entry of release 1.0 */
-	Datum former_key;  /* of a collected row whose key has changed, or 0 */
+	CommandId command;	/* in which its transaction wrote the row */
+	Datum key_values;	/* 0 in an entry of release 1.0 */
+	Datum former_key;	/* of a collected row whose key has changed, or 0 */
 	const char *tenant; /* of a colocated row that is deleted */
 
 	/* As it was read. */

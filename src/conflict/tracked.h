@@ -32,8 +32,8 @@ typedef struct RcTracked
 	bool has_released;		/* some may be of release 1.0, and filed otherwise */
 	RcColumn *columns;		/* only their names, by which entries number them */
 	int ncolumns;
-	RcKeyShape *key; /* NULL if it has none, and so no entries */
-	List *counters;	 /* column names */
+	RcKeyShape *key;	/* NULL if it has none, and so no entries */
+	List *counters;		/* column names */
 	RcTenancy *tenancy; /* if it is colocated */
 	pg_uuid_t local_node;
 	Snapshot snapshot; /* NULL for a writer, which sees the latest */

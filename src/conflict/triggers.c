@@ -121,7 +121,8 @@ repcoord_guard_tenant(PG_FUNCTION_ARGS)
 
 	if (tracker != NULL && tracker->tracked->tenancy != NULL)
 		rc_tenant_check_write(tracker->tracked->tenancy, trigger->tg_relation, is_insert ? NULL : trigger->tg_trigslot,
-							  is_insert ? trigger->tg_trigslot : TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newslot : NULL);
+							  is_insert ? trigger->tg_trigslot : TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newslot
+																											: NULL);
 	return PointerGetDatum(NULL);
 }
 

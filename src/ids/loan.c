@@ -139,7 +139,8 @@ rc_loan_take(Oid seq, int64 *id)
 	SpinLockAcquire(&shared->lock);
 	loan = find(MyDatabaseId, seq);
 	if (loan != NULL)
-		outcome = loan->left > 0 ? RC_LOAN_TAKEN : loan->is_dry ? RC_LOAN_DRY : RC_LOAN_AWAITED;
+		outcome = loan->left > 0 ? RC_LOAN_TAKEN : loan->is_dry ? RC_LOAN_DRY
+																: RC_LOAN_AWAITED;
 	if (loan != NULL && loan->left > 0)
 	{
 		*id = loan->next;

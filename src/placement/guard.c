@@ -117,7 +117,7 @@ rc_tenant_check_write(RcTenancy *tenancy, Relation rel, TupleTableSlot *old, Tup
 		return;
 	}
 
-	if ((old != NULL && former == NULL) || (new != NULL && name == NULL))
+	if ((old != NULL && former == NULL) || (new != NULL &&name == NULL))
 		ereport(ERROR,
 				errcode(ERRCODE_NOT_NULL_VIOLATION),
 				errmsg("a worker cannot write a row of table \"%s\" whose tenant column \"%s\" is null", RelationGetRelationName(rel), tenancy->column),

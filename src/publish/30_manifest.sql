@@ -64,6 +64,7 @@ CREATE FUNCTION repcoord.manifest(sets text[]) RETURNS jsonb
 STABLE SECURITY DEFINER LANGUAGE plpgsql AS $$
 DECLARE
 	entries jsonb[] := '{}';
+	entry jsonb;
 	t record;
 BEGIN
 	PERFORM repcoord.require_peer(), repcoord.require_sets(sets);
@@ -74,7 +75,7 @@ BEGIN
 				MESSAGE = format('the sets publish different columns of table %s', t.relid),
 				HINT = 'Give its rules the same columns, or subscribe to only one of those sets.';
 		END IF;
-		entries := entries || (repcoord.table_entry(t.relid, sets)
+		entry := (repcoord.table_entry(t.relid, sets)
 			|| jsonb_build_object('signature', t.signature, 'deletes', t.deletes, 'since', t.since,
 				'turned_at', (SELECT max(turned_at) FROM repcoord.fleet_step WHERE relid = t.relid),
 				'tracked_since', (SELECT since FROM repcoord.tracked_table WHERE relid = t.relid),
@@ -87,6 +88,9 @@ BEGIN
 				FROM repcoord.rule WHERE relid = t.relid AND set_name = ANY (sets))
 			|| jsonb_build_object('serial',
 				(SELECT serial FROM repcoord.rule WHERE relid = t.relid AND set_name = 'repcoord_collected' AND set_name = ANY (sets))));
+
+		-- Only an expression with no subquery appends in place.
+		entries := entries || entry;
 	END LOOP;
 	RETURN to_jsonb(entries);
 END

@@ -32,8 +32,8 @@ typedef struct RcProjection
 	bool keyless;		  /* the key is the whole row */
 	bool whole_rows;	  /* the table has several writers */
 	bool has_two_holders; /* the rule is that between a hub and a worker */
-	bool is_colocated; /* by a fleet's rule, which sends only notes */
-	bool by_tenant; /* the recipient gets only its tenants' rows, which no filter can tell */
+	bool is_colocated;	  /* by a fleet's rule, which sends only notes */
+	bool by_tenant;		  /* the recipient gets only its tenants' rows, which no filter can tell */
 	bool key_hidden;	  /* keyless only because the rules hide every key */
 
 	/* What the replica identity has to log for updates and deletes. */

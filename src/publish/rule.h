@@ -28,7 +28,7 @@ typedef enum RcOperation
 /* The triggers that keep the entries of a table's rows: see conflict/05_tracking.sql. */
 #define RC_VERSION_TRIGGER "repcoord_version"
 #define RC_EDIT_TRIGGER	   "~repcoord_edit"
-#define RC_TENANT_TRIGGER "!repcoord_tenant"
+#define RC_TENANT_TRIGGER  "!repcoord_tenant"
 
 /* That one's name has a prefix if it would not sort last without. */
 static inline bool

@@ -14,7 +14,7 @@ DECLARE
 	g jsonb;
 BEGIN
 	-- The source's default privileges are here too, but its object may be older than they are.
-	IF column_name IS NULL AND object !~ '^SCHEMA' THEN
+	IF column_name IS NULL AND object !~ '^SCHEMA' AND EXISTS (SELECT FROM pg_default_acl) THEN
 		PERFORM repcoord.run_ddl(format('REVOKE ALL ON %s FROM %s', object, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')))
 		FROM (SELECT DISTINCT grantee FROM pg_default_acl d JOIN repcoord.wanted_object w ON (w.class, w.object) = (d.tableoid, d.oid), aclexplode(defaclacl)
 			WHERE defaclobjtype IN ('r', 'S')) defaults, pg_class
@@ -232,11 +232,11 @@ BEGIN
 	PERFORM repcoord.give_owner('TABLE ' || target, definition->>'owner', owner);
 	PERFORM repcoord.give_grants('TABLE ' || target, definition->'grants');
 	PERFORM repcoord.finish_column(target::regclass, c, name_map, owner)
-	FROM repcoord.elements(definition->'columns') c;
+	FROM repcoord.elements(definition->'columns') c WHERE c ?| '{sequences,expression,storage,grants}';
 	PERFORM repcoord.add_constraints(target::regclass, schema, definition);
 	PERFORM repcoord.follow_comments(target::regclass, NULL, definition);
 	PERFORM repcoord.follow_comment(format('COLUMN %s.%I', target, c->>'name'), NULL, c)
-	FROM repcoord.elements(definition->'columns') c;
+	FROM repcoord.elements(definition->'columns') c WHERE c ? 'comment';
 	IF (definition->'row_security')::boolean THEN
 		PERFORM repcoord.add_policies(target::regclass, definition);
 	END IF;

@@ -41,7 +41,8 @@ tend(void)
 	state = next != NULL ? MemoryContextStrdup(TopMemoryContext, next) : NULL;
 	if (next == NULL)
 		return has_failed ? RETRY_MS : -1;
-	return strstr(next, "\"at_once\": true") != NULL ? 0 : strstr(next, "\"is_stuck\": true") != NULL ? RETRY_MS : POLL_MS;
+	return strstr(next, "\"at_once\": true") != NULL ? 0 : strstr(next, "\"is_stuck\": true") != NULL ? RETRY_MS
+																									  : POLL_MS;
 }
 
 /* The errand's process. */

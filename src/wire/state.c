@@ -10,7 +10,7 @@
 #include "wire/state.h"
 
 #define IS_AT_COMMIT 0x01
-#define IS_MOVING 0x02
+#define IS_MOVING	 0x02
 #define MAY_BE_OLDER 0x01
 #define WAS_UPDATED	 0x02
 #define IS_BACKFILL	 0x04

@@ -146,7 +146,7 @@ may_remove(const RcLoad *load, RcLeaf *leaf, bool is_ours)
 	if (!load->has_versions)
 		return is_ours || load->subscribed->sole_writer;
 	if (rc_target_is_colocated(leaf->target) && (leaf->target->tracked->tenancy->on_hub ? !rc_tenant_found_is_sources(leaf)
-																					   : !rc_shared_takes_absence(leaf->target) && !rc_tenant_found_is_stray(leaf)))
+																						: !rc_shared_takes_absence(leaf->target) && !rc_tenant_found_is_stray(leaf)))
 		return false;
 	return load->subscribed->heard ? rc_shared_found_is_known(leaf) : is_ours;
 }

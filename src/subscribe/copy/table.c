@@ -157,13 +157,16 @@ rc_copy_table(RcRound *round, RcSubscribedTable *table)
 	/* The snapshot's transaction must not keep this table locked while it waits for the next. */
 	rc_remote_query(round->connection, "SAVEPOINT copy", 0);
 	definitions = fetch_definition(round, table);
-	rc_round_catch_up_hook(round, table);
 
 	/* New columns commit first, so that readers need not wait for the rows. */
-	begin_phase(round, definitions, "layout");
-	rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
+	if (!round->knows_definitions)
+	{
+		rc_round_catch_up_hook(round, table);
+		begin_phase(round, definitions, "layout");
+		rc_xact_commit(round->writer, InvalidXLogRecPtr, 0);
+	}
 
-	begin_phase(round, definitions, "types");
+	begin_phase(round, round->knows_definitions ? NULL : definitions, "types");
 	commit_table(round, definitions, load_rows(round, table, false));
 	end_copy(round, caller);
 	rc_remote_query(round->connection, "ROLLBACK TO copy; RELEASE copy", 0);
