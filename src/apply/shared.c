@@ -183,14 +183,13 @@ weigh_copy(const RcArrival *change, Key *key)
 	TimestampTz stored_at = change->state->stored_at;
 	bool may_guess = ours == NULL && key->leaf != NULL && key->local.time == 0;
 
-	if (rc_tenant_is_filling(change))
+	if (rc_tenant_is_filling(change) ||
+		(stored_at == 0 && rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->remote->horizon.seen)))
 		key->is_imposed = true;
 	else if (stored_at != 0 && ours == NULL && stored_at <= target->remote->seen)
 		key->is_known = true;
 	else if (stored_at != 0)
 		may_guess &= target->remote->seen == 0;
-	else if (rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->remote->horizon.seen))
-		key->is_imposed = true;
 	else if (ours == NULL && was_collected(change))
 		key->overrules = true;
 	else

@@ -148,7 +148,7 @@ repcoord_track_truncate(PG_FUNCTION_ARGS)
 	rc_bulk_removed(parent, bound, true);
 	tenancy = tracker->tracked->tenancy;
 	if (tenancy != NULL && tenancy->lists_tenants && tenancy->on_hub)
-		rc_tenants_query("SELECT repcoord.end_tenants_of($1::oid, $2)", rc_oid_to_text(RelationGetRelid(rel)), tenancy->column);
+		rc_tenants_query("SELECT repcoord.raise_event('tenants_truncating', $1, $2)", rc_oid_to_text(RelationGetRelid(rel)), tenancy->column);
 	return PointerGetDatum(NULL);
 }
 

@@ -29,21 +29,19 @@
 #include "catalog/installed.h"
 #include "catalog/known.h"
 #include "ids/fence.h"
+#include "ids/alter.h"
 #include "ids/guard.h"
 #include "ids/loan.h"
 #include "ids/nextval.h"
 #include "node/standing.h"
 
 PG_FUNCTION_INFO_V1(repcoord_checked_setval);
-PG_FUNCTION_INFO_V1(repcoord_alter_sequence);
-
-static bool altering;
 
 /* Is the statement at hand our own ALTER SEQUENCE? */
 bool
 rc_ids_is_altering(void)
 {
-	return altering;
+	return rc_sequence_altering;
 }
 
 static bool
@@ -117,7 +115,7 @@ check_persistence(const AlterTableStmt *statement)
 void
 rc_ids_check_statement(const Node *statement)
 {
-	if (IsA(statement, AlterSeqStmt) && !altering)
+	if (IsA(statement, AlterSeqStmt) && !rc_sequence_altering)
 		check_options((const AlterSeqStmt *) statement);
 	else if (IsA(statement, AlterTableStmt))
 		check_persistence((const AlterTableStmt *) statement);
@@ -180,26 +178,4 @@ repcoord_checked_setval(PG_FUNCTION_ARGS)
 		rc_nextval_forget(PG_GETARG_OID(0));
 	return DirectFunctionCall3(setval3_oid, PG_GETARG_DATUM(0), PG_GETARG_DATUM(1),
 							   BoolGetDatum(is_called));
-}
-
-/* Run ALTER SEQUENCE with these options, past the guard. */
-Datum
-repcoord_alter_sequence(PG_FUNCTION_ARGS)
-{
-	Relation seq = rc_argument_sequence(PG_GETARG_OID(0), AccessShareLock);
-	char *name = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(seq)), RelationGetRelationName(seq));
-
-	relation_close(seq, AccessShareLock);
-	altering = true;
-	PG_TRY();
-	{
-		rc_query_rows(psprintf("ALTER SEQUENCE %s %s", name, text_to_cstring(PG_GETARG_TEXT_PP(1))));
-	}
-	PG_FINALLY();
-	{
-		altering = false;
-	}
-	PG_END_TRY();
-	rc_loan_close(PG_GETARG_OID(0));
-	PG_RETURN_VOID();
 }

@@ -21,32 +21,6 @@ CREATE FUNCTION repcoord.tenant_kind(tbl regclass, column_name text) RETURNS reg
 	FROM pg_attribute, repcoord.base_type(atttypid) type WHERE attrelid = tbl AND attname = column_name AND NOT attisdropped
 $$;
 
--- The name of the tenant whose key a person has typed, or null if that is no key.
-CREATE FUNCTION repcoord.parse_tenant(key text) RETURNS text STRICT LANGUAGE plpgsql AS $$
-BEGIN
-	RETURN (SELECT repcoord.query_as(format('SELECT repcoord.tenant_name(%L::%s)', CASE WHEN type = 'uuid'::regtype THEN btrim(key) ELSE key END,
-		format_type(type, -1)), repcoord.actor(relid))
-		FROM repcoord.colocated_tables, repcoord.tenant_kind(relid, tenant_column) type WHERE lists_tenants);
-EXCEPTION WHEN data_exception THEN
-	RETURN NULL;
-END
-$$;
-
--- What follows FROM in a query for those tenants' rows.
-CREATE FUNCTION repcoord.rows_of(tbl regclass, tenants text[]) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT format('%s WHERE %I OPERATOR(%s.=) ANY (VALUES %s)', repcoord.own_rows(tbl), tenant_column,
-		coalesce((SELECT min(oprnamespace)::regnamespace FROM pg_operator WHERE (oprname, oprleft, oprright) = ('=', type, type)
-			AND oprnamespace = (SELECT typnamespace FROM pg_type WHERE oid = type)), 'pg_catalog'),
-		(SELECT string_agg(format('(%L::%s)', name, format_type(type, -1)), ', ') FROM unnest(tenants) name))
-	FROM repcoord.colocated_tables, repcoord.tenant_kind(tbl, tenant_column) type WHERE relid = tbl
-$$;
-
--- The tenants that a table's column names.
-CREATE FUNCTION repcoord.tenants_in(tbl regclass, column_name text) RETURNS SETOF text LANGUAGE sql AS $$
-	SELECT unnest(repcoord.query_as(format('SELECT array_agg(repcoord.tenant_name(key)) FROM (SELECT DISTINCT %I FROM %s) keys (key) WHERE num_nulls(key) = 0',
-		column_name, repcoord.own_rows(tbl)), repcoord.actor(tbl))::text[])
-$$;
-
 -- The transactions here that began before a time, and may be writing those tenants.  See placement/writers.c.
 CREATE FUNCTION repcoord.open_writers(tenants text[], before timestamptz) RETURNS TABLE (tenant text, writer text) LANGUAGE sql AS $$
 	SELECT pg_stat_clear_snapshot();

@@ -47,11 +47,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION repcoord.has_tenant_rows(tenant text) RETURNS boolean LANGUAGE sql AS $$
-	SELECT EXISTS (SELECT FROM repcoord.colocated_tables
-		WHERE repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s)', repcoord.rows_of(relid, ARRAY[tenant])), repcoord.actor(relid))::boolean)
-$$;
-
 -- A tenant that has been deleted with all of its rows may be made again elsewhere.
 CREATE FUNCTION repcoord.place_tenant(name text, node int, is_live boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -61,7 +56,7 @@ BEGIN
 	IF NOT FOUND THEN
 		SELECT * INTO old FROM repcoord.placement p WHERE tenant = name AND NOT p.is_live AND move IS NULL FOR UPDATE;
 		IF NOT FOUND OR NOT is_live OR EXISTS (SELECT FROM repcoord.tenant_leftover WHERE (node_id, tenant) = (node, name))
-				OR old.node_id <> node AND repcoord.has_tenant_rows(name) THEN
+				OR old.node_id <> node AND 'true' IN (SELECT repcoord.raise_event('tenant_rows_sought', name)) THEN
 			RETURN;
 		END IF;
 		UPDATE repcoord.placement SET node_id = node, is_live = true WHERE tenant = name;
@@ -69,13 +64,6 @@ BEGIN
 	END IF;
 	PERFORM repcoord.give_order(node, ARRAY[name], 'new');
 	PERFORM repcoord.announce_tenants(ARRAY[name], node) WHERE is_live;
-END
-$$;
-
--- The tenants' table, or a partition of it, is about to be truncated.
-CREATE FUNCTION repcoord.end_tenants_of(leaf oid, key_column text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-	UPDATE repcoord.placement SET is_live = false WHERE is_live AND tenant IN (SELECT repcoord.tenants_in(leaf, key_column));
 END
 $$;
 

@@ -127,7 +127,7 @@ $$;
 CREATE FUNCTION repcoord.last_settled_step() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
 	LOCK TABLE repcoord.fleet_step IN SHARE MODE NOWAIT;
-	RETURN coalesce(pg_sequence_last_value('repcoord.fleet_step_recorded_seq'), 0);
+	RETURN coalesce(pg_sequence_last_value(pg_get_serial_sequence('repcoord.fleet_step', 'recorded')), 0);
 EXCEPTION WHEN lock_not_available THEN
 	RETURN NULL;
 END

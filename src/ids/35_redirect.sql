@@ -1,4 +1,4 @@
--- What the planner calls in place of the sequence functions, and our own way past the guard.  See ids/redirect.c.
+-- What the planner calls in place of the sequence functions.  See ids/redirect.c.
 
 CREATE FUNCTION repcoord.next_id(regclass) RETURNS bigint
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_nextval';
@@ -20,6 +20,3 @@ CREATE FUNCTION repcoord.checked_setval(regclass, bigint) RETURNS bigint
 
 CREATE FUNCTION repcoord.checked_setval(regclass, bigint, boolean) RETURNS bigint
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_checked_setval';
-
-CREATE FUNCTION repcoord.alter_sequence(seq regclass, options text) RETURNS void
-	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_alter_sequence';
