@@ -18,9 +18,16 @@
 #include "ids/alter.h"
 #include "ids/loan.h"
 
-bool rc_sequence_altering;
+static bool altering;
 
 PG_FUNCTION_INFO_V1(repcoord_alter_sequence);
+
+/* Is the statement at hand our own ALTER SEQUENCE? */
+bool
+rc_ids_is_altering(void)
+{
+	return altering;
+}
 
 /* Run ALTER SEQUENCE with these options, past the guard. */
 Datum
@@ -30,14 +37,14 @@ repcoord_alter_sequence(PG_FUNCTION_ARGS)
 	char *name = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(seq)), RelationGetRelationName(seq));
 
 	relation_close(seq, AccessShareLock);
-	rc_sequence_altering = true;
+	altering = true;
 	PG_TRY();
 	{
 		rc_query_rows(psprintf("ALTER SEQUENCE %s %s", name, text_to_cstring(PG_GETARG_TEXT_PP(1))));
 	}
 	PG_FINALLY();
 	{
-		rc_sequence_altering = false;
+		altering = false;
 	}
 	PG_END_TRY();
 	rc_loan_close(PG_GETARG_OID(0));

@@ -8,7 +8,6 @@
 #ifndef RC_IDS_ALTER_H
 #define RC_IDS_ALTER_H
 
-/* Is the ALTER SEQUENCE at hand ours? */
-extern bool rc_sequence_altering;
+extern bool rc_ids_is_altering(void);
 
 #endif /* RC_IDS_ALTER_H */

@@ -37,13 +37,6 @@
 
 PG_FUNCTION_INFO_V1(repcoord_checked_setval);
 
-/* Is the statement at hand our own ALTER SEQUENCE? */
-bool
-rc_ids_is_altering(void)
-{
-	return rc_sequence_altering;
-}
-
 static bool
 is_managed(Oid seq)
 {
@@ -115,7 +108,7 @@ check_persistence(const AlterTableStmt *statement)
 void
 rc_ids_check_statement(const Node *statement)
 {
-	if (IsA(statement, AlterSeqStmt) && !rc_sequence_altering)
+	if (IsA(statement, AlterSeqStmt) && !rc_ids_is_altering())
 		check_options((const AlterSeqStmt *) statement);
 	else if (IsA(statement, AlterTableStmt))
 		check_persistence((const AlterTableStmt *) statement);

@@ -10,7 +10,6 @@
 
 #include "nodes/nodes.h"
 
-extern bool rc_ids_is_altering(void);
 extern void rc_ids_check_statement(const Node *statement);
 extern void rc_ids_check_truncate(Oid relid);
 

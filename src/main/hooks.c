@@ -21,6 +21,7 @@
 #include "conflict/bulk.h"
 #include "conflict/counters.h"
 #include "fleet/round.h"
+#include "ids/alter.h"
 #include "ids/fence.h"
 #include "ids/guard.h"
 #include "ids/loan.h"

@@ -92,7 +92,7 @@ $hub->sql(q{CREATE SEQUENCE few MAXVALUE 100; SELECT repcoord.manage_sequence('f
 $hub->sync;
 $w1->sql(q{SELECT count(nextval('few')) FROM generate_series(1, 48)});
 finds($hub, 'id_range_low', qr/^\w+\|public.few on w1\|\d ids are left.*no spare/, 'a range that runs low, with no other to be had');
-$hub->sql('DROP SEQUENCE few');
+$_->sql('DROP SEQUENCE IF EXISTS few') for $hub, $w1;
 $hub->sql(q{SELECT repcoord.allocate_range('tickets', 30000)});
 finds($hub, 'id_space_low', qr/^warning\|public.tickets\|9\d% .*bigint/, 'an id space that runs low');
 $hub->sql('DROP SEQUENCE tickets');
