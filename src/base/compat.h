@@ -359,6 +359,13 @@ rc_holds_lock(Oid relid, LOCKMODE mode)
 #endif
 }
 
+/* This rises whenever a transaction's writes become visible. */
+#if PG_VERSION_NUM >= 170000
+#define rc_xact_completions() (((volatile TransamVariablesData *) TransamVariables)->xactCompletionCount)
+#else
+#define rc_xact_completions() (((volatile VariableCacheData *) ShmemVariableCache)->xactCompletionCount)
+#endif
+
 /* Is that place in COPY's array of defaults in use? */
 #if PG_VERSION_NUM >= 160000
 #define rc_copy_has_default(copy, i) (!TupleDescAttr(RelationGetDescr((copy)->rel), i)->attisdropped && (copy)->defexprs[i] != NULL)

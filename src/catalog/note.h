@@ -21,6 +21,7 @@ typedef enum RcNoteKind
 	RC_NOTE_STEP = 's',		  /* a DDL step for a set's subscribers */
 	RC_NOTE_ROW = 'r',		  /* a change of a row that has a version */
 	RC_NOTE_LEAVE = 'l',	  /* such a row is gone for now, and will be back */
+	RC_NOTE_STRAY = 'y',	  /* likewise, and is back already, perhaps as another tenant's */
 	RC_NOTE_EDIT = 'e',		  /* the stamps of the update that comes next */
 	RC_NOTE_TRUNCATE = 't',	  /* the rows that meet a condition are gone */
 	RC_NOTE_DETACH = 'd',	  /* likewise, with their partition */

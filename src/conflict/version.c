@@ -126,6 +126,16 @@ is_overtaken(const RcEntry *entry, const RcLocalWrite *write)
 	return entry->is_ours && write->command < entry->command;
 }
 
+/* The old row's worker may not have been sent the row that has its key now. One that has passes over this version. */
+static void
+recall_overtaken(const RcTracked *tracked, const RcEntry *entry, const RcLocalWrite *write)
+{
+	RcNote note = rc_version_note(tracked, write->rel, write->old, NULL, &(RcRowState){entry->state.version, entry->state.at_commit}, RC_REACH_ALL, true);
+
+	note.kind = RC_NOTE_STRAY;
+	rc_note_write(&note);
+}
+
 static bool
 store_write(RcTracked *tracked, RcEntry *entry, const RcRowState *state, const RcLocalWrite *write, TupleTableSlot *old,
 			TupleTableSlot *new)
@@ -160,7 +170,11 @@ try_write(RcTracked *tracked, const RcLocalWrite *write)
 			former = rc_entry_read(tracked, old);
 	}
 	if (is_overtaken(&former, write))
+	{
+		if ((new == NULL || is_moved) && tracked->tenancy != NULL && tracked->tenancy->on_hub && !tracked->tenancy->lists_tenants)
+			recall_overtaken(tracked, &former, write);
 		old = NULL;
+	}
 	if (is_overtaken(&entry, write))
 		new = NULL;
 	if (old == NULL && new == NULL)

@@ -34,6 +34,7 @@ typedef struct RcTenant
 	/* On a hub. */
 	RcRoute route;
 	bool is_live;
+	uint64 routed_at;  /* the count of ended transactions when the route was last read, or 0 */
 	bool is_dismissed; /* this transaction has told its source to give it up */
 
 	/* On a worker. */

@@ -10,11 +10,13 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "base/query.h"
 #include "placement/route.h"
 #include "placement/writers.h"
@@ -53,10 +55,33 @@ rc_route_place(const char *name, int32 node_id, bool is_live)
 	return rc_tenant_reread(name);
 }
 
+/*
+ * A write must go wherever an earlier one of its row has gone, so a writer takes up a new route
+ * as soon as any other can have. A truncate of its own may have ended the tenant.
+ */
+static const RcTenant *
+enter_anew(const RcTenancy *tenancy, const char *name)
+{
+	uint64 completions = rc_xact_completions();
+	bool is_entered = rc_tenant_entered(name, true) != NULL;
+	RcTenant *tenant = rc_tenant_enter(name, true);
+
+	if (is_entered && (tenant->routed_at != completions || tenancy->lists_tenants))
+	{
+		RcTenant now = rc_tenant_read(name, true, NULL);
+
+		tenant->is_known = now.is_known;
+		tenant->route = now.route;
+		tenant->is_live = now.is_live;
+	}
+	tenant->routed_at = completions;
+	return tenant;
+}
+
 static RcRoute
 route_of(const RcTenancy *tenancy, const char *name, bool has_row)
 {
-	const RcTenant *tenant = name != NULL ? rc_tenant_enter(name, true) : NULL;
+	const RcTenant *tenant = name != NULL ? enter_anew(tenancy, name) : NULL;
 
 	if (tenant == NULL)
 		return (RcRoute){{0}};

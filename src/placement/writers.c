@@ -3,8 +3,8 @@
  * writers.c
  *	  The tenants that a transaction writes.
  *
- * A writer takes a shared lock on its tenant, then reads where that lives, and goes by what it
- * has read until it ends.  Nobody takes a lock that conflicts.  A move commits its change, and
+ * A writer takes a shared lock on its tenant, and then reads where that lives.
+ * Nobody takes a lock that conflicts.  A move commits its change, and
  * then finds in pg_locks the writers that may not have seen it: see repcoord.open_writers().
  * So no writer ever waits here, and a move waits for no other tenant's.
  *

@@ -71,9 +71,9 @@ send_row(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel,
 	bool by_tenant = table->source->projection->by_tenant;
 	HeapTuple old_row = !by_tenant || is_routed_here(plugin, note->old_route) ? note->old_row : NULL;
 	HeapTuple new_row = !by_tenant || is_routed_here(plugin, note->new_route) ? note->new_row : NULL;
-	RcSourceChange change = {.leaves = note->kind == RC_NOTE_LEAVE || new_row != note->new_row};
+	RcSourceChange change = {.leaves = note->kind != RC_NOTE_ROW || new_row != note->new_row};
 
-	if (old_row == NULL && new_row == NULL)
+	if ((old_row == NULL && new_row == NULL) || (note->kind == RC_NOTE_STRAY && !by_tenant))
 		return;
 	change.state = rc_note_unpack_state(note, RelationGetDescr(rel));
 	if (change.state != NULL && change.state->is_moving && !by_tenant)
@@ -150,6 +150,7 @@ follow_for_table(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relat
 	{
 		case RC_NOTE_ROW:
 		case RC_NOTE_LEAVE:
+		case RC_NOTE_STRAY:
 			if (rc_decoder_serves_subscriber(plugin))
 				send_row(plugin, txn, lsn, rel, table, note);
 			break;

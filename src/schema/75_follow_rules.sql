@@ -5,9 +5,12 @@ CREATE FUNCTION repcoord.still_columns(tbl oid, names text[]) RETURNS text[] STR
 	SELECT ARRAY(SELECT name FROM unnest(names) name WHERE name = ANY (repcoord.published_columns(tbl, NULL)))
 $$;
 
--- The column by which a table's schema has its tables colocated, if any.
+-- The column by which a table's schema has its tables colocated, if any.  A table may have it under a name that others have since given it.
 CREATE FUNCTION repcoord.schemas_tenant_column(tbl regclass) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT tenant_column FROM repcoord.published_schema WHERE (schema, set_name) = ((repcoord.home_of(tbl))[1], 'repcoord_distributed')
+	SELECT CASE WHEN repcoord.has_column(tbl, p.tenant_column) THEN p.tenant_column ELSE coalesce((
+		SELECT min(c.tenant_column) FROM repcoord.colocated_tables c JOIN pg_attribute ON (attrelid, attname) = (tbl, c.tenant_column::name)
+		WHERE c.relid NOT IN (TABLE repcoord.own_rule)), p.tenant_column) END
+	FROM repcoord.published_schema p WHERE (schema, set_name) = ((repcoord.home_of(tbl))[1], 'repcoord_distributed') AND p.tenant_column IS NOT NULL
 $$;
 
 -- In such a schema: has the table that column, or does it refer to tenants' rows, however indirectly?
@@ -15,7 +18,10 @@ CREATE FUNCTION repcoord.holds_tenants_rows(tbl regclass) RETURNS boolean STABLE
 DECLARE
 	name text := repcoord.schemas_tenant_column(tbl);
 BEGIN
-	RETURN name IS NOT NULL AND EXISTS (
+	IF name IS NULL OR repcoord.has_column(tbl, name) THEN
+		RETURN name IS NOT NULL;
+	END IF;
+	RETURN EXISTS (
 		WITH RECURSIVE reached (relid) AS (
 			SELECT tbl
 			UNION

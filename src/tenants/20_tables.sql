@@ -23,7 +23,7 @@ CREATE FUNCTION repcoord.colocation_obstacle(tbl regclass, column_name text, OUT
 			format('its column "%s" has type %s, and a tenant''s key is %s', column_name, format_type(atttypid, atttypmod),
 				CASE kind WHEN 'int8'::regtype THEN 'an integer' ELSE 'of type ' || kind END),
 			'Name the column that has the tenant''s key, or give it that type.'),
-		(2, attgenerated = 'v', 'feature_not_supported', format('its column "%s" is virtual', column_name), 'Make it a stored column.'),
+		(2, attgenerated <> '', 'feature_not_supported', format('its column "%s" is generated', column_name), 'Make it an ordinary column, which a trigger fills.'),
 		(3, NOT repcoord.has_key(tbl), 'invalid_table_definition', 'it has no key, by which the nodes could pair its rows', 'Give it a primary key.'))
 		obstacles (rank, applies, code, problem, fix)
 	WHERE (attrelid, attname) = (tbl, column_name) AND applies ORDER BY rank LIMIT 1
@@ -160,5 +160,21 @@ BEGIN
 
 	-- A worker has had only its tenants' entries, whatever time it has got to.
 	UPDATE repcoord.row_version SET stored_at = clock_timestamp() WHERE relid = tbl::regclass;
+END
+$$;
+
+-- Another type, or an enum's new label, can print the same key otherwise.
+CREATE FUNCTION repcoord.on_tables_altered_in_tenants(tables regclass[], facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	t record;
+BEGIN
+	FOR t IN SELECT relid, tenant_column FROM repcoord.colocated_tables JOIN pg_attribute ON (attrelid, attname) = (relid, tenant_column)
+			WHERE relid = ANY (tables) AND places_tenants AND (facts->'conversions' @> jsonb_build_array(jsonb_build_object('name', attname))
+				OR (SELECT typtype FROM pg_type WHERE oid = repcoord.base_type(atttypid)) = 'e') LOOP
+		IF EXISTS (SELECT FROM repcoord.tenants_in(t.relid, t.tenant_column) name WHERE NOT EXISTS (SELECT FROM repcoord.placement WHERE tenant = name)) THEN
+			RAISE feature_not_supported USING MESSAGE = format('this statement would give the tenants in table %s other names', t.relid),
+				HINT = 'Choose a type that prints each key as before.';
+		END IF;
+	END LOOP;
 END
 $$;

@@ -72,6 +72,21 @@ CREATE VIEW repcoord.unplaced_tables AS
 		AND NOT repcoord.has_fleet_relative(c.oid)
 		AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend WHERE (classid, objid, deptype) = (c.tableoid, c.oid, 'e'));
 
+-- What would make a tenant's writes go otherwise on its worker than on the hub.
+CREATE VIEW repcoord.tenant_hazards AS
+	SELECT 'trigger_left_out' AS check_name, relid,
+		pg_catalog.format('trigger "%s" does not fire for the workers'' writes, as it needs a table that they lack or cannot write', tgname) AS problem,
+		pg_catalog.format('Colocate or collect that table. Or have it fire on the hub for their rows: ALTER TABLE %s ENABLE ALWAYS TRIGGER %I.', relid, tgname) AS fix
+	FROM repcoord.colocated_tables JOIN pg_catalog.pg_trigger g ON tgrelid = relid
+	WHERE places_tenants AND tgenabled = 'O' AND CASE WHEN NOT repcoord.is_local_object(g.tableoid, g.oid) THEN repcoord.body_stays_home(tgfoid, '{repcoord_distributed}')
+		OR repcoord.enabling_statement(relid, 'TRIGGER', '', tgenabled, '{repcoord_distributed}', tgfoid) LIKE '% DISABLE TRIGGER ""' END
+	UNION ALL
+	SELECT 'rows_without_tenant', relid, pg_catalog.format('rows whose "%s" is null reach no worker, so a tenant''s rows there cannot refer to them', tenant_column),
+		'Give them a tenant. If all tenants use them, call repcoord.share() or distribute() for the table.'
+	FROM repcoord.colocated_tables JOIN pg_catalog.pg_attribute ON (attrelid, attname) = (relid, tenant_column)
+	WHERE CASE WHEN places_tenants AND NOT attnotnull AND EXISTS (SELECT FROM repcoord.keys_to(relid) WHERE repcoord.workers_write(conrelid))
+		THEN repcoord.count_rows(relid, pg_catalog.format('%I IS NULL', tenant_column)) IS NOT NULL END;
+
 -- A misspelt name would have every table distributed.
 CREATE FUNCTION repcoord.choose_tenant_column(tables regclass[], given text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -90,6 +105,14 @@ BEGIN
 END
 $$;
 
+-- In a fleet with tenants, a schema must not show their rows to every worker for want of an argument.  Null in any other.
+CREATE FUNCTION repcoord.usual_tenant_column(tables regclass[]) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT coalesce(
+		(SELECT mode() WITHIN GROUP (ORDER BY (repcoord.attribute_names(conrelid, conkey))[1]) FROM repcoord.keys_to(relid) WHERE conrelid = ANY (tables) AND conrelid <> relid),
+		(SELECT mode() WITHIN GROUP (ORDER BY c.tenant_column) FROM repcoord.colocated_tables c WHERE NOT c.lists_tenants), 'tenant_id')
+	FROM repcoord.colocated_tables WHERE lists_tenants
+$$;
+
 CREATE FUNCTION repcoord.manage_schema_body(schema_name name, tenant_column name = NULL) RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -99,11 +122,11 @@ DECLARE
 	tables regclass[] := ARRAY(SELECT oid FROM pg_class WHERE relnamespace = schema AND relkind IN ('r', 'p') AND NOT relispartition ORDER BY oid);
 	tbl regclass;
 	t record;
+	whole text;
 BEGIN
-	IF tenant_column IS NOT NULL THEN
-		UPDATE repcoord.published_schema p SET tenant_column = repcoord.choose_tenant_column(tables, tenant_column)
-		WHERE to_regnamespace(quote_ident(p.schema)) = schema AND set_name = 'repcoord_distributed';
-	END IF;
+	UPDATE repcoord.published_schema p SET tenant_column = CASE WHEN tenant_column IS NOT NULL THEN repcoord.choose_tenant_column(tables, tenant_column)
+		ELSE coalesce(p.tenant_column, repcoord.usual_tenant_column(tables)) END
+	WHERE to_regnamespace(quote_ident(p.schema)) = schema AND set_name = 'repcoord_distributed';
 
 	PERFORM repcoord.review_table(member, 0) FROM unnest(tables) member WHERE repcoord.schemas_tenant_column(member) IS NOT NULL;
 	FOREACH tbl IN ARRAY newcomers LOOP
@@ -114,8 +137,17 @@ BEGIN
 	END LOOP;
 	PERFORM repcoord.fleet_changed(), repcoord.try_fleet_change(hub.fleet_version), repcoord.note_missing_indexes(tables, -1);
 
+	whole := (SELECT string_agg(relid::text, ', ' ORDER BY relid::text) FROM repcoord.fleet_table
+		WHERE relid = ANY (newcomers) AND kind = 'distributed' AND repcoord.schemas_tenant_column(relid) IS NOT NULL);
+	IF whole IS NOT NULL THEN
+		RAISE NOTICE 'every worker gets all rows of these tables, and cannot write them: %', whole
+			USING HINT = 'For one that workers write, call repcoord.collect() or share(). To keep one on the hub, call repcoord.unmanage().';
+	END IF;
 	FOR t IN SELECT * FROM repcoord.unplaced_tables WHERE relid = ANY (tables) ORDER BY relid LOOP
 		RAISE WARNING 'table % stays on the hub: %', t.relid, t.problem USING HINT = t.fix;
+	END LOOP;
+	FOR t IN SELECT * FROM repcoord.tenant_hazards WHERE relid = ANY (tables) ORDER BY relid LOOP
+		RAISE WARNING 'in table %, %', t.relid, t.problem USING HINT = t.fix;
 	END LOOP;
 END
 $$;

@@ -47,6 +47,8 @@ $$;
 CREATE FUNCTION repcoord.tenant_problems() RETURNS TABLE (check_name text, object text, problem text, fix text) LANGUAGE sql AS $$
 	SELECT 'table_left_out', relid::text, 'it stays on the hub: ' || problem, fix FROM repcoord.unplaced_tables
 	UNION ALL
+	SELECT check_name, relid::text, problem, fix FROM repcoord.tenant_hazards
+	UNION ALL
 	SELECT 'tenant_index_missing', relid::text, format('no index starts with its tenant column "%s", so each move reads all of it', tenant_column),
 		format('Run CREATE INDEX ON %s (%I).', relid, tenant_column)
 	FROM repcoord.colocated_tables, repcoord.local_node WHERE CASE role WHEN 'hub' THEN repcoord.lacks_tenant_index(relid, tenant_column, 8 * 1024 * 1024) END

@@ -91,6 +91,36 @@ for my $call (qw(share collect distribute))
 	};
 }
 
+scenario 'a key that would print otherwise' => sub {
+	my ($hub) = fleet(0, q{CREATE EXTENSION citext; CREATE TABLE orgs (id text PRIMARY KEY); INSERT INTO orgs VALUES ('Acme'); SELECT repcoord.set_tenants('orgs')});
+
+	$hub->refuses('ALTER TABLE orgs ALTER id TYPE citext', qr/other names/, 'is refused');
+	$hub->accepts('ALTER TABLE orgs ALTER id TYPE varchar', 'and one that would not is taken');
+};
+
+scenario 'what could go unseen' => sub {
+	my ($hub, $w1, $w2) = billing(2, q{CREATE TABLE docs (id int PRIMARY KEY, org int); INSERT INTO docs VALUES (1, 1), (2, 2);
+		CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO docs VALUES (OLD.id, 2); RETURN NULL; END';
+		CREATE TRIGGER keep AFTER DELETE ON docs FOR EACH ROW EXECUTE FUNCTION keep()});
+
+	$hub->sql('DELETE FROM docs');
+	settle();
+	lives_where_placed('a row that a trigger puts back for another tenant', $hub, $w1, $w2);
+	$hub->sql(q{ALTER TABLE invoices RENAME org TO account; CREATE TABLE fees (id int PRIMARY KEY, account int);
+		CREATE SCHEMA crm; CREATE TABLE crm.contacts (id int PRIMARY KEY, firm int REFERENCES orgs); SELECT repcoord.manage_schema('crm')});
+	$hub->returns(q{SELECT route_by FROM repcoord.rules WHERE table_name::text ~ 'fees|contacts' AND direction = 'colocate' ORDER BY 1}, 'account, firm',
+		"a column's new name, and a schema that names none");
+	$hub->refuses(q{CREATE TABLE crm.made (id int PRIMARY KEY, org int GENERATED ALWAYS AS (id) STORED); SELECT repcoord.colocate('crm.made', 'org')}, qr/is generated/, 'a generated tenant column');
+	$hub->sql(q{CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO plans VALUES (NEW.id); RETURN NULL; END';
+		CREATE TRIGGER audit AFTER INSERT ON fees FOR EACH ROW EXECUTE FUNCTION audit(); INSERT INTO docs VALUES (3, NULL); ALTER TABLE fees ADD doc int REFERENCES docs});
+	$hub->returns(q{SELECT check_name, object FROM repcoord.health() WHERE check_name ~ '^trigger|without' ORDER BY 1}, 'rows_without_tenant|public.docs, trigger_left_out|public.fees',
+		'rows and triggers that the workers lack');
+	$hub->sql(q{BEGIN; UPDATE orgs SET name = name; TRUNCATE orgs CASCADE; INSERT INTO orgs VALUES (2, 'b'); COMMIT});
+	is(placed($hub), '2|w2', 'a tenant that is loaded again after a truncate');
+	settle();
+	lives_where_placed('all is level', $hub, $w1, $w2);
+};
+
 scenario 'a gap' => sub {
 	my ($hub, $w1, $w2) = billing(2);
 

@@ -86,6 +86,19 @@ scenario 'a move waits for its own writers, and for no others' => sub {
 	all_return('SELECT kind, error FROM repcoord.conflicts', '', 'with no conflict');
 };
 
+scenario 'a writer on the hub takes up the new route' => sub {
+	my ($hub, $w1, $w2) = billing(2, 'INSERT INTO invoices VALUES (11, 1), (12, 1), (13, 1)');
+	my $writer = open_session($hub, 'BEGIN; UPDATE invoices SET n = 1 WHERE id = 1');
+	my $caller = start_call($hub, q{CALL repcoord.move_tenant('1', 'w2')});
+
+	await_phase($hub, 'open');
+	$w1->sql('UPDATE invoices SET n = 5 WHERE id IN (11, 12); DELETE FROM invoices WHERE id = 13');
+	$hub->wait_until('count(*) = 0 FROM invoices WHERE id = 13');
+	$writer->query_safe('UPDATE invoices SET n = 99 WHERE id = 11; DELETE FROM invoices WHERE id = 12; INSERT INTO invoices VALUES (13, 1, 77); COMMIT');
+	$caller->query_safe('SELECT');
+	$w2->returns('SELECT id, n FROM invoices WHERE id > 10 ORDER BY 1', '11|99, 13|77', 'for the rows that others have written since the move began');
+};
+
 scenario 'a move that times out is undone' => sub {
 	my ($hub, $w1, $w2) = billing(2);
 
