@@ -33,6 +33,7 @@ bool rc_replicate_ddl = true;
 /* Read only from SQL. */
 static int conflict_retention = 30 * 24 * 60 * 60;
 static int max_lag = 60000;
+static int max_retained_wal = 10 * 1024;
 
 static void
 define_int(const char *name, const char *description, int *variable, int min, int max,
@@ -71,6 +72,8 @@ rc_settings_init(void)
 			   &conflict_retention, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S);
 	define_int("repcoord.max_lag", "Sets the lag above which repcoord.health() reports a stream.",
 			   &max_lag, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
+	define_int("repcoord.max_retained_wal", "Sets the WAL that a slot may retain before repcoord.health() reports it.",
+			   &max_retained_wal, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MB);
 	define_int("repcoord.purge_interval",
 			   "Sets the time between purges of old conflicts and row versions.",
 			   &rc_purge_interval, 10, INT_MAX / 2, PGC_SIGHUP, GUC_UNIT_MS);

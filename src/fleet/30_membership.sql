@@ -302,6 +302,7 @@ BEGIN
 
 	IF NOT EXISTS (SELECT FROM repcoord.subscription WHERE id = own_subscription AND in_fleet) THEN
 		PERFORM repcoord.become_worker(document);
+		PERFORM repcoord.require_room() WHERE trial;
 	END IF;
 	PERFORM repcoord.require_node(), repcoord.set_connection(own_subscription, hub->>'dsn'),
 		repcoord.set_connection((document #>> '{node,uuid}')::uuid, document #>> '{node,dsn}');

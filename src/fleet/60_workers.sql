@@ -74,6 +74,7 @@ BEGIN
 	s.ddl := false;
 	PERFORM repcoord.start_subscription(s, dsn);
 	INSERT INTO repcoord.worker VALUES (name, s.id, gen_random_uuid());
+	PERFORM repcoord.require_room();
 
 	used_ids := repcoord.send_fleet_document(name, false, '10s', tables => repcoord.trial_tables(name, dsn));
 	PERFORM repcoord.grant_first_ids(m, n, (SELECT max((u->>'highest')::bigint) FROM repcoord.elements(used_ids->m.seq::oid::text) u))

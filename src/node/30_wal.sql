@@ -14,6 +14,9 @@ $$;
 CREATE FUNCTION repcoord.mark_position() RETURNS pg_lsn
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_mark_position';
 
+CREATE FUNCTION repcoord.wal_space() RETURNS bigint
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_wal_space';
+
 -- The slots that subscribers hold here.  Those of other consumers are their own.
 CREATE VIEW repcoord.subscriber_slots AS
 	SELECT slot_name::text FROM pg_catalog.pg_replication_slots

@@ -7,7 +7,10 @@
  */
 #include "postgres.h"
 
+#include <sys/statvfs.h>
+
 #include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -22,6 +25,7 @@
 PG_FUNCTION_INFO_V1(repcoord_require_peer);
 PG_FUNCTION_INFO_V1(repcoord_wal_end);
 PG_FUNCTION_INFO_V1(repcoord_mark_position);
+PG_FUNCTION_INFO_V1(repcoord_wal_space);
 
 /*
  * Raise an error unless the caller may replicate. The functions that subscribers call are for
@@ -81,4 +85,15 @@ repcoord_mark_position(PG_FUNCTION_ARGS)
 	lsn = rc_log_message(RC_MESSAGE_PREFIX, "", 0, false);
 	XLogFlush(lsn);
 	PG_RETURN_LSN(lsn);
+}
+
+/* The bytes that are free on the disk that has the WAL. */
+Datum
+repcoord_wal_space(PG_FUNCTION_ARGS)
+{
+	struct statvfs disk;
+
+	if (statvfs(XLOGDIR, &disk) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not get the free space of directory \"%s\": %m", XLOGDIR));
+	PG_RETURN_INT64((int64) disk.f_bavail * (int64) disk.f_frsize);
 }

@@ -48,16 +48,7 @@ CREATE FUNCTION repcoord.check_standing() RETURNS SETOF repcoord.problem LANGUAG
 $$;
 
 CREATE FUNCTION repcoord.check_wal_retention() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
-	SELECT CASE WHEN safe_wal_size > 0 THEN 'warning' ELSE 'error' END, 'wal_retention', slot_name::text,
-		CASE WHEN wal_status = 'lost' THEN 'the slot has been invalidated'
-			ELSE format('the slot retains %s of WAL, and max_slot_wal_keep_size is %s',
-				pg_size_pretty(repcoord.wal_end() - restart_lsn), current_setting('max_slot_wal_keep_size')) END,
-		CASE WHEN wal_status <> 'lost' THEN 'Get its stream or mirror going, or raise max_slot_wal_keep_size.'
-			WHEN slot_name IN (TABLE repcoord.held_by_mirrors) THEN 'Call repcoord.rejoin_mirrors().'
-			ELSE 'Call repcoord.rejoin() on its subscriber, or drop the slot.' END
-	FROM pg_replication_slots, (SELECT setting::numeric * 1024 * 1024 FROM pg_settings WHERE name = 'max_slot_wal_keep_size') s (keep)
-	WHERE database = current_database() AND plugin = 'repcoord' AND (wal_status IN ('unreserved', 'lost')
-		OR keep >= 0 AND repcoord.wal_end() - restart_lsn > 0.75 * keep)
+	SELECT severity, 'wal_retention', slot, problem, fix FROM repcoord.endangered_slots(repcoord.wal_space())
 $$;
 
 -- Outside a fleet, a source knows its subscribers only by their being connected.

@@ -1,0 +1,40 @@
+-- Whether a server's limits leave room for the fleet's streams.
+
+-- What lasts and cannot do without: copies, errands and parallel work come on top.
+CREATE FUNCTION repcoord.needed_room() RETURNS TABLE (setting text, needed bigint) LANGUAGE sql AS $$
+	WITH own (name) AS (
+		SELECT repcoord.slot_name(worker_subscription) FROM repcoord.worker
+		UNION ALL
+		SELECT slot_name FROM repcoord.node WHERE role = 'hub' AND NOT is_local),
+	others AS (
+		SELECT * FROM pg_replication_slots WHERE NOT temporary AND slot_name::text NOT IN (SELECT name FROM own WHERE name IS NOT NULL
+			UNION ALL SELECT local_slot FROM repcoord.cleanup WHERE local_slot IS NOT NULL)),
+	streams (outgoing, incoming) AS (SELECT (SELECT count(*) FROM own), count(*) FROM repcoord.subscription)
+	SELECT setting, max(needed) FROM streams, LATERAL (VALUES
+		('max_wal_senders', outgoing + (SELECT count(*) FROM others JOIN pg_stat_get_wal_senders() ON pid = active_pid)),
+		('max_replication_slots', outgoing + (SELECT count(*) FROM others)),
+		(CASE WHEN current_setting('max_active_replication_origins', true) IS NULL THEN 'max_replication_slots' ELSE 'max_active_replication_origins' END,
+			incoming + (SELECT count(*) FROM pg_replication_origin_status
+				WHERE external_id NOT IN (SELECT repcoord.origin_name(id) FROM (SELECT id FROM repcoord.subscription UNION ALL SELECT id FROM repcoord.cleanup) ids))),
+		('repcoord.max_subscriptions', incoming),
+		('max_worker_processes', incoming + 1 + (SELECT count(*) FROM pg_stat_activity
+			WHERE backend_type IN ('repcoord launcher', 'logical replication launcher', 'repcoord mirror')
+				OR backend_type IN ('repcoord coordinator', 'repcoord apply') AND datname <> current_database()))) needs (setting, needed)
+	GROUP BY setting
+$$;
+
+-- The values that it advises have room for a few more workers, and for what comes on top.
+CREATE FUNCTION repcoord.require_room() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	lack record;
+BEGIN
+	SELECT string_agg(format('%s is %s, and %s are needed', setting, current_setting(setting), needed), '; ' ORDER BY setting) AS limits,
+		string_agg(format('%s = %s', setting, needed + 10), E'\n' ORDER BY setting) AS lines
+	INTO lack FROM repcoord.needed_room() WHERE needed > current_setting(setting)::int;
+	IF lack.limits IS NOT NULL THEN
+		RAISE configuration_limit_exceeded USING
+			MESSAGE = format('the server of node "%s" has no room for the worker''s streams: %s', (SELECT name FROM repcoord.local_node), lack.limits),
+			HINT = E'Put these lines in its postgresql.conf and in those of its standbys, and restart them:\n' || lack.lines;
+	END IF;
+END
+$$;
