@@ -44,7 +44,7 @@ for my $case ([qw(source lags)], [qw(target lags)], [qw(hub lags)], [qw(source k
 
 	# The move waits for this writer, with its rows copied.
 	my $writer = open_session($root{$home}, 'BEGIN; UPDATE invoices SET n = n WHERE id = 2');
-	$root{hub}->attempt("SET statement_timeout = '100ms'; CALL repcoord.move_tenant('1', '$target')");
+	$root{hub}->attempt("SET statement_timeout = '500ms'; CALL repcoord.move_tenant('1', '$target')");
 	$root{hub}->wait_until(q{count(*) > 0 FROM repcoord.tenant_move WHERE phase = 'catch_up'});
 	is(serving(), $home, "$what: before, the source serves");
 	await_standby($root{$name}->server, $standby);

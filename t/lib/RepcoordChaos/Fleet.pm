@@ -10,6 +10,7 @@ use warnings FATAL => 'all';
 
 use Carp;
 use File::Path qw(rmtree);
+use IPC::Run;
 use RepcoordChaos::Load;
 use RepcoordChaos::Network;
 use RepcoordChaos::Server qw(with_fillable_disk ensure_up);
@@ -130,9 +131,18 @@ sub start_moves
 
 	for my $tenant (sort keys %workers)
 	{
-		my $call = "CALL repcoord.move_tenant('$tenant', '$workers{$tenant}')";
+		my @psql = ($self->server('hub')->installed_command('psql'), '-X', '-d', $self->hub->dsn);
+		my $caller = IPC::Run::start([ @psql, '-c', "CALL repcoord.move_tenant('$tenant', '$workers{$tenant}')" ], '>&', \my $output);
 
-		$self->hub->attempt("SET statement_timeout = '150ms'; $call");
+		# A cancel would be lost on a commit that waits for the standby.
+		RepcoordTest::poll(
+			sub {
+				$self->hub->attempt(q{SELECT pg_sleep(0.1); SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query LIKE 'CALL%'});
+				$caller->pump_nb;
+				return !$caller->pumpable;
+			}
+		) or croak 'the caller of a move hangs';
+		$caller->finish;
 	}
 	return;
 }
