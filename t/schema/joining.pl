@@ -28,7 +28,7 @@ scenario 'one object of many cannot be made' => sub {
 	$hub->sql('SELECT ' . $worker->add_worker_call);
 	$hub->sync;
 	$worker->returns('SELECT f1(), f14(), f15(), f16(), f30()', '1|14|0|16|30', 'the others are');
-	$hub->returns('SELECT object, problem FROM repcoord.schema_diff()', 'function public.f15()|differs', 'and it is reported');
+	$hub->returns('SELECT object, problem FROM repcoord.schema_diff()', 'routine public.f15()|differs', 'and it is reported');
 };
 
 done_testing();
