@@ -36,7 +36,7 @@ EXCEPTION WHEN OTHERS THEN
 	RETURN SQLERRM;
 END
 $$;
-SELECT proname, CASE WHEN proname = 'checked_setval' THEN 'as setval()' ELSE pg_temp.outcome(p) END AS outcome FROM pg_proc p
+SELECT proname, CASE WHEN proname = 'checked_setval' THEN 'as setval()' WHEN proname = 'next_identity' THEN 'cannot be called from SQL' ELSE pg_temp.outcome(p) END AS outcome FROM pg_proc p
 WHERE pronamespace = 'repcoord'::regnamespace AND has_function_privilege(oid, 'EXECUTE')
 ORDER BY 2, 1;
 
