@@ -159,7 +159,8 @@ sub check_fleet
 	_check_clients(@ledger);
 	_check_hub($hub, @ledger);
 	$hub->returns("SELECT * FROM repcoord.verify('$_')", '', "verify is empty for $_") for qw(usage_events usage_lines);
-	$hub->returns(q{SELECT * FROM repcoord.conflicts WHERE table_name <> 'public.accounts' OR resolution = 'parked'}, '', 'the hub has parked nothing, and only balances have met');
+	$hub->returns(q{SELECT * FROM repcoord.conflicts WHERE resolution = 'parked' OR table_name <> 'public.accounts' AND coalesce(error, '') !~ '^column .* has been dropped'},
+		'', 'the hub has parked nothing, and has on record only balances and late values of dropped columns');
 	_check_mirror($fleet->mirror, $fleet->failovers);
 	_check_worker($hub, $_) for $fleet->workers;
 	lives_where_placed('each worker has its tenants and no others', $hub, map { $_->{node} } $fleet->workers);
