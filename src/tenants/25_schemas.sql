@@ -84,7 +84,7 @@ CREATE VIEW repcoord.tenant_hazards AS
 	SELECT 'rows_without_tenant', relid, pg_catalog.format('rows whose "%s" is null reach no worker, so a tenant''s rows there cannot refer to them', tenant_column),
 		'Give them a tenant. If all tenants use them, call repcoord.share() or distribute() for the table.'
 	FROM repcoord.colocated_tables JOIN pg_catalog.pg_attribute ON (attrelid, attname) = (relid, tenant_column)
-	WHERE CASE WHEN places_tenants AND NOT attnotnull AND EXISTS (SELECT FROM repcoord.keys_to(relid) WHERE repcoord.workers_write(conrelid))
+	WHERE CASE WHEN places_tenants AND NOT attnotnull AND EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid = relid AND repcoord.workers_write(conrelid))
 		THEN repcoord.count_rows(relid, pg_catalog.format('%I IS NULL', tenant_column)) IS NOT NULL END;
 
 -- A misspelt name would have every table distributed.
