@@ -188,7 +188,7 @@ park_missing(const RcArrival *change, const char *reason)
 {
 	if (change->attempt->forced || change->target->policies->by_kind[RC_UPDATE_MISSING] != RC_POLICY_DEFAULT)
 		return rc_plain_meet_no_row(change, RC_REMOTE_LATER);
-	return rc_plain_park_missing(change, reason);
+	return rc_plain_park(change, RC_UPDATE_MISSING, reason);
 }
 
 /* The entry tells the copy that follows that this is its row. */

@@ -125,7 +125,7 @@ rc_late_try(RcArrival *change)
 	else if (leaf != NULL)
 		outcome = meet_row(change, leaf);
 	else if (change->type == RC_MSG_UPDATE && !attempt->forced)
-		outcome = rc_plain_park_missing(change, "the row has been deleted here, or has another key");
+		outcome = rc_plain_park(change, RC_UPDATE_MISSING, "the row has been deleted here, or has another key");
 	else
 		outcome = rc_plain_meet_no_row(change, RC_REMOTE_LATER);
 

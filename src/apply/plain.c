@@ -211,14 +211,14 @@ rc_plain_meet_no_row(const RcArrival *change, RcOrder order)
 	}
 }
 
-/* Park an update of a row that may have been deleted here on purpose. */
+/* Park a change, whatever the table's policy is. */
 RcOutcome
-rc_plain_park_missing(const RcArrival *change, const char *reason)
+rc_plain_park(const RcArrival *change, RcConflictKind kind, const char *reason)
 {
 	RcAttempt *attempt = change->attempt;
 
 	attempt->conflicted = true;
-	attempt->kind = RC_UPDATE_MISSING;
+	attempt->kind = kind;
 	attempt->action = RC_ACTION_PARK;
 	attempt->error = reason;
 	return RC_NOT_WRITTEN;

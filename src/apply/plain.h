@@ -40,7 +40,7 @@ extern RcOutcome rc_plain_overwrite(const RcArrival *change, RcLeaf *leaf);
 extern RcOutcome rc_plain_decide(const RcArrival *change, RcLeaf *leaf, RcOrder order);
 extern RcOutcome rc_plain_meet_row(RcArrival *change, RcLeaf *leaf);
 extern RcOutcome rc_plain_meet_no_row(const RcArrival *change, RcOrder order);
-extern RcOutcome rc_plain_park_missing(const RcArrival *change, const char *reason);
+extern RcOutcome rc_plain_park(const RcArrival *change, RcConflictKind kind, const char *reason);
 extern RcOutcome rc_plain_try(RcArrival *change);
 
 #endif /* RC_APPLY_PLAIN_H */

@@ -356,7 +356,7 @@ meet_no_row(const RcArrival *change, const Key *key)
 		return RC_NOT_WRITTEN;
 
 	if (is_later(change, key) && may_revive(change, key))
-		return rc_plain_park_missing(change, "the row is not here, and may be one that has been deleted here");
+		return rc_plain_park(change, RC_UPDATE_MISSING, "the row is not here, and may be one that has been deleted here");
 
 	/* A copy sends each delete that it knows of, whether or not we ever had the row. */
 	if (change->row == NULL && rc_writer_is_copying(change->target->writer))
@@ -446,15 +446,9 @@ was_set_aside(const RcAttempt *attempt)
 }
 
 static bool
-is_from_tenants_worker(const RcArrival *change)
-{
-	return rc_target_is_colocated(change->target) && change->target->tracked->tenancy->on_hub;
-}
-
-static bool
 is_anothers(const RcArrival *change, const Key *key)
 {
-	return key->leaf != NULL && is_from_tenants_worker(change) && !rc_tenant_admits_found(change, key->leaf);
+	return key->leaf != NULL && rc_target_places_tenants(change->target) && !rc_tenant_admits_found(change, key->leaf);
 }
 
 static RcOutcome
@@ -563,7 +557,7 @@ assert_decision(const RcArrival *change)
 	RcTarget *target = change->target;
 	RcLeaf *leaf;
 
-	if (change->attempt->declined && change->row != NULL && is_from_tenants_worker(change))
+	if (change->attempt->declined && change->row != NULL && rc_target_places_tenants(change->target))
 		rc_tenant_take_back(change);
 	if (!assert_key(change, change->key) || (change->row != NULL && change->row != change->key && !assert_key(change, change->row)))
 		return RC_AGAIN;
@@ -612,7 +606,7 @@ rc_shared_try(RcArrival *change)
 
 	if (change->state != NULL && change->state->is_moving && !attempt->declined)
 		return rc_tenant_take_row(change);
-	if (is_from_tenants_worker(change) && !rc_tenant_admits(change))
+	if (rc_target_places_tenants(change->target) && !rc_tenant_admits(change))
 		return RC_NOT_WRITTEN;
 
 	/* A batched row's entry comes before it, where an application's comes after. */
@@ -644,7 +638,7 @@ rc_shared_remove_found(RcLeaf *leaf, const RcVersion *version)
 {
 	RcTarget *target = leaf->target;
 	Key key = {.leaf = leaf, .entry = rc_entry_read(target->tracked, leaf->found)};
-	bool is_stray = rc_target_is_colocated(target) && !target->tracked->tenancy->on_hub && rc_tenant_found_is_stray(leaf);
+	bool is_stray = rc_target_holds_tenants(target) && rc_tenant_found_is_stray(leaf);
 	RcOutcome outcome;
 
 	key.local = rc_version_of_row(target->tracked, &key.entry, leaf->found);

@@ -36,13 +36,8 @@ is_on_source(const RcTarget *target, const char *name)
 static bool
 refuse(const RcArrival *change, const char *reason)
 {
-	RcAttempt *attempt = change->attempt;
-
-	attempt->conflicted = true;
-	attempt->kind = RC_APPLY_ERROR;
-	attempt->action = RC_ACTION_PARK;
-	attempt->error = reason;
-	attempt->identical = attempt->partly_written = false;
+	(void) rc_plain_park(change, RC_APPLY_ERROR, reason);
+	change->attempt->identical = change->attempt->partly_written = false;
 	return false;
 }
 
@@ -154,8 +149,7 @@ rc_tenant_is_filling(const RcArrival *change)
 {
 	RcTarget *target = change->target;
 
-	return rc_target_is_colocated(target) && !target->tracked->tenancy->on_hub &&
-		   !rc_tenant_is_whole(find_held(target, tenant_of_row(target, change->key)));
+	return rc_target_holds_tenants(target) && !rc_tenant_is_whole(find_held(target, tenant_of_row(target, change->key)));
 }
 
 /* With no entry, the row is here only if the move has sent it before, or a copy has. The unique index tells us so. */

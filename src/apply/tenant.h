@@ -17,6 +17,20 @@ rc_target_is_colocated(const RcTarget *target)
 	return rc_target_has_versions(target) && target->tracked->tenancy != NULL && target->writer->subscription->in_fleet;
 }
 
+/* The same, and is this node the hub? */
+static inline bool
+rc_target_places_tenants(const RcTarget *target)
+{
+	return rc_target_is_colocated(target) && target->tracked->tenancy->on_hub;
+}
+
+/* Or a worker? */
+static inline bool
+rc_target_holds_tenants(const RcTarget *target)
+{
+	return rc_target_is_colocated(target) && !target->tracked->tenancy->on_hub;
+}
+
 /* On a hub. */
 extern bool rc_tenant_admits(const RcArrival *change);
 extern bool rc_tenant_admits_found(const RcArrival *change, RcLeaf *leaf);

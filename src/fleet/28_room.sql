@@ -1,5 +1,9 @@
 -- Whether a server's limits leave room for the fleet's streams.
 
+CREATE FUNCTION repcoord.origins_setting() RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT CASE WHEN current_setting('max_active_replication_origins', true) IS NULL THEN 'max_replication_slots' ELSE 'max_active_replication_origins' END
+$$;
+
 -- What lasts and cannot do without: copies, errands and parallel work come on top.
 CREATE FUNCTION repcoord.needed_room() RETURNS TABLE (setting text, needed bigint) LANGUAGE sql AS $$
 	WITH own (name) AS (
@@ -13,8 +17,7 @@ CREATE FUNCTION repcoord.needed_room() RETURNS TABLE (setting text, needed bigin
 	SELECT setting, max(needed) FROM streams, LATERAL (VALUES
 		('max_wal_senders', outgoing + (SELECT count(*) FROM others JOIN pg_stat_get_wal_senders() ON pid = active_pid)),
 		('max_replication_slots', outgoing + (SELECT count(*) FROM others)),
-		(CASE WHEN current_setting('max_active_replication_origins', true) IS NULL THEN 'max_replication_slots' ELSE 'max_active_replication_origins' END,
-			incoming + (SELECT count(*) FROM pg_replication_origin_status
+		(repcoord.origins_setting(), incoming + (SELECT count(*) FROM pg_replication_origin_status
 				WHERE external_id NOT IN (SELECT repcoord.origin_name(id) FROM (SELECT id FROM repcoord.subscription UNION ALL SELECT id FROM repcoord.cleanup) ids))),
 		('repcoord.max_subscriptions', incoming),
 		('max_worker_processes', incoming + 1 + (SELECT count(*) FROM pg_stat_activity

@@ -28,10 +28,9 @@
 #include "base/session.h"
 #include "catalog/installed.h"
 #include "catalog/known.h"
-#include "ids/fence.h"
 #include "ids/alter.h"
+#include "ids/fence.h"
 #include "ids/guard.h"
-#include "ids/loan.h"
 #include "ids/nextval.h"
 #include "node/standing.h"
 

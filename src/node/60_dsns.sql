@@ -61,3 +61,7 @@ CREATE FUNCTION repcoord.store_dsn(n repcoord.node, dsn text) RETURNS void LANGU
 	UPDATE repcoord.subscription SET resumes = resumes + 1 WHERE source = n.name;
 	SELECT repcoord.raise_event('dsn_changed', n.name);
 $$;
+
+CREATE FUNCTION repcoord.source_value(s repcoord.subscription, query text) RETURNS text LANGUAGE sql AS $$
+	SELECT repcoord.remote_value(repcoord.dsn_of(s.id, s.source), format('node "%s"', s.source), query)
+$$;

@@ -201,8 +201,7 @@ CREATE FUNCTION repcoord.check_capacity() RETURNS SETOF repcoord.problem LANGUAG
 				'^(autovacuum|background writer|checkpointer|client|archiver|startup|wal|io worker|slotsync|standalone)')),
 		('max_wal_senders', 'WAL senders', (SELECT count(*) FROM pg_stat_replication)),
 		('max_replication_slots', 'replication slots', (SELECT count(*) FROM pg_replication_slots)),
-		(CASE WHEN current_setting('max_active_replication_origins', true) IS NULL THEN 'max_replication_slots'
-			ELSE 'max_active_replication_origins' END, 'replication origins', (SELECT count(*) FROM pg_replication_origin)))
+		(repcoord.origins_setting(), 'replication origins', (SELECT count(*) FROM pg_replication_origin)))
 		kinds (setting, what, used)
 	WHERE used >= current_setting(setting)::int
 $$;

@@ -23,8 +23,8 @@
 PG_FUNCTION_INFO_V1(repcoord_tenant_name);
 
 /* Prepare to print values of a type, in the current memory context. */
-void
-rc_tenant_printer_init(RcTenantPrinter *printer, Oid type)
+static void
+init_printer(RcTenantPrinter *printer, Oid type)
 {
 	Oid output;
 
@@ -35,8 +35,8 @@ rc_tenant_printer_init(RcTenantPrinter *printer, Oid type)
 }
 
 /* The name of the tenant that has this key. */
-char *
-rc_tenant_print(RcTenantPrinter *printer, Datum value)
+static char *
+print_name(RcTenantPrinter *printer, Datum value)
 {
 	int guc_level;
 	char *name;
@@ -69,7 +69,7 @@ rc_tenancy_create(TupleDesc desc, const char *column, bool lists_tenants, bool o
 	RcTenancy *tenancy = palloc(sizeof(RcTenancy));
 
 	*tenancy = (RcTenancy){column, lists_tenants, on_hub};
-	rc_tenant_printer_init(&tenancy->printer, rc_attribute_named(desc, column)->atttypid);
+	init_printer(&tenancy->printer, rc_attribute_named(desc, column)->atttypid);
 	return tenancy;
 }
 
@@ -91,7 +91,7 @@ rc_tenant_of(RcTenancy *tenancy, TupleTableSlot *row)
 	bool isnull = true;
 	Datum value = row != NULL ? slot_getattr(row, find_column(tenancy, row->tts_tupleDescriptor), &isnull) : (Datum) 0;
 
-	return isnull ? NULL : rc_tenant_print(&tenancy->printer, value);
+	return isnull ? NULL : print_name(&tenancy->printer, value);
 }
 
 /* Give a virtual row that lacks a tenant this one, which may be NULL. */
@@ -118,9 +118,9 @@ repcoord_tenant_name(PG_FUNCTION_ARGS)
 		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 		RcTenantPrinter *printer = palloc(sizeof(RcTenantPrinter));
 
-		rc_tenant_printer_init(printer, get_fn_expr_argtype(fcinfo->flinfo, 0));
+		init_printer(printer, get_fn_expr_argtype(fcinfo->flinfo, 0));
 		fcinfo->flinfo->fn_extra = printer;
 		MemoryContextSwitchTo(caller);
 	}
-	PG_RETURN_TEXT_P(cstring_to_text(rc_tenant_print(fcinfo->flinfo->fn_extra, PG_GETARG_DATUM(0))));
+	PG_RETURN_TEXT_P(cstring_to_text(print_name(fcinfo->flinfo->fn_extra, PG_GETARG_DATUM(0))));
 }

@@ -32,7 +32,5 @@ typedef struct RcTenancy
 extern RcTenancy *rc_tenancy_create(TupleDesc desc, const char *column, bool lists_tenants, bool on_hub);
 extern char *rc_tenant_of(RcTenancy *tenancy, TupleTableSlot *row);
 extern void rc_tenant_put(RcTenancy *tenancy, const char *name, TupleTableSlot *row);
-extern void rc_tenant_printer_init(RcTenantPrinter *printer, Oid type);
-extern char *rc_tenant_print(RcTenantPrinter *printer, Datum value);
 
 #endif /* RC_PLACEMENT_NAME_H */

@@ -63,10 +63,11 @@ static const RcTenant *
 enter_anew(const RcTenancy *tenancy, const char *name)
 {
 	uint64 completions = rc_xact_completions();
-	bool is_entered = rc_tenant_entered(name, true) != NULL;
-	RcTenant *tenant = rc_tenant_enter(name, true);
+	RcTenant *tenant = rc_tenant_entered(name, true);
 
-	if (is_entered && (tenant->routed_at != completions || tenancy->lists_tenants))
+	if (tenant == NULL)
+		tenant = rc_tenant_enter(name, true);
+	else if (tenant->routed_at != completions || tenancy->lists_tenants)
 	{
 		RcTenant now = rc_tenant_read(name, true, NULL);
 

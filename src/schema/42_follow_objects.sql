@@ -37,7 +37,7 @@ DECLARE
 	bare name := definition->>'bare_name';
 BEGIN
 	IF bare IS NOT NULL AND NOT (CASE definition->>'kind' WHEN 'VIEW' THEN EXISTS (SELECT FROM pg_class WHERE relname = bare)
-			WHEN 'FUNCTION' THEN EXISTS (SELECT FROM pg_proc WHERE proname = bare)
+			WHEN 'ROUTINE' THEN EXISTS (SELECT FROM pg_proc WHERE proname = bare)
 			WHEN 'TRIGGER' THEN EXISTS (SELECT FROM pg_class c JOIN pg_trigger ON tgrelid = c.oid WHERE relname = (definition #>> '{address,object_names,1}')::name AND tgname = bare)
 			ELSE true END) THEN
 		RETURN NULL;
@@ -457,8 +457,7 @@ DECLARE
 	last repcoord.object_listing := (SELECT l FROM repcoord.object_listing l WHERE subscription = s.id);
 BEGIN
 	IF (last.start_lsn, last.system) IS DISTINCT FROM (s.start_lsn, repcoord.this_system()) THEN
-		IF last.digest IS NOT NULL AND (last.system <> repcoord.this_system() OR last.digest <> repcoord.remote_value(repcoord.dsn_of(s.id, s.source),
-				format('node "%s"', s.source), 'SELECT repcoord.catalog_digest()')::numeric) THEN
+		IF last.digest IS NOT NULL AND (last.system <> repcoord.this_system() OR last.digest <> repcoord.source_value(s, 'SELECT repcoord.catalog_digest()')::numeric) THEN
 			last.digest := NULL;
 		END IF;
 		PERFORM repcoord.want_only(s, repcoord.source_objects(s), last.system <> repcoord.this_system()) WHERE last.digest IS NULL;

@@ -26,10 +26,6 @@ CREATE FUNCTION repcoord.serve_departures(node uuid, tenants text[]) RETURNS tex
 		WHERE tenant = ANY ($2) AND (m.phase = 'fence' OR p.node_id IS DISTINCT FROM (SELECT node_id FROM repcoord.node WHERE uuid = $1)));
 $$;
 
-CREATE FUNCTION repcoord.ask_hub_of_tenants(s repcoord.subscription, query text) RETURNS text LANGUAGE sql AS $$
-	SELECT repcoord.remote_value(repcoord.dsn_of(s.id, s.source), format('node "%s"', s.source), query)
-$$;
-
 -- On a worker: a new slot lacks the orders from before its start.  The copies that follow bring those tenants' rows.
 CREATE FUNCTION repcoord.on_hub_reached_in_tenants(subscription uuid) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -39,14 +35,14 @@ DECLARE
 BEGIN
 	IF in_doubt <> '{}' THEN
 		UPDATE repcoord.held_tenant SET state = 'due' WHERE tenant IN (SELECT unnest(in_doubt)
-			EXCEPT SELECT unnest(repcoord.ask_hub_of_tenants(s, format('SELECT repcoord.serve_departures(%L, %L)', node, in_doubt))::text[]));
+			EXCEPT SELECT unnest(repcoord.source_value(s, format('SELECT repcoord.serve_departures(%L, %L)', node, in_doubt))::text[]));
 	END IF;
 	IF EXISTS (SELECT FROM repcoord.tenant_listing WHERE start_lsn = s.start_lsn) THEN
 		PERFORM repcoord.serve_due_tenants() WHERE in_doubt <> '{}';
 		RETURN;
 	END IF;
 	PERFORM repcoord.hold_tenant(tenant, state, ordered_at, other_node)
-	FROM jsonb_populate_recordset(NULL::repcoord.held_tenant, repcoord.ask_hub_of_tenants(s, format('SELECT repcoord.serve_tenants(%L)', node))::jsonb);
+	FROM jsonb_populate_recordset(NULL::repcoord.held_tenant, repcoord.source_value(s, format('SELECT repcoord.serve_tenants(%L)', node))::jsonb);
 	DELETE FROM repcoord.tenant_listing;
 	INSERT INTO repcoord.tenant_listing VALUES (s.start_lsn);
 END

@@ -65,6 +65,12 @@ for my $kind (sort keys %keys)
 	};
 }
 
+scenario 'more than a default range of integers at once' => sub {
+	my ($hub) = fleet(0, q{CREATE TABLE e (id serial, v int); SELECT repcoord.collect('e', operations => '{insert}')});
+
+	$hub->returns(q{SELECT count(DISTINCT nextval('e_id_seq')) FROM generate_series(1, 1200000)}, 1200000, 'a statement draws 1.2 million');
+};
+
 scenario 'a transaction manages a sequence and uses it up' => sub {
 	my ($hub) = fleet(0, 'SELECT');
 

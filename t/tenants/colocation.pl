@@ -121,6 +121,20 @@ scenario 'what could go unseen' => sub {
 	lives_where_placed('all is level', $hub, $w1, $w2);
 };
 
+scenario 'a hidden column, a missing index and a move that waits' => sub {
+	my ($hub, $w1, $w2) = billing(2, q{CREATE TABLE cards (id int PRIMARY KEY, org int, secret text);
+		INSERT INTO cards VALUES (1, 1, 'hidden');
+		CREATE TABLE bulk (id int PRIMARY KEY, org int, pad char(1000)); INSERT INTO bulk SELECT generate_series(1, 9000), NULL, '';
+		SELECT repcoord.set_tenants('orgs'), repcoord.colocate('cards', 'org', '{secret}')});
+	my $writer = open_session($w1, 'BEGIN; UPDATE invoices SET n = 1 WHERE id = 1');
+	my $caller = start_call($hub, q{CALL repcoord.move_tenant('1', 'w2')});
+
+	$hub->eventually_returns('SELECT check_name FROM repcoord.health() ORDER BY 1', 'move_waiting, tenant_index_missing', 'health() names both');
+	$writer->query_safe('COMMIT');
+	$caller->query_safe('SELECT');
+	$w2->returns('TABLE cards', '1|1', 'the row moves without its hidden column');
+};
+
 scenario 'a gap' => sub {
 	my ($hub, $w1, $w2) = billing(2);
 

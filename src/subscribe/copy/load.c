@@ -145,8 +145,9 @@ may_remove(const RcLoad *load, RcLeaf *leaf, bool is_ours)
 {
 	if (!load->has_versions)
 		return is_ours || load->subscribed->sole_writer;
-	if (rc_target_is_colocated(leaf->target) && (leaf->target->tracked->tenancy->on_hub ? !rc_tenant_found_is_sources(leaf)
-																						: !rc_shared_takes_absence(leaf->target) && !rc_tenant_found_is_stray(leaf)))
+	if (rc_target_places_tenants(leaf->target) && !rc_tenant_found_is_sources(leaf))
+		return false;
+	if (rc_target_holds_tenants(leaf->target) && !rc_shared_takes_absence(leaf->target) && !rc_tenant_found_is_stray(leaf))
 		return false;
 	return load->subscribed->heard ? rc_shared_found_is_known(leaf) : is_ours;
 }
@@ -225,7 +226,7 @@ visit_rows(RcLoad *load, void (*visit)(RcLoad *load, RcLeaf *leaf))
 static bool
 may_have_strays(const RcTarget *target)
 {
-	return rc_target_is_colocated(target) && !target->tracked->tenancy->on_hub && target->remote->horizon.seen != 0;
+	return rc_target_holds_tenants(target) && target->remote->horizon.seen != 0;
 }
 
 static bool
