@@ -73,13 +73,14 @@ map_column(RcTarget *target, const RcColumn *column, RcColumnMap *map)
 	base_typmod = attribute->atttypmod;
 	base_type = getBaseTypeAndTypmod(attribute->atttypid, &base_typmod);
 	map->attnum = (AttrNumber) attnum;
-	map->typmod = attribute->atttypmod;
+	map->typmod = base_typmod;
 	map->same_type = map->conversion == NULL && column->form != RC_FORM_PRINTED && base_type == column->type &&
 					 (base_typmod < 0 || base_typmod == column->typmod);
-	map->domain = base_type != attribute->atttypid ? attribute->atttypid : InvalidOid;
+	if (base_type != attribute->atttypid)
+		map->domain = rc_domain_open(attribute->atttypid, target->subscribed->target, target->writer->subscription, target->estate);
 	if (!map->same_type)
 	{
-		getTypeInputInfo(attribute->atttypid, &input, &map->ioparam);
+		getTypeInputInfo(base_type, &input, &map->ioparam);
 		fmgr_info(input, &map->input);
 	}
 }

@@ -56,20 +56,19 @@ decode_value(RcTarget *target, int index, const RcValue *value)
 	int encoding = target->writer->encoding;
 	Datum datum;
 
-	if (unlikely(map->conversion != NULL))
-		return InputFunctionCall(&map->input,
-								 rc_query_value(map->conversion, isnull ? NULL : rc_value_print(column, value, encoding)),
-								 map->ioparam, map->typmod);
+	if (likely(map->same_type))
+		datum = isnull ? (Datum) 0 : rc_value_decode(column, value, encoding);
+	else
+	{
+		char *text = isnull ? NULL : rc_value_print(column, value, encoding);
 
-	/* A domain's input function checks nulls too. */
-	if (!map->same_type)
-		return InputFunctionCall(&map->input,
-								 isnull ? NULL : rc_value_print(column, value, encoding),
-								 map->ioparam, map->typmod);
-
-	datum = isnull ? (Datum) 0 : rc_value_decode(column, value, encoding);
-	if (OidIsValid(map->domain))
-		domain_check(datum, isnull, map->domain, &map->domain_cache, target->estate->es_query_cxt);
+		if (map->conversion != NULL)
+			text = rc_query_value(map->conversion, text);
+		isnull = text == NULL;
+		datum = InputFunctionCall(&map->input, text, map->ioparam, map->typmod);
+	}
+	if (map->domain != NULL)
+		rc_domain_check(map->domain, datum, isnull);
 	return datum;
 }
 

@@ -14,6 +14,7 @@
 #include "executor/execPartition.h"
 #include "nodes/execnodes.h"
 
+#include "apply/domain.h"
 #include "apply/remote_rel.h"
 #include "apply/writer.h"
 #include "conflict/version.h"
@@ -23,9 +24,8 @@ typedef struct RcColumnMap
 {
 	AttrNumber attnum; /* 0 if the value is not used */
 	bool same_type;	   /* no input function is needed */
-	Oid domain;		   /* to check, in that case */
-	void *domain_cache;
-	FmgrInfo input;
+	RcDomain *domain;  /* if the column has one */
+	FmgrInfo input;	   /* of the type under that */
 	Oid ioparam;
 	int32 typmod;
 	const char *conversion; /* a query from an older type's text to the present one's */

@@ -14,6 +14,8 @@
 #include "access/table.h"
 #include "catalog/heap.h"
 #include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -22,24 +24,48 @@
 #include "base/query.h"
 #include "catalog/policy.h"
 
+static char *
+qualified_name(Relation rel)
+{
+	return quote_qualified_identifier(get_namespace_name(RelationGetNamespace(rel)), RelationGetRelationName(rel));
+}
+
 /* Children by inheritance are tables of their own. Partitions are not. */
 static char *
 table_clause(Relation rel)
 {
-	return psprintf("%s%s", rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ? "" : "ONLY ",
-					quote_qualified_identifier(get_namespace_name(RelationGetNamespace(rel)),
-											   RelationGetRelationName(rel)));
+	return psprintf("%s%s", rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ? "" : "ONLY ", qualified_name(rel));
 }
 
-/* Run a statement as the table's owner. It needs the table to be closed. */
+/* Run a statement on tables as their one owner, who has for that long what it has revoked from itself. They must be closed. */
 static void
-run_as_owner(RcWriter *writer, const RcSubscribedTable *table, const char *sql)
+run_as_owner(RcWriter *writer, List *tables, const char *sql)
 {
-	Relation rel = rc_target_open_table(table, RowExclusiveLock);
+	static const struct
+	{
+		AclMode mode;
+		const char *name;
+	} needed[] = {{ACL_SELECT, "SELECT"}, {ACL_DELETE, "DELETE"}, {ACL_TRUNCATE, "TRUNCATE"}};
+	List *lent = NIL;
+	ListCell *cell;
 
-	rc_writer_switch_role(writer, rel);
-	table_close(rel, NoLock);
+	foreach(cell, tables)
+	{
+		Relation rel = rc_target_open_table(lfirst(cell), RowExclusiveLock);
+
+		rc_writer_switch_role(writer, rel);
+		for (size_t i = 0; i < lengthof(needed); i++)
+		{
+			if (pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), needed[i].mode) != ACLCHECK_OK)
+				lent = lappend(lent, psprintf("%s ON %s", needed[i].name, qualified_name(rel)));
+		}
+		table_close(rel, NoLock);
+	}
+	foreach(cell, lent)
+		rc_query_rows(psprintf("GRANT %s TO CURRENT_USER", (char *) lfirst(cell)));
 	rc_query_rows(sql);
+	foreach(cell, lent)
+		rc_query_rows(psprintf("REVOKE %s FROM CURRENT_USER", (char *) lfirst(cell)));
 	rc_writer_drop_role(writer);
 	rc_writer_next_command();
 }
@@ -55,7 +81,7 @@ rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table, const ch
 	if (table->scope_column != NULL)
 		sql = psprintf("%s AND %s = %s", sql, quote_identifier(table->scope_column),
 					   quote_literal_cstr(table->scope_value));
-	run_as_owner(writer, table, sql);
+	run_as_owner(writer, list_make1(unconstify(RcSubscribedTable *, table)), sql);
 	rc_query_rows("SELECT repcoord.loosen_keys_to($1::oid)", rc_oid_to_text(table->target));
 	rc_writer_next_command();
 }
@@ -64,7 +90,6 @@ rc_truncate_by_delete(RcWriter *writer, const RcSubscribedTable *table, const ch
 static List *
 truncate_for_one_owner(RcWriter *writer, List *tables)
 {
-	const RcSubscribedTable *first = linitial(tables);
 	List *chosen = NIL;
 	List *rest = NIL;
 	List *relids = NIL;
@@ -94,7 +119,7 @@ truncate_for_one_owner(RcWriter *writer, List *tables)
 	}
 
 	if (heap_truncate_find_FKs(relids) == NIL)
-		run_as_owner(writer, first, sql.data);
+		run_as_owner(writer, chosen, sql.data);
 	else
 	{
 		foreach(cell, chosen)

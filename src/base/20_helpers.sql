@@ -41,6 +41,11 @@ STABLE LANGUAGE sql AS $$
 	FROM pg_class WHERE oid = tbl
 $$;
 
+-- Likewise, to read its rows.  An owner can revoke that from itself.
+CREATE FUNCTION repcoord.reader(tbl regclass) RETURNS oid STABLE LANGUAGE sql AS $$
+	SELECT CASE WHEN has_table_privilege(relowner, oid, 'SELECT') THEN repcoord.actor(tbl) ELSE 0 END FROM pg_class WHERE oid = tbl
+$$;
+
 -- A table as a query must name it to get its partitions' rows, and not those of tables that inherit from it.
 CREATE FUNCTION repcoord.own_rows(tbl regclass) RETURNS text STABLE LANGUAGE sql AS $$
 	SELECT CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || tbl FROM pg_class WHERE oid = tbl

@@ -93,7 +93,7 @@ BEGIN
 
 	IF NOT repcoord.has_key(tbl) AND EXISTS (SELECT FROM repcoord.former_fleet_table
 			WHERE relid = tbl AND hub_relid = (entry->>'id')::oid) THEN
-		has_rows := repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s)', tbl), repcoord.actor(tbl));
+		has_rows := repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s)', tbl), repcoord.reader(tbl));
 	END IF;
 	IF has_rows THEN
 		RAISE object_not_in_prerequisite_state USING

@@ -10,7 +10,7 @@ CREATE FUNCTION repcoord.count_rows(tbl regclass, condition text) RETURNS text L
 	SELECT CASE WHEN share < 1 THEN 'about ' || round(found / share) ELSE found::text END
 	FROM (SELECT least(1, 67108864 / greatest(sum(pg_relation_size(member)), 1)) FROM repcoord.tree(tbl) member) sample (share),
 		CAST(repcoord.query_as(format('SELECT count(*) FROM %s TABLESAMPLE system (%s) WHERE %s', repcoord.own_rows(tbl), 100 * share, condition),
-			repcoord.actor(tbl)) AS bigint) found
+			repcoord.reader(tbl)) AS bigint) found
 	WHERE found > 0
 $$;
 

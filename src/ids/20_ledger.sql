@@ -26,7 +26,7 @@ CREATE FUNCTION repcoord.highest_stored(seq regclass, low numeric, high numeric)
 LANGUAGE sql SET row_security = off AS $$
 	SELECT max(repcoord.query_as(
 		format('SELECT ceil(max(%1$I)::numeric) FROM %2$s WHERE %1$I BETWEEN %3$s AND %4$s', name, relid, low, high),
-		repcoord.actor(relid))::bigint)
+		repcoord.reader(relid))::bigint)
 	FROM repcoord.fed_columns(seq)
 $$;
 

@@ -105,7 +105,7 @@ BEGIN
 			repcoord.among_condition(tbl, request));
 	END IF;
 	IF want = 'bounds' THEN
-		RETURN repcoord.query_as(repcoord.bounds_query(tbl, request, format('%s WHERE %s', relation, filter)), repcoord.actor(tbl));
+		RETURN repcoord.query_as(repcoord.bounds_query(tbl, request, format('%s WHERE %s', relation, filter)), repcoord.reader(tbl));
 	END IF;
 
 	IF want IN ('keys', 'rows') THEN
@@ -131,7 +131,7 @@ BEGIN
 		CASE want WHEN 'total' THEN '0' WHEN 'buckets' THEN format('%s & %s', key_hash, (request->'by')::bigint)
 			ELSE key_hash END,
 		repcoord.hash_expression(request, false), more, relation, filter,
-		CASE WHEN want <> 'total' THEN 'GROUP BY 1' END), repcoord.actor(tbl));
+		CASE WHEN want <> 'total' THEN 'GROUP BY 1' END), repcoord.reader(tbl));
 END
 $$;
 

@@ -3,6 +3,20 @@
 -- They travel as parts, from which the target builds its own statements, since
 -- it may name things differently.  No part mentions a column that is not published.
 
+-- Does a table hold values of a domain inside another type?  Reading those runs all of the domain's checks.
+CREATE FUNCTION repcoord.is_held_nested(domain oid) RETURNS boolean STABLE LANGUAGE sql AS $$
+	WITH RECURSIVE holders (type, is_nested, is_column) AS (
+		SELECT domain, false, false
+		UNION
+		SELECT u.* FROM holders h, LATERAL (
+			SELECT t.oid, h.is_nested OR typtype <> 'd', false FROM pg_depend JOIN pg_type t ON (t.tableoid, t.oid) = (classid, objid)
+			WHERE (refclassid, refobjid) = ('pg_type'::regclass, h.type)
+			UNION ALL
+			SELECT reltype, true, h.is_nested AND relkind IN ('r', 'p') FROM pg_depend JOIN pg_class c ON (c.tableoid, c.oid) = (classid, objid)
+			WHERE (refclassid, refobjid) = ('pg_type'::regclass, h.type)) u)
+	SELECT bool_or(is_column) FROM holders
+$$;
+
 -- A user-defined type, after all the types that it is made of.
 CREATE FUNCTION repcoord.type_definitions(type oid) RETURNS SETOF jsonb
 STABLE LANGUAGE plpgsql AS $$
@@ -36,7 +50,7 @@ BEGIN
 			'default', pg_get_expr(t.typdefaultbin, 0),
 			'not_null', t.typnotnull,
 			'checks', (SELECT jsonb_object_agg(conname, pg_get_constraintdef(oid))
-					   FROM pg_constraint WHERE contypid = type AND contype = 'c' AND convalidated));
+					   FROM pg_constraint WHERE contypid = type AND contype = 'c' AND (convalidated OR NOT repcoord.is_held_nested(type))));
 	ELSIF t.typtype = 'm' THEN
 		RETURN QUERY SELECT repcoord.type_definitions(rngtypid) FROM pg_range WHERE rngmultitypid = type;
 	ELSIF t.typtype = 'r' THEN
@@ -71,6 +85,14 @@ CREATE FUNCTION repcoord.grants(acl aclitem[], owner oid) RETURNS jsonb STABLE L
 	SELECT jsonb_agg(jsonb_build_object('privilege', privilege_type, 'grantable', is_grantable,
 		'grantee', CASE WHEN grantee <> 0 THEN pg_get_userbyid(grantee) END))
 	FROM aclexplode(acl) WHERE grantee IS DISTINCT FROM owner
+$$;
+
+-- The same, with the privileges that the owner has revoked from itself.  "kind" is as for acldefault().
+CREATE FUNCTION repcoord.object_grants(acl aclitem[], kind "char", owner oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT coalesce(repcoord.grants(coalesce(acl, acldefault(kind, owner)), owner), '[]')
+		|| coalesce(jsonb_agg(jsonb_build_object('privilege', privilege_type, 'owner_lacks', true)), '[]')
+	FROM aclexplode(acldefault(kind, owner))
+	WHERE acl IS NOT NULL AND grantee = owner AND (grantee, privilege_type) NOT IN (SELECT grantee, privilege_type FROM aclexplode(acl))
 $$;
 
 CREATE FUNCTION repcoord.relation_basics(relid oid) RETURNS jsonb STABLE LANGUAGE sql AS $$

@@ -36,6 +36,31 @@ BEGIN
 END
 $$;
 
+-- The indexes and foreign keys that a partition has from a table above it, whose own is the "origin".  "usual" is the name
+-- that the server gives one if that is free, and "renaming" starts a statement.
+CREATE FUNCTION repcoord.inherited_parts(tbl regclass, attnums int[])
+RETURNS TABLE (origin text, name text, usual text, renaming text) STABLE LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN QUERY
+	SELECT top::regclass::text, i.relname::text, concat_ws('_', (repcoord.home_of(tbl))[2],
+			(SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute WHERE attrelid = i.oid AND NOT indisprimary),
+			coalesce((SELECT CASE contype WHEN 'p' THEN 'pkey' WHEN 'u' THEN 'key' ELSE 'excl' END FROM pg_constraint
+				WHERE (conrelid, conindid) = (tbl, i.oid) AND contype <> 'f'), 'idx')),
+		'ALTER INDEX ' || i.oid::regclass || ' RENAME'
+	FROM pg_index JOIN pg_class i ON i.oid = indexrelid, pg_partition_root(i.oid) top
+	WHERE indrelid = tbl AND i.relispartition AND (SELECT indisvalid FROM pg_index WHERE indexrelid = top)
+		AND repcoord.uses_only('pg_class', i.oid, tbl, attnums) AND (indkey::int2[]::int[] <@ (attnums || 0) OR attnums IS NULL)
+	UNION ALL
+	SELECT 'KEY ' || above.conname, k.conname::text, above.conname::text, format('ALTER TABLE %s RENAME CONSTRAINT %I', tbl, k.conname)
+	FROM pg_constraint k JOIN pg_constraint above ON above.oid = k.conparentid AND above.conrelid <> tbl
+	WHERE k.conrelid = tbl AND k.contype = 'f' AND repcoord.uses_only('pg_constraint', k.oid, tbl, attnums);
+END
+$$;
+
+CREATE FUNCTION repcoord.unusual_names(tbl regclass, attnums int[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_object_agg(origin, name) FROM repcoord.inherited_parts(tbl, attnums) WHERE name <> usual
+$$;
+
 -- "parents" are those of the tables that it inherits from which count.  Newer minors keep a version of their own among a column's options.
 CREATE FUNCTION repcoord.table_settings(c pg_class, attnums int[], parents regclass[]) RETURNS jsonb STABLE LANGUAGE plpgsql AS $$
 DECLARE

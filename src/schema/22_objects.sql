@@ -48,7 +48,7 @@ $$;
 
 CREATE FUNCTION repcoord.describe_routine(object oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('kind', 'ROUTINE', 'owner', proowner::bigint, 'replaces', true,
-		'grants', coalesce(repcoord.grants(coalesce(proacl, acldefault('f', proowner)), proowner), '[]'),
+		'grants', repcoord.object_grants(proacl, 'f', proowner),
 		'create', CASE prokind WHEN 'a' THEN repcoord.aggregate_statement(p) ELSE pg_get_functiondef(oid) END)
 	FROM pg_proc p WHERE oid = object
 $$;
@@ -127,7 +127,8 @@ CREATE FUNCTION repcoord.describe_rule(object oid, sets text[]) RETURNS jsonb ST
 $$;
 
 CREATE FUNCTION repcoord.relation_grants(c pg_class, attnums int[]) RETURNS jsonb STABLE LANGUAGE sql AS $$
-	SELECT coalesce(repcoord.grants(c.relacl, c.relowner), '[]') || coalesce(jsonb_agg(g || jsonb_build_object('column', attname) ORDER BY attname, g), '[]')
+	SELECT repcoord.object_grants(c.relacl, CASE c.relkind WHEN 'S' THEN 's' ELSE 'r' END::"char", c.relowner)
+		|| coalesce(jsonb_agg(g || jsonb_build_object('column', attname) ORDER BY attname, g), '[]')
 	FROM pg_attribute, repcoord.elements(repcoord.grants(attacl, NULL)) g
 	WHERE attrelid = c.oid AND attacl IS NOT NULL AND NOT attisdropped AND (attnum < 0 OR attnum = ANY (attnums)) IS NOT FALSE
 $$;
@@ -166,7 +167,8 @@ DECLARE
 		'withheld', CASE WHEN c.relrowsecurity AND sets IS NOT NULL THEN repcoord.policies_problem(c.oid, attnums, sets) END,
 		'options', (SELECT coalesce(jsonb_object_agg(option_name, option_value), '{}') FROM pg_options_to_table(c.reloptions)),
 		'settings', coalesce(repcoord.table_settings(c, attnums, parents), '[]'),
-		'sequences', (SELECT jsonb_object_agg(oid::regclass, coalesce(repcoord.grants(relacl, relowner), '[]'))
+		'part_names', CASE WHEN c.relispartition THEN repcoord.unusual_names(c.oid, attnums) END,
+		'sequences', (SELECT jsonb_object_agg(oid::regclass, repcoord.object_grants(relacl, 's', relowner))
 			FROM repcoord.owned_sequences(c.oid, attnums) WHERE relacl IS NOT NULL));
 BEGIN
 	IF parents <> '{}' THEN
@@ -215,7 +217,7 @@ $$;
 
 CREATE FUNCTION repcoord.describe_type(object oid) RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT jsonb_build_object('type', t, 'owner', typowner::bigint, 'create', repcoord.base_type_statement(pg_type),
-		'grants', coalesce(repcoord.grants(coalesce(typacl, acldefault('T', typowner)), typowner), '[]'),
+		'grants', repcoord.object_grants(typacl, 'T', typowner),
 		'settings', ARRAY(SELECT pair FROM (
 			SELECT repcoord.comment_setting(format('COLUMN %s.%I', object::regtype, attname), col_description(attrelid, attnum)) FROM pg_attribute
 			WHERE attrelid = typrelid
@@ -223,7 +225,7 @@ CREATE FUNCTION repcoord.describe_type(object oid) RETURNS jsonb STABLE LANGUAGE
 			SELECT jsonb_build_array(format('ALTER TYPE %s SET ', object::regtype) || repcoord.option_list(VARIADIC repcoord.base_type_options(pg_type))) WHERE typtype = 'b'
 			UNION ALL
 			SELECT repcoord.comment_setting(format('CONSTRAINT %I ON DOMAIN %s', conname, object::regtype), obj_description(oid, 'pg_constraint'))
-			FROM pg_constraint WHERE contypid = object AND convalidated) comments (pair) WHERE pair IS NOT NULL))
+			FROM pg_constraint WHERE contypid = object AND (convalidated OR t->'checks' ? conname)) comments (pair) WHERE pair IS NOT NULL))
 	FROM pg_type, repcoord.type_definitions(object) t WHERE oid = object AND typisdefined AND (t->>'id')::oid = object
 $$;
 
@@ -310,7 +312,7 @@ BEGIN
 				'create', format('CREATE EXTENSION %I SCHEMA %s', extname, extnamespace::regnamespace)) INTO own
 			FROM pg_extension WHERE oid = object;
 		WHEN 'pg_namespace' THEN
-			SELECT jsonb_build_object('owner', nspowner::bigint, 'grants', coalesce(repcoord.grants(nspacl, nspowner), '[]'),
+			SELECT jsonb_build_object('owner', nspowner::bigint, 'grants', repcoord.object_grants(nspacl, 'n', nspowner),
 				'create', 'CREATE SCHEMA ' || o.identity) INTO own
 			FROM pg_namespace WHERE oid = object;
 		ELSE own := '{}';
@@ -334,7 +336,7 @@ BEGIN
 		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = object AND attacl IS NOT NULL)
 		AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = object AND NOT c.relispartition)
 		AND NOT EXISTS (SELECT FROM repcoord.owned_sequences(object, NULL) WHERE relacl IS NOT NULL)
-		AND repcoord.table_settings(c, NULL, NULL) IS NULL;
+		AND repcoord.table_settings(c, NULL, NULL) IS NULL AND (NOT c.relispartition OR repcoord.unusual_names(object, NULL) IS NULL);
 END
 $$;
 

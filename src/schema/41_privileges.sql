@@ -13,13 +13,13 @@ CREATE FUNCTION repcoord.known_grants(grants jsonb) RETURNS SETOF jsonb STABLE L
 $$;
 
 -- "object" is as in GRANT, and "here" has its grants.  A grant that rests on a revoked one goes with it.
-CREATE FUNCTION repcoord.follow_grants(object text, here jsonb, old jsonb, new jsonb) RETURNS text LANGUAGE sql AS $$
-	SELECT repcoord.run_ddl(CASE WHEN is_wanted THEN format('GRANT %s ON %s TO %s', privilege, object, grantee)
+CREATE FUNCTION repcoord.follow_grants(object text, owner name, here jsonb, old jsonb, new jsonb) RETURNS text LANGUAGE sql AS $$
+	SELECT repcoord.run_ddl(CASE WHEN gives THEN format('GRANT %s ON %s TO %s', privilege, object, grantee)
 			|| CASE WHEN (g->'grantable')::boolean THEN ' WITH GRANT OPTION' ELSE '' END
 		ELSE format('REVOKE %s ON %s FROM %s CASCADE', privilege, object, grantee) END)
 	FROM (
-		SELECT is_wanted, g, (g->>'privilege') || coalesce(' (' || quote_ident(g->>'column') || ')', '') AS privilege,
-			coalesce(quote_ident(g->>'grantee'), 'PUBLIC') AS grantee
+		SELECT is_wanted <> g ? 'owner_lacks' AS gives, g, (g->>'privilege') || coalesce(' (' || quote_ident(g->>'column') || ')', '') AS privilege,
+			coalesce(quote_ident(CASE WHEN g ? 'owner_lacks' THEN owner ELSE g->>'grantee' END), 'PUBLIC') AS grantee
 		FROM (
 			(SELECT false, repcoord.elements(here) INTERSECT SELECT false, repcoord.elements(old) EXCEPT SELECT false, repcoord.elements(new))
 			UNION ALL
@@ -27,7 +27,7 @@ CREATE FUNCTION repcoord.follow_grants(object text, here jsonb, old jsonb, new j
 			-- To revoke a privilege on a table takes it from the columns too.
 			SELECT true, g FROM repcoord.known_grants(new) g WHERE repcoord.missing_role(g->>'grantee') IS NULL
 				AND (g NOT IN (SELECT repcoord.elements(here)) OR g ? 'column' AND old <> new)) changes (is_wanted, g)
-		ORDER BY is_wanted) ordered;
+		ORDER BY gives) ordered;
 	SELECT min(repcoord.missing_role(g->>'grantee')) FROM repcoord.elements(new) g;
 $$;
 
@@ -124,9 +124,17 @@ CREATE FUNCTION repcoord.mark_inherited(tbl regclass, new jsonb) RETURNS void LA
 		AND conislocal = new->'inherited_checks' ? CASE contype WHEN 'n' THEN 'NOT NULL ' || (repcoord.attribute_names(tbl, conkey))[1] ELSE conname END;
 $$;
 
+-- Name a partition's inherited parts as the source does.
+CREATE FUNCTION repcoord.follow_part_names(tbl regclass, old jsonb, new jsonb) RETURNS text LANGUAGE sql AS $$
+	SELECT repcoord.follow_settings('[]', NULL, jsonb_agg(jsonb_build_array(format('%s TO %I', renaming, wanted)) ORDER BY wanted = usual), true)
+	FROM repcoord.inherited_parts(tbl, NULL), coalesce(new->>origin, CASE WHEN old->>origin = name THEN usual END) wanted
+	WHERE wanted::name <> name
+$$;
+
 CREATE FUNCTION repcoord.follow_table_access(tbl regclass, old jsonb, new jsonb) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
 	here jsonb := repcoord.describe_object('pg_class', tbl, NULL);
+	owner name := (SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = tbl);
 	is_secured boolean := new->'row_security';
 	trouble text;
 BEGIN
@@ -134,16 +142,17 @@ BEGIN
 		PERFORM repcoord.alter_table(tbl, CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END || ' ROW LEVEL SECURITY');
 	END IF;
 	trouble := (SELECT min(problem) FROM unnest(ARRAY[
+		CASE WHEN new ? 'part_names' OR old ? 'part_names' THEN repcoord.follow_part_names(tbl, old->'part_names', new->'part_names') END,
 		repcoord.follow_policies(tbl, here->'policies', old->'policies', new->'policies'),
 		'its policies are left out, so that it shows no rows: ' || (new->>'withheld'),
-		repcoord.follow_grants('TABLE ' || tbl, here->'grants', old->'grants', (SELECT coalesce(jsonb_agg(g), '[]') FROM repcoord.elements(new->'grants') g
+		repcoord.follow_grants('TABLE ' || tbl, owner, here->'grants', old->'grants', (SELECT coalesce(jsonb_agg(g), '[]') FROM repcoord.elements(new->'grants') g
 			WHERE NOT g ? 'column' OR repcoord.has_column(tbl, g->>'column'))),
 		(SELECT format('column "%s" has yet to come', min(g->>'column')) FROM repcoord.elements(new->'grants') g
 			WHERE g ? 'column' AND NOT repcoord.has_column(tbl, g->>'column') HAVING count(*) > 0),
 		repcoord.follow_options(tbl, here->'options', old->'options', new->'options'),
-		(SELECT min(repcoord.follow_grants('SEQUENCE ' || key, coalesce(repcoord.grants(relacl, relowner), '[]'),
-				coalesce(old->'sequences'->key, repcoord.grants(relacl, relowner)), value))
-			FROM jsonb_each(new->'sequences') JOIN repcoord.owned_sequences(tbl, NULL) s ON s.oid::regclass::text = key)]) problem);
+		(SELECT min(repcoord.follow_grants('SEQUENCE ' || key, owner, grants, coalesce(old->'sequences'->key, grants), value))
+			FROM jsonb_each(new->'sequences') JOIN repcoord.owned_sequences(tbl, NULL) s ON s.oid::regclass::text = key,
+				repcoord.object_grants(relacl, 's', relowner) grants)]) problem);
 
 	-- A policy that has been made again has lost its comment.
 	trouble := concat_ws('; ', trouble, repcoord.follow_settings(CASE WHEN new->'policies' = '[]' THEN here ELSE repcoord.describe_object('pg_class', tbl, NULL) END->'settings',

@@ -177,7 +177,8 @@ BEGIN
 		RETURN NULL;
 	END IF;
 	PERFORM repcoord.give_owner('TYPE ' || (here->>'name'), w.definition->>'owner', s.owner) WHERE w.made->'owner' <> w.definition->'owner';
-	RETURN nullif(concat_ws('; ', repcoord.follow_grants('TYPE ' || (here->>'name'), here->'grants', coalesce(w.made->'grants', here->'grants'), w.definition->'grants'),
+	RETURN nullif(concat_ws('; ', repcoord.follow_grants('TYPE ' || (here->>'name'), (SELECT pg_get_userbyid(typowner) FROM pg_type WHERE oid = w.object),
+			here->'grants', coalesce(w.made->'grants', here->'grants'), w.definition->'grants'),
 		repcoord.follow_settings(here->'settings', w.made->'settings', w.definition->'settings', true)), '');
 END
 $$;
@@ -243,7 +244,7 @@ BEGIN
 	PERFORM repcoord.follow_comment(format('%s %s', new->>'kind', new->>'name'), here, new)
 	WHERE new->>'kind' <> 'EXTENSION' AND (is_new OR old IS NOT NULL AND old->'comment' IS DISTINCT FROM new->'comment');
 	w.problem := repcoord.follow_grants(format('%s %s', CASE WHEN new ? 'columns' THEN 'TABLE' ELSE new->>'kind' END, new->>'name'),
-		here->'grants', CASE WHEN old IS NULL AND NOT is_new THEN NULL WHEN is_new OR old->'id' <> new->'id' THEN here->'grants' ELSE old->'grants' END,
+		here->>'owner', here->'grants', CASE WHEN old IS NULL AND NOT is_new THEN NULL WHEN is_new OR old->'id' <> new->'id' THEN here->'grants' ELSE old->'grants' END,
 		new->'grants');
 	w.problem := coalesce(w.problem, trouble);
 	RETURN w;
@@ -293,7 +294,7 @@ BEGIN
 			w.object := repcoord.find_object(w.definition);
 		ELSE
 			w := repcoord.make_object(s, w);
-			PERFORM repcoord.remember_for_drop(s, w.definition) WHERE w.definition->>'kind' = 'SEQUENCE' OR w.definition @> '{"kind": "SCHEMA", "in_schema": true}';
+			PERFORM repcoord.remember_for_drop(s, w.definition) WHERE w.definition->>'kind' IN ('SEQUENCE', 'SCHEMA');
 	END CASE;
 	RETURN w;
 END
@@ -327,7 +328,7 @@ CREATE FUNCTION repcoord.close_view(w repcoord.wanted_object) RETURNS void LANGU
 DECLARE
 	here jsonb := repcoord.describe_object(w.class, w.object, NULL);
 BEGIN
-	PERFORM repcoord.follow_grants('TABLE ' || (here->>'name'), here->'grants', w.made->'grants',
+	PERFORM repcoord.follow_grants('TABLE ' || (here->>'name'), here->>'owner', here->'grants', w.made->'grants',
 		(SELECT coalesce(jsonb_agg(g), '[]') FROM repcoord.elements(w.definition->'grants') g WHERE here->'grants' @> jsonb_build_array(g)))
 	WHERE here IS NOT NULL;
 EXCEPTION WHEN insufficient_privilege THEN

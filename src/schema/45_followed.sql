@@ -99,7 +99,7 @@ CREATE FUNCTION repcoord.drop_policies_on(tbl regclass) RETURNS void LANGUAGE sq
 $$;
 
 CREATE FUNCTION repcoord.has_rows(tbl regclass, condition text = 'true') RETURNS boolean LANGUAGE sql AS $$
-	SELECT repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s WHERE %s)', repcoord.own_rows(tbl), condition), repcoord.actor(tbl))::boolean
+	SELECT repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s WHERE %s)', repcoord.own_rows(tbl), condition), repcoord.reader(tbl))::boolean
 $$;
 
 CREATE FUNCTION repcoord.mark_table(source text, source_id oid, mark text, name text) RETURNS void LANGUAGE sql AS $$
@@ -123,8 +123,13 @@ BEGIN
 END
 $$;
 
--- See apply/checks.c.
+-- See apply/checks.c and apply/domain.c.
 CREATE FUNCTION repcoord.source_has_check(tbl oid, source text, name text) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT EXISTS (SELECT FROM repcoord.followed_table f
 		WHERE (f.relid, f.source) = (tbl::regclass, $2) AND f.definition->'constraints' @> jsonb_build_array(jsonb_build_object('name', $3)))
+$$;
+
+CREATE FUNCTION repcoord.source_has_domain_check(tbl oid, source text, name text) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.followed_table f, repcoord.elements(f.definition->'types') t
+		WHERE (f.relid, f.source) = (tbl::regclass, $2) AND t->'checks' ? $3)
 $$;

@@ -18,6 +18,7 @@
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
+#include "catalog/partition.h"
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_constraint.h"
@@ -98,6 +99,20 @@ add_stripped(RcObjectNotes *notes, Oid relid)
 	notes->stripped = lappend_oid(notes->stripped, relid);
 }
 
+/* Attaching an index may complete the topmost one. A subscriber then makes those between under names of its own. */
+static void
+note_attached_index(RcObjectNotes *notes, Oid index)
+{
+	Oid top = get_rel_relispartition(index) ? llast_oid(get_partition_ancestors(index)) : index;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(IndexGetRelation(top, false), NoLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
+			add(notes, RelationRelationId, lfirst_oid(cell));
+	}
+}
+
 static void
 note_command(RcObjectNotes *notes, const AlterTableStmt *statement, const AlterTableCmd *command)
 {
@@ -106,6 +121,8 @@ note_command(RcObjectNotes *notes, const AlterTableStmt *statement, const AlterT
 
 	foreach(cell, get_rel_relkind(relid) == RELKIND_RELATION ? find_all_inheritors(relid, NoLock, NULL) : NIL)
 		add(notes, RelationRelationId, lfirst_oid(cell));
+	if (command->subtype == AT_AttachPartition && get_rel_relkind(relid) == RELKIND_PARTITIONED_INDEX)
+		note_attached_index(notes, relid);
 	switch (command->subtype)
 	{
 		case AT_AttachPartition:
@@ -258,6 +275,9 @@ rc_objects_note_access(RcObjectNotes *notes, ObjectAccessType access, Oid classi
 		return;
 	if (access == OAT_DROP && subid == 0)
 		note_drop(notes, classid, objectid);
+	else if (access == OAT_POST_ALTER && classid == RelationRelationId && OidIsValid(table_of_relation(objectid)) &&
+			 get_rel_relispartition(objectid))
+		add_stripped(notes, table_of_relation(objectid));
 	else
 		add(notes, classid, objectid);
 }

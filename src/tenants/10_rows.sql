@@ -28,7 +28,7 @@ $$;
 
 CREATE FUNCTION repcoord.on_tenant_rows_sought_in_tenants(tenant text) RETURNS boolean LANGUAGE sql AS $$
 	SELECT EXISTS (SELECT FROM repcoord.colocated_tables
-		WHERE repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s)', repcoord.rows_of(relid, ARRAY[tenant])), repcoord.actor(relid))::boolean)
+		WHERE repcoord.query_as(format('SELECT EXISTS (SELECT FROM %s)', repcoord.rows_of(relid, ARRAY[tenant])), repcoord.reader(relid))::boolean)
 $$;
 
 -- The tenants' table, or a partition of it, is about to be truncated.

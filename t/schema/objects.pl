@@ -265,6 +265,68 @@ scenario "a subscriber's own objects stay" => sub {
 	$target->returns('SELECT repcoord.repair_schema(); SELECT app.other()', '3, 1', 'repair_schema mends the rest');
 };
 
+scenario 'an owner revokes privileges from itself' => sub {
+	my ($source, $target) = pair(
+		qq{$home; SET ROLE app; CREATE TABLE app.audit (id serial PRIMARY KEY); INSERT INTO app.audit VALUES (1);
+		REVOKE UPDATE, DELETE, TRUNCATE ON app.audit FROM app; REVOKE UPDATE ON app.audit_id_seq FROM app;
+		CREATE FUNCTION app.f() RETURNS int RETURN 1; CREATE VIEW app.v AS SELECT 1}
+	);
+
+	same_schema($source, $target, 'at set-up');
+	$target->refuses('SET ROLE app; DELETE FROM app.audit', [qr/permission denied/], 'and that is in force');
+	$source->sql('REVOKE ALL ON app.audit, app.v FROM app; REVOKE ALL ON FUNCTION app.f FROM app; TRUNCATE app.audit; INSERT INTO app.audit VALUES (2)');
+	same_schema($source, $target, 'and later');
+	$target->returns(q{TABLE app.audit; SELECT count(*) FROM repcoord.verify('app.audit') v WHERE v::text ~ 'differ'}, '2, 0', 'the table is still truncated and read');
+	$source->sql('GRANT ALL ON app.audit TO app');
+	same_schema($source, $target, 'it gets them back');
+};
+
+scenario "a domain's check is not valid" => sub {
+	my ($source, $target) = pair(
+		qq{$home; CREATE DOMAIN app.price AS int CHECK (VALUE < 100); CREATE DOMAIN app.fee AS app.price; CREATE DOMAIN app.doc AS jsonb;
+		CREATE DOMAIN app.tag AS text; CREATE TABLE app.t (id int PRIMARY KEY, fee app.fee, doc app.doc, tags app.tag[]);
+		INSERT INTO app.t VALUES (1, -1, '1', '{""}'); ALTER DOMAIN app.price ADD CONSTRAINT positive CHECK (VALUE > 0) NOT VALID}
+	);
+
+	$source->sql(q{ALTER DOMAIN app.doc ADD CHECK (jsonb_typeof(VALUE) = 'object') NOT VALID; UPDATE app.t SET id = 2});
+	same_schema($source, $target, 'it arrives');
+	$source->sql(q{ALTER DOMAIN app.tag ADD CHECK (VALUE <> '') NOT VALID; UPDATE app.t SET id = 3});
+	settle();
+	$target->returns('SELECT id, fee, doc FROM app.t', '3|-1|1', 'older values are copied and updated, in an array too');
+	$target->refuses('INSERT INTO app.t VALUES (4, -1)', [qr/"positive"/], 'it binds local writes');
+	$target->sql('ALTER DOMAIN app.fee ADD CONSTRAINT own CHECK (VALUE <> 5) NOT VALID');
+	$source->sql('INSERT INTO app.t VALUES (5, 5)');
+	settle();
+	like(parked($target), qr/^app\.t\|/, "the subscriber's own binds replicated rows");
+};
+
+scenario "the names of a partition's inherited parts" => sub {
+	my ($source, $target) = pair(
+		qq{$home; CREATE TABLE app.t (id int PRIMARY KEY, n int CONSTRAINT up REFERENCES app.t) PARTITION BY RANGE (id);
+		CREATE TABLE app.old (id int NOT NULL, n int CONSTRAINT up CHECK (n > 0)); ALTER TABLE app.t ATTACH PARTITION app.old DEFAULT;
+		ALTER TABLE app.old RENAME TO rest; CREATE TABLE app.mid PARTITION OF app.t FOR VALUES FROM (0) TO (9) PARTITION BY RANGE (id);
+		CREATE TABLE app.leaf PARTITION OF app.mid DEFAULT}
+	);
+
+	same_schema($source, $target, 'at set-up');
+	$source->sql(
+		q{CREATE INDEX a ON ONLY app.t (n); CREATE INDEX b ON ONLY app.mid (n); CREATE INDEX c ON app.leaf (n); CREATE INDEX d ON app.rest (n);
+		ALTER INDEX app.a ATTACH PARTITION app.b; ALTER INDEX app.b ATTACH PARTITION app.c; ALTER INDEX app.a ATTACH PARTITION app.d}
+	);
+	same_schema($source, $target, 'of an index that is built level by level');
+	$source->sql('ALTER INDEX app.old_pkey RENAME TO rest_pkey; ALTER INDEX app.leaf_pkey RENAME TO e; ALTER INDEX app.b RENAME TO mid_n_idx');
+	same_schema($source, $target, 'and when they change');
+};
+
+scenario 'a schema that came with an object goes with it' => sub {
+	my ($source, $target) = pair("$home; CREATE TABLE app.t (a int, b int); CREATE SCHEMA side; CREATE STATISTICS side.s ON a, b FROM app.t");
+	my $side = q{SELECT to_regnamespace('side')};
+
+	$target->returns($side, 'side', 'it comes');
+	$source->sql('DROP SCHEMA side CASCADE');
+	$target->sync->returns($side, '', 'and goes');
+};
+
 scenario 'a role is missing' => sub {
 	my $elsewhere = RepcoordTest::start_server('elsewhere');
 	my ($source) = pair(qq{$home; CREATE TABLE app.t (id int PRIMARY KEY); INSERT INTO app.t VALUES (1); GRANT SELECT ON app.t TO PUBLIC; GRANT USAGE ON SCHEMA app TO PUBLIC}, '');

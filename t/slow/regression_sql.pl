@@ -20,11 +20,8 @@ my $stops = $ENV{REPCOORD_STOPS} || 12;
 # What repcoord refuses on purpose.
 my $refusals = join '|', 'cannot be both replicated and (unlogged|foreign|a system table)';
 
-# What is not followed: a domain's check that is not valid, an owner's own privileges, the drop of a schema that was never
-# published, a domain over a temporary type, a partition's check with the name of its parent's foreign key, and the
-# name of an index at a middle level of partitions that was attached before it was valid.
-my $unfollowed = join '|', 'array_of_recur1', 'inv_ck|ALTER DOMAIN public.constraint_comments_dom$', 'datdba_only', 'SCHEMA stts_s\d', 'CONSTRAINT dummy_constr CHECK',
-  'mv_\w+data\d (TO|FROM) regress_matview_user', 'concur_reindex_part_(index_0|0_c1_idx)\b', 'parted_replica_(idx_1|tab_1_id_idx)\b';
+# A domain over a temporary type, which pg_dump writes although it could not be restored.
+my $unfollowed = 'array_of_recur1';
 
 # Cuts a file into about that many pieces, each but the first before a DROP.  None has a part of a quoted body,
 # nor a COPY with no data, after which some majors' psql would read on.
