@@ -280,6 +280,14 @@ BEGIN
 END
 $$;
 
+-- Nor may the stream make or drop a table while we look at it.
+CREATE FUNCTION repcoord.hold_migrations(s repcoord.subscription, document jsonb) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.lock_stream(s.id)
+	WHERE EXISTS (SELECT FROM repcoord.tables_in_the_way(s, document->'tables')) OR s.start_lsn IS NOT NULL AND EXISTS (
+		SELECT FROM repcoord.elements(document->'tables') e WHERE document->'schemas' ? (e->>'schema') AND e->>'kind' <> 'distributed'
+			AND NOT EXISTS (SELECT FROM repcoord.followed_table WHERE (source, source_id) = (s.source, (e->>'id')::oid)))
+$$;
+
 -- Put the hub's document into effect.  It may be repeated.  A trial returns the
 -- ids in use of each sequence, by the hub's OID.
 CREATE FUNCTION repcoord.join_fleet_body(document jsonb, trial boolean) RETURNS jsonb
@@ -292,6 +300,7 @@ DECLARE
 BEGIN
 	PERFORM repcoord.await_free_names(x, document) FROM repcoord.subscription x, repcoord.node n
 	WHERE x.id = own_subscription AND NOT trial AND n.role = 'hub' AND n.edition::text = hub->>'edition';
+	PERFORM repcoord.hold_migrations(x, document) FROM repcoord.subscription x WHERE x.id = own_subscription;
 	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
 		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
 	IF trial AND repcoord.probe(hub->>'dsn', format('hub "%s"', hub->>'name'))->>'system' <> hub->>'system' THEN

@@ -137,4 +137,22 @@ scenario 'a table of a managed schema is replaced' => sub {
 	$hub->returns('SELECT check_name, object FROM repcoord.health()', 'table_left_out|public.e', 'and health asks for a rule');
 };
 
+scenario 'a table is collected while the worker is replacing it' => sub {
+	my ($hub, $worker) = fleet(1, q{CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE gate (id int PRIMARY KEY); SELECT repcoord.manage_schema('public')});
+	my $waiting = 'count(*) >= %d FROM pg_locks WHERE NOT granted';
+	my $gate = open_session($worker, 'BEGIN; LOCK gate IN SHARE MODE');
+	my $call = open_session($hub, 'SELECT');
+
+	$hub->sql('BEGIN; DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO gate VALUES (1); COMMIT');
+	$worker->wait_until(sprintf $waiting, 1);
+	$call->query_until(qr/calling/, "\\echo calling\nSELECT repcoord.collect('t');\n");
+	$worker->wait_until(sprintf $waiting, 2);
+	$gate->query_safe('COMMIT');
+	$call->query_safe('SELECT');
+	settle();
+	$worker->sql('INSERT INTO t VALUES (1, 2)');
+	settle();
+	$hub->returns('TABLE t', '1|2', 'the call goes through');
+};
+
 done_testing();
