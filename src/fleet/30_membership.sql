@@ -280,12 +280,15 @@ BEGIN
 END
 $$;
 
--- Nor may the stream make or drop a table while we look at it.
-CREATE FUNCTION repcoord.hold_migrations(s repcoord.subscription, document jsonb) RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.lock_stream(s.id)
-	WHERE EXISTS (SELECT FROM repcoord.tables_in_the_way(s, document->'tables')) OR s.start_lsn IS NOT NULL AND EXISTS (
-		SELECT FROM repcoord.elements(document->'tables') e WHERE document->'schemas' ? (e->>'schema') AND e->>'kind' <> 'distributed'
-			AND NOT EXISTS (SELECT FROM repcoord.followed_table WHERE (source, source_id) = (s.source, (e->>'id')::oid)))
+-- It may also be behind, and would then bring back a table that the stream has dropped.  The hub's next one is newer.
+CREATE FUNCTION repcoord.refuse_stale_document(document jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	DELETE FROM repcoord.followed_object
+	WHERE CASE kind WHEN 'GONE TABLE' THEN (document->'rejoin')::boolean OR name::pg_lsn < (document->>'as_of')::pg_lsn END;
+	IF EXISTS (SELECT FROM repcoord.followed_object WHERE kind = 'GONE TABLE' AND document->'table_ids' @> to_jsonb(source_id::bigint)) THEN
+		RAISE serialization_failure USING MESSAGE = 'the hub has dropped a table since it described the fleet';
+	END IF;
+END
 $$;
 
 -- Put the hub's document into effect.  It may be repeated.  A trial returns the
@@ -300,7 +303,6 @@ DECLARE
 BEGIN
 	PERFORM repcoord.await_free_names(x, document) FROM repcoord.subscription x, repcoord.node n
 	WHERE x.id = own_subscription AND NOT trial AND n.role = 'hub' AND n.edition::text = hub->>'edition';
-	PERFORM repcoord.hold_migrations(x, document) FROM repcoord.subscription x WHERE x.id = own_subscription;
 	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
 		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
 	IF trial AND repcoord.probe(hub->>'dsn', format('hub "%s"', hub->>'name'))->>'system' <> hub->>'system' THEN
@@ -317,6 +319,7 @@ BEGIN
 		repcoord.set_connection((document #>> '{node,uuid}')::uuid, document #>> '{node,dsn}');
 
 	PERFORM repcoord.rebind_hub(document) FROM repcoord.node WHERE role = 'hub' AND edition::text <> hub->>'edition';
+	PERFORM repcoord.refuse_stale_document(document);
 	PERFORM repcoord.allow_rejoin(hub->>'name') WHERE (document->'rejoin')::boolean;
 	UPDATE repcoord.node SET slot_name = document->>'hub_slot' WHERE role = 'hub' AND slot_name IS DISTINCT FROM document->>'hub_slot';
 

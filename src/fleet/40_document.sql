@@ -61,17 +61,20 @@ $$;
 -- A worker's tables may be in use, and nobody should queue behind us there for long.
 CREATE FUNCTION repcoord.send_fleet_document(worker text, for_real boolean, lock_wait text = '1s',
 	timeout_ms int = 0, tables regclass[] = NULL)
-RETURNS jsonb LANGUAGE sql AS $$
-	SELECT repcoord.check_worker_role(worker, c.dsn, timeout_ms)
-	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker;
-	SELECT repcoord.remote_value(c.dsn, format('node "%s"', worker), repcoord.unlogged(format(
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+	dsn text := (SELECT c.dsn FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker);
+	as_of pg_lsn := repcoord.wal_end();
+BEGIN
+	PERFORM repcoord.check_worker_role(worker, dsn, timeout_ms) WHERE dsn IS NOT NULL;
+	RETURN repcoord.remote_value(dsn, format('node "%s"', worker), repcoord.unlogged(format(
 		'SET lock_timeout = %L; BEGIN; '
 		'SET client_min_messages = warning; CREATE EXTENSION IF NOT EXISTS repcoord; '
 		'SET client_min_messages = %s; SELECT repcoord.join_fleet(%L, %L); %s',
 		lock_wait, CASE WHEN for_real OR tables IS NOT NULL THEN 'warning' ELSE 'notice' END,
-		repcoord.fleet_document(worker, tables), NOT for_real,
-		CASE WHEN for_real THEN 'COMMIT' ELSE 'ROLLBACK' END)), timeout_ms)::jsonb
-	FROM repcoord.worker w JOIN repcoord.connection c ON c.id = w.subscription WHERE w.name = worker
+		repcoord.fleet_document(worker, tables) || jsonb_build_object('as_of', as_of), NOT for_real,
+		CASE WHEN for_real THEN 'COMMIT' ELSE 'ROLLBACK' END)), timeout_ms)::jsonb;
+END
 $$;
 
 -- The tables that a new worker's trial has to make, or null for all.  In an empty database, a table can fail only

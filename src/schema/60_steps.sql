@@ -150,13 +150,29 @@ BEGIN
 END
 $$;
 
+-- Returns the subscription.  On a worker, a step that gives or frees a table's name first waits for its hub's document to
+-- be put into effect, and a drop goes on record for a later one: see fleet/30_membership.sql.
+CREATE FUNCTION repcoord.begin_step(subscription uuid, step jsonb, lsn pg_lsn) RETURNS repcoord.subscription LANGUAGE plpgsql AS $$
+DECLARE
+	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = $1);
+BEGIN
+	IF s.in_fleet AND s.ddl AND (step->>'kind' IN ('create_table', 'drop_table', 'move_table') OR EXISTS (SELECT FROM repcoord.followed_table f
+			WHERE (f.source, f.source_id) = (s.source, (step->>'table')::oid)
+				AND (f.definition->'schema', f.definition->'name') <> (step #> '{definition,schema}', step #> '{definition,name}'))) THEN
+		LOCK TABLE repcoord.configuration_lock IN ROW SHARE MODE;
+		PERFORM repcoord.mark_table(s.source, (step->>'table')::oid, 'GONE TABLE', lsn::text) WHERE step->>'kind' = 'drop_table' AND lsn IS NOT NULL;
+	END IF;
+	RETURN s;
+END
+$$;
+
 -- Returns true if the table has to be read again, or the list of tables.
 CREATE FUNCTION repcoord.take_step(subscription uuid, step jsonb, lsn pg_lsn) RETURNS boolean LANGUAGE plpgsql
 SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC' SET client_min_messages = warning
 AS $$
 #variable_conflict use_variable
 DECLARE
-	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
+	s repcoord.subscription := repcoord.begin_step(subscription, step, lsn);
 	t repcoord.subscribed_table := (SELECT t FROM repcoord.subscribed_table t
 		WHERE t.subscription = s.id AND source_id = (step->>'table')::oid);
 	f repcoord.followed_table := (SELECT f FROM repcoord.followed_table f

@@ -155,4 +155,16 @@ scenario 'a table is collected while the worker is replacing it' => sub {
 	$hub->returns('TABLE t', '1|2', 'the call goes through');
 };
 
+scenario 'a document arrives after the drop of one of its tables' => sub {
+	my ($hub, $worker) = fleet(1, q{CREATE TABLE t (id serial PRIMARY KEY); SELECT repcoord.collect('t')});
+	my $document = $hub->sql(q{SELECT repcoord.fleet_document('w1', NULL) || jsonb_build_object('as_of', repcoord.wal_end())});
+
+	$hub->sql('SELECT repcoord.pause(); DROP TABLE t');
+	$worker->wait_until(q{to_regclass('t') IS NULL});
+	$worker->refuses('SELECT repcoord.join_fleet(' . RepcoordTest::literal($document) . ', false)', [qr/dropped a table since/], 'it is refused');
+	$hub->sql(q{SELECT repcoord.resume(); CREATE TABLE u (id int PRIMARY KEY); SELECT repcoord.collect('u')});
+	settle();
+	$worker->returns(q{SELECT to_regclass('t'), to_regclass('u'); SELECT * FROM repcoord.health()}, '|u', 'and the next one is taken');
+};
+
 done_testing();
