@@ -408,7 +408,7 @@ fuzz_add_seeds(void)
 
 	rc_write_begin(&writer, &begin);
 	rc_write_ddl(&writer, "{}");
-	rc_write_truncate(&writer, list_make2_oid(1, 2));
+	rc_write_truncate(&writer, list_make2(&(RcTable){1}, &(RcTable){2}));
 	rc_write_gap(&writer, &(RcGap){.table_id = 1, .partition = 2, .reason = "why"});
 	rc_write_clearing(&writer, &(RcClearing){.table_id = 1, .condition = "(id < 10)"});
 	rc_write_clearing(&writer, &(RcClearing){.table_id = 1, .is_relayed = true, .state = &(RcRowState){.at_commit = true}});

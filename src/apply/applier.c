@@ -223,7 +223,7 @@ join_group(RcApplier *applier)
 
 	rc_writer_set_mode(writer, choose_mode(applier));
 	if (applier->on_group != NULL)
-		applier->on_group(applier->on_group_arg, applier->begin.commit_time);
+		applier->on_group(applier->arg, applier->begin.commit_time);
 	applier->group_author = *author_of(applier);
 	rc_xact_begin(writer, &applier->group_author);
 }
@@ -800,7 +800,7 @@ rc_applier_run(RcApplier *applier)
 	error_context_stack = &callback;
 	while (!rc_at_end(&applier->frame))
 	{
-		if (!rc_applier_in_transaction(applier) && (applier->needs_refresh || (applier->must_yield != NULL && applier->must_yield())))
+		if (!rc_applier_in_transaction(applier) && (applier->needs_refresh || (applier->must_yield != NULL && applier->must_yield(applier->arg))))
 		{
 			stop = RC_STOP_YIELD;
 			break;

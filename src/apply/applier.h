@@ -36,9 +36,9 @@ typedef struct RcApplier
 	XLogRecPtr manifest_lsn;  /* rule changes before this are known already */
 	XLogRecPtr careful_lsn;	  /* the last attempt failed at or before this commit */
 	XLogRecPtr subxact_lsn;	  /* likewise, in a way that care alone does not get past */
-	bool (*must_yield)(void); /* asked before each source transaction */
+	bool (*must_yield)(void *arg); /* asked before each source transaction */
 	void (*on_group)(void *arg, TimestampTz commit_time);
-	void *on_group_arg;
+	void *arg;
 
 	/* Read by the worker. */
 	RcPosition applied;		/* all before it is committed here */

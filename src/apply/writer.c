@@ -8,7 +8,7 @@
  * Its RcXactKind is fixed when it is made, and limits the other two:
  *
  * 	kind        process               modes           copies
- * 	ORIGIN      apply worker          all             all but STAGE
+ * 	ORIGIN      apply worker, pool    all             all but STAGE
  * 	NO_ORIGIN   copy worker, loader   all             all
  * 	TENTATIVE   parallel worker       FAST            none
  * 	BY_HAND     a user's session      SUBXACT         none
@@ -45,6 +45,8 @@
 #include "apply/writer.h"
 #include "base/errors.h"
 #include "base/settings.h"
+
+static int longest_wait_ms;
 
 /* Make a writer for a subscription's rows, in the current memory context. */
 RcWriter *
@@ -116,6 +118,16 @@ void
 rc_writer_give_way(bool at_once)
 {
 	LockTimeout = at_once ? Max(DeadlockTimeout / 4, 1) : rc_lock_timeout;
+	if (longest_wait_ms > 0 && (LockTimeout == 0 || LockTimeout > longest_wait_ms))
+		LockTimeout = longest_wait_ms;
+}
+
+/* Have this process wait no longer than that for any lock, as it has other streams to serve. */
+void
+rc_writer_limit_waits(int timeout_ms)
+{
+	longest_wait_ms = timeout_ms;
+	rc_writer_give_way(false);
 }
 
 /*

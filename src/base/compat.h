@@ -24,6 +24,7 @@
 #include "replication/origin.h"
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
+#include "replication/walsender_private.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lock.h"
 #include "utils/acl.h"
@@ -274,6 +275,37 @@ rc_publications_allow_writes(Relation rel)
 #else
 #define rc_standby_slots_have(lsn) ((void) (lsn), true)
 #define rc_slot_fails_over(slot)   false
+#endif
+
+/* Sleep until one of those standbys has confirmed more, or the time is up. Call ConditionVariableCancelSleep() after the last. */
+static inline void
+rc_standby_slots_await(long timeout_ms, uint32 wait_event)
+{
+#if PG_VERSION_NUM >= 170000
+	ConditionVariableTimedSleep(&WalSndCtl->wal_confirm_rcv_cv, timeout_ms, wait_event);
+#endif
+}
+
+/* Say whether the standbys are to keep a copy of the slot that this process has. */
+static inline void
+rc_slot_set_fails_over(bool fails_over)
+{
+#if PG_VERSION_NUM >= 170000
+	if (MyReplicationSlot->data.failover == fails_over)
+		return;
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	MyReplicationSlot->data.failover = fails_over;
+	SpinLockRelease(&MyReplicationSlot->mutex);
+	ReplicationSlotMarkDirty();
+	ReplicationSlotSave();
+#endif
+}
+
+/* A set that lasts until it is freed. */
+#if PG_VERSION_NUM >= 170000
+#define rc_wait_set_create(size) CreateWaitEventSet(NULL, size)
+#else
+#define rc_wait_set_create(size) CreateWaitEventSet(TopMemoryContext, size)
 #endif
 
 /* The parameters of ExecutorRun_hook, and their names. */

@@ -17,7 +17,10 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
 
+#include "base/process.h"
 #include "base/query.h"
 #include "base/registry.h"
 #include "base/settings.h"
@@ -66,7 +69,11 @@ rc_registry_attach(LWLock *lock)
 	next += MAXALIGN(sizeof(RcDatabase) * database_count());
 	rc_registry->streams = (RcStream *) next;
 	for (int i = 0; i < rc_registry->ndatabases; i++)
+	{
 		pg_atomic_init_u64(&rc_registry->databases[i].changes, 0);
+		pg_atomic_init_u64(&rc_registry->databases[i].placements, 0);
+		pg_atomic_init_u64(&rc_registry->databases[i].dispatcher.last_commit, 0);
+	}
 }
 
 /* Do we have shared memory? Only a preloaded library does. */
@@ -109,7 +116,9 @@ rc_database_find(Oid dboid, bool create)
 	unused->dboid = dboid;
 	unused->wanted = false;
 	unused->starved = false;
-	unused->failure[0] = '\0';
+	unused->has_queue = unused->wants_reports = false;
+	unused->watched_at = 0;
+	unused->failure[0] = unused->dispatcher.failure[0] = '\0';
 	unused->settled = pg_atomic_read_u64(&unused->changes);
 	return unused;
 }
@@ -158,15 +167,39 @@ rc_stream_terminate_loaders(const RcStreamStatus *status)
 	return any;
 }
 
-/* Tell a stream's processes to exit. Returns whether it has any. */
+/* Tell a stream's processes to exit. Returns whether it has any. The pool lets go of a stream by itself. */
 bool
 rc_stream_terminate(const RcStream *stream)
 {
-	if (stream->pid != 0)
+	if (stream->pid != 0 && stream->pool_member == 0)
 		kill(stream->pid, SIGTERM);
 	if (stream->status.copier_pid != 0)
 		kill(stream->status.copier_pid, SIGTERM);
 	return rc_stream_terminate_loaders(&stream->status) || stream->pid != 0 || stream->status.copier_pid != 0;
+}
+
+/* Give up the stream that this process has applied, and tell the coordinator. */
+void
+rc_stream_release(RcDatabase *database, RcStream *stream)
+{
+	RcStreamStatus *status = &stream->status;
+
+	Assert(holds_lock(true));
+	stream->pid = 0;
+	stream->latch = NULL;
+	stream->pool_member = 0;
+	if (status->copier_pid == 0)
+	{
+		status->copies[0].table = InvalidOid;
+		(void) rc_stream_terminate_loaders(status);
+	}
+	if (status->caught_up)
+		status->applied_time = GetCurrentTimestamp();
+	status->caught_up = false;
+	if (status->state == RC_STREAM_COPYING || status->state == RC_STREAM_STREAMING)
+		status->state = RC_STREAM_STARTING;
+	if (database->latch != NULL)
+		SetLatch(database->latch);
 }
 
 /* Set the launcher's latch, if it runs. */
@@ -346,4 +379,15 @@ rc_reason_set(char *reason, const char *text)
 	int length = pg_mbcliplen(text, (int) strlen(text), RC_REASON_SIZE - 1);
 
 	strlcpy(reason, text, length + 1);
+}
+
+/* In a PG_CATCH that throws again: leave the error's summary in one of the registry's buffers. */
+void
+rc_failure_record(char *failure)
+{
+	MemoryContextSwitchTo(TopMemoryContext);
+	LWLockReleaseAll();
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	rc_reason_set(failure, rc_error_summary(CopyErrorData()));
+	LWLockRelease(rc_registry_lock);
 }

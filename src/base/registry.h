@@ -11,6 +11,7 @@
 #include "access/xlogdefs.h"
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "storage/dsm.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 #include "utils/uuid.h"
@@ -18,6 +19,15 @@
 #include "base/settings.h"
 
 #define RC_REASON_SIZE 1024
+
+/* A hub's dispatcher. */
+typedef struct RcDispatcher
+{
+	Latch *latch;				  /* NULL if none runs */
+	dsm_handle tail;			  /* see outbox/tail.h */
+	pg_atomic_uint64 last_commit; /* where the database's latest commit ends */
+	char failure[RC_REASON_SIZE]; /* why none works */
+} RcDispatcher;
 
 /* A database that has a node, or that is being checked for one. */
 typedef struct RcDatabase
@@ -32,6 +42,12 @@ typedef struct RcDatabase
 
 	pg_atomic_uint64 changes; /* commits that changed the declared state */
 	uint64 settled;			  /* the value of "changes" that the coordinator has acted on */
+
+	RcDispatcher dispatcher;
+	pg_atomic_uint64 placements; /* of streams in the pool */
+	TimestampTz watched_at;		 /* when its workers' reports were last read */
+	bool wants_reports;			 /* some were due then */
+	bool has_queue; /* streams of the pool wait for processes of their own */
 } RcDatabase;
 
 typedef enum RcStreamState
@@ -95,6 +111,23 @@ typedef struct RcStreamStatus
 	int sender_pid;		/* the source's process that last served us */
 } RcStreamStatus;
 
+/* Who is to take up a stream from a worker. subscribe/pool.c draws the transitions. */
+typedef enum RcStreamTurn
+{
+	RC_TURN_POOL,
+	RC_TURN_PROCESS,		 /* an apply worker, which has a round to start or a fault to get past */
+	RC_TURN_PROCESS_IF_FREE, /* likewise, to wait for a lock; or else the pool tries again */
+} RcStreamTurn;
+
+/* What an apply worker has proven of a stream, and the pool may go on from. */
+typedef struct RcStreamPass
+{
+	bool is_valid;
+	uint64 subscription; /* its digest */
+	uint64 source;		 /* and that of the source's identity */
+	XLogRecPtr manifest_lsn;
+} RcStreamPass;
+
 typedef struct RcStream
 {
 	Oid dboid; /* InvalidOid if the entry is free */
@@ -102,12 +135,20 @@ typedef struct RcStream
 	pid_t pid;
 	Latch *latch;
 	RcStreamStatus status;
+
+	/* On a hub. */
+	RcStreamTurn turn;
+	int pool_member; /* the one that has it or is to take it, from 1; or 0 */
+	RcStreamPass pass;
+	bool needs_process; /* to stream, and not just to start a round */
+	TimestampTz queued_at;
 } RcStream;
 
 typedef struct RcRegistry
 {
 	Latch *launcher_latch;
 	bool rescan; /* a database found no free entry */
+	bool has_had_dispatcher;
 	int ndatabases;
 	int nstreams;
 	RcDatabase *databases;
@@ -129,6 +170,7 @@ extern RcDatabase *rc_database_find(Oid dboid, bool create);
 extern RcStream *rc_stream_find(const pg_uuid_t *id, bool create);
 extern bool rc_stream_terminate(const RcStream *stream);
 extern bool rc_stream_terminate_loaders(const RcStreamStatus *status);
+extern void rc_stream_release(RcDatabase *database, RcStream *stream);
 extern void rc_stream_forget_positions(RcStreamStatus *status);
 extern void rc_launcher_wake(void);
 
@@ -142,5 +184,6 @@ extern bool rc_stream_read(const pg_uuid_t *id, RcStreamStatus *status);
 
 extern const char *rc_stream_state_name(RcStreamState state);
 extern void rc_reason_set(char *reason, const char *text);
+extern void rc_failure_record(char *failure);
 
 #endif /* RC_BASE_REGISTRY_H */

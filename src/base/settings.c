@@ -13,7 +13,7 @@
 
 #include "base/settings.h"
 
-int rc_max_subscriptions = 256;
+int rc_max_subscriptions = 1024;
 int rc_max_conflict_counters = 4096;
 int rc_max_retry_interval = 5000;
 int rc_connect_timeout = 10000;
@@ -24,6 +24,8 @@ int rc_purge_interval = 60000;
 int rc_verify_interval = 24 * 60 * 60 * 1000;
 int rc_max_parallel_apply_workers = 2;
 int rc_max_copy_workers = 4;
+int rc_apply_pool_size = 0;
+int rc_report_interval = 120000;
 int rc_min_copy_range_size = 256 * 1024;
 bool rc_compression = true;
 bool rc_decode_bursts = true;
@@ -34,6 +36,7 @@ bool rc_replicate_ddl = true;
 static int conflict_retention = 30 * 24 * 60 * 60;
 static int max_lag = 60000;
 static int max_retained_wal = 10 * 1024;
+static int max_outbox_size = 1024 * 1024;
 
 static void
 define_int(const char *name, const char *description, int *variable, int min, int max,
@@ -74,6 +77,12 @@ rc_settings_init(void)
 			   &max_lag, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
 	define_int("repcoord.max_retained_wal", "Sets the WAL that a slot may retain before repcoord.health() reports it.",
 			   &max_retained_wal, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MB);
+	define_int("repcoord.max_outbox_size", "Sets the most that a hub's outbox keeps for a worker that is away.",
+			   &max_outbox_size, 64, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
+	define_int("repcoord.apply_pool_size", "Sets the processes that apply a hub's streams from its workers, or 0 to go by max_worker_processes.",
+			   &rc_apply_pool_size, 0, RC_MAX_POOL_SIZE, PGC_SIGHUP, 0);
+	define_int("repcoord.report_interval", "Sets how often a large fleet's workers are examined while someone watches it.",
+			   &rc_report_interval, 100, INT_MAX / 8, PGC_SIGHUP, GUC_UNIT_MS);
 	define_int("repcoord.purge_interval",
 			   "Sets the time between purges of old conflicts and row versions.",
 			   &rc_purge_interval, 10, INT_MAX / 2, PGC_SIGHUP, GUC_UNIT_MS);

@@ -8,6 +8,7 @@
 #ifndef RC_BASE_SETTINGS_H
 #define RC_BASE_SETTINGS_H
 
+#define RC_MAX_POOL_SIZE 64
 #define RC_MAX_COPY_WORKERS 16
 
 extern int rc_max_subscriptions;
@@ -21,6 +22,8 @@ extern int rc_purge_interval;
 extern int rc_verify_interval;
 extern int rc_max_parallel_apply_workers;
 extern int rc_max_copy_workers;
+extern int rc_apply_pool_size;
+extern int rc_report_interval;
 extern int rc_min_copy_range_size;
 extern bool rc_compression;
 extern bool rc_decode_bursts;

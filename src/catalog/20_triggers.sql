@@ -19,6 +19,10 @@ ALTER TABLE repcoord.subscription ENABLE ALWAYS TRIGGER changed;
 ALTER TABLE repcoord.connection ENABLE ALWAYS TRIGGER changed;
 ALTER TABLE repcoord.cleanup ENABLE ALWAYS TRIGGER changed;
 
+CREATE TRIGGER changed AFTER INSERT OR DELETE OR UPDATE OF lost ON repcoord.outbox_reader
+	FOR EACH ROW EXECUTE FUNCTION repcoord.state_changed();
+ALTER TABLE repcoord.outbox_reader ENABLE ALWAYS TRIGGER changed;
+
 -- See catalog/known.c and node/standing.c.
 DO $$
 DECLARE

@@ -203,6 +203,14 @@ rc_notes_flush(void)
 		write_bundle(bundle);
 }
 
+/* Drop those that a failed transaction has gathered. */
+void
+rc_notes_discard(void)
+{
+	if (bundle != NULL)
+		bundle->len = VARHDRSZ;
+}
+
 /* Put a note into the WAL, at this point of the transaction. */
 void
 rc_note_write(const RcNote *note)
@@ -257,7 +265,7 @@ rc_notes_write(List *notes)
 	write_bundle(own);
 }
 
-/* The same for a row's note that can wait for rc_notes_flush(). An abort before that must end the process. */
+/* The same for a row's note that can wait for rc_notes_flush(). An abort before that has to be followed by rc_notes_discard(). */
 void
 rc_note_gather(const RcNote *note)
 {

@@ -74,6 +74,7 @@ extern void rc_note_write(const RcNote *note);
 extern void rc_notes_write(List *notes);
 extern void rc_note_gather(const RcNote *note);
 extern void rc_notes_flush(void);
+extern void rc_notes_discard(void);
 extern RcNote rc_note_read(HeapTuple tuple, TupleDesc desc);
 extern List *rc_note_unbundle(const RcNote *outer);
 

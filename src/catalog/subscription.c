@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "utils/builtins.h"
 
 #include "base/errors.h"
@@ -97,4 +98,28 @@ rc_subscription_serve(const pg_uuid_t *id)
 	if (subscription != NULL)
 		(void) rc_principal_set(subscription->owner);
 	return subscription;
+}
+
+/* A round lasts for as long as this stays the same, and its source is not outdated. */
+uint64
+rc_subscription_digest(const RcSubscription *subscription)
+{
+	uint64 digest = hash_combine64(subscription->resumes, subscription->owner);
+
+	digest = hash_bytes_extended((const unsigned char *) subscription->dsn, (int) strlen(subscription->dsn), digest);
+	return hash_bytes_extended((const unsigned char *) subscription->options, (int) strlen(subscription->options), digest);
+}
+
+/* The one of a list that has that id, or NULL. */
+const RcSubscription *
+rc_subscription_among(List *subscriptions, const pg_uuid_t *id)
+{
+	ListCell *cell;
+
+	foreach(cell, subscriptions)
+	{
+		if (rc_uuid_equal(&((RcSubscription *) lfirst(cell))->id, id))
+			return lfirst(cell);
+	}
+	return NULL;
 }

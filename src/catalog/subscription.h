@@ -40,6 +40,16 @@ typedef struct RcSubscription
 	bool worker_outdated; /* its source is a worker that lacks a fleet change */
 } RcSubscription;
 
+/* Does it come from this worker's hub, which has an outbox in place of a slot for it? */
+static inline bool
+rc_subscription_reads_outbox(const RcSubscription *subscription)
+{
+	return subscription->in_fleet && !subscription->from_worker;
+}
+
+extern uint64 rc_subscription_digest(const RcSubscription *subscription);
+extern const RcSubscription *rc_subscription_among(List *subscriptions, const pg_uuid_t *id);
+
 /* All of these run in the caller's transaction. */
 
 extern List *rc_subscriptions_load(void);

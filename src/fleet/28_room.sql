@@ -4,25 +4,25 @@ CREATE FUNCTION repcoord.origins_setting() RETURNS text STABLE LANGUAGE sql AS $
 	SELECT CASE WHEN current_setting('max_active_replication_origins', true) IS NULL THEN 'max_replication_slots' ELSE 'max_active_replication_origins' END
 $$;
 
--- What lasts and cannot do without: copies, errands and parallel work come on top.
+-- What lasts and cannot do without: errands, parallel work and the application's sessions come on top.  Whatever the
+-- number of its workers, a hub needs a dispatcher and its slot, the pool, an apply worker, and a sender with a slot for a copy.
 CREATE FUNCTION repcoord.needed_room() RETURNS TABLE (setting text, needed bigint) LANGUAGE sql AS $$
-	WITH own (name) AS (
-		SELECT repcoord.slot_name(worker_subscription) FROM repcoord.worker
-		UNION ALL
-		SELECT slot_name FROM repcoord.node WHERE role = 'hub' AND NOT is_local),
+	WITH own (name) AS (SELECT slot_name FROM repcoord.node WHERE role = 'hub' AND NOT is_local),
 	others AS (
 		SELECT * FROM pg_replication_slots WHERE NOT temporary AND slot_name::text NOT IN (SELECT name FROM own WHERE name IS NOT NULL
-			UNION ALL SELECT local_slot FROM repcoord.cleanup WHERE local_slot IS NOT NULL)),
-	streams (outgoing, incoming) AS (SELECT (SELECT count(*) FROM own), count(*) FROM repcoord.subscription)
-	SELECT setting, max(needed) FROM streams, LATERAL (VALUES
-		('max_wal_senders', outgoing + (SELECT count(*) FROM others JOIN pg_stat_get_wal_senders() ON pid = active_pid)),
-		('max_replication_slots', outgoing + (SELECT count(*) FROM others)),
+			UNION ALL SELECT local_slot FROM repcoord.cleanup WHERE local_slot IS NOT NULL
+			UNION ALL SELECT repcoord.outbox_slot())),
+	streams (outgoing, incoming, workers) AS (SELECT (SELECT count(*) FROM own), count(*), (SELECT count(*) FROM repcoord.worker) FROM repcoord.subscription)
+	SELECT setting, max(needed) FROM streams, CAST(workers > 0 AS int) hubs, LATERAL (VALUES
+		('max_wal_senders', outgoing + hubs + (SELECT count(*) FROM others JOIN pg_stat_get_wal_senders() ON pid = active_pid)),
+		('max_replication_slots', outgoing + 2 * hubs + (SELECT count(*) FROM others)),
 		(repcoord.origins_setting(), incoming + (SELECT count(*) FROM pg_replication_origin_status
 				WHERE external_id NOT IN (SELECT repcoord.origin_name(id) FROM (SELECT id FROM repcoord.subscription UNION ALL SELECT id FROM repcoord.cleanup) ids))),
 		('repcoord.max_subscriptions', incoming),
-		('max_worker_processes', incoming + 1 + (SELECT count(*) FROM pg_stat_activity
+		('max_connections', workers + hubs * (5 + current_setting('superuser_reserved_connections')::int)),
+		('max_worker_processes', incoming - workers + 1 + hubs * (2 + least(workers, repcoord.pool_size())) + (SELECT count(*) FROM pg_stat_activity
 			WHERE backend_type IN ('repcoord launcher', 'logical replication launcher', 'repcoord mirror')
-				OR backend_type IN ('repcoord coordinator', 'repcoord apply') AND datname <> current_database()))) needs (setting, needed)
+				OR backend_type ~ '^repcoord (coordinator|apply|dispatcher|pool)$' AND datname <> current_database()))) needs (setting, needed)
 	GROUP BY setting
 $$;
 

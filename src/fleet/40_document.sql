@@ -118,7 +118,7 @@ BEGIN
 	END IF;
 
 	-- A range must be on disk here before anything draws from it.
-	PERFORM repcoord.mark_position();
+	PERFORM repcoord.mark_for(uuid) FROM repcoord.node WHERE name = w.name;
 	PERFORM repcoord.send_fleet_document(w.name, true);
 	PERFORM repcoord.raise_event('worker_in_doubt', w.name) WHERE w.pushed_version = 0 OR w.rejoin_version > w.pushed_version;
 	held := repcoord.remote_value(dsn, label, 'SELECT repcoord.held_ranges()');

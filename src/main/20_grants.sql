@@ -9,6 +9,7 @@ GRANT EXECUTE ON FUNCTION repcoord.identify_node, repcoord.manifest, repcoord.de
 	repcoord.describe_source, repcoord.serve_progress, repcoord.worker_returns, repcoord.highest_id, repcoord.sequence_positions,
 	repcoord.copy_blockers, repcoord.report_rollback, repcoord.serve_share, repcoord.fence_tables, repcoord.serve_tenants,
 	repcoord.serve_departures, repcoord.catalog_digest TO PUBLIC;
+GRANT EXECUTE ON ROUTINE repcoord.inspect_reader, repcoord.open_reader, repcoord.await_snapshot_turn, repcoord.feed TO PUBLIC;
 
 -- What applications call.  Each checks the privileges on its sequence.
 GRANT EXECUTE ON FUNCTION repcoord.allocate_range, repcoord.reserve_ids, repcoord.id_owner, repcoord.uuidv7,

@@ -3,7 +3,7 @@
  * coordinator.c
  *	  The coordinator, which brings one database to its declared state.
  *
- * It keeps an apply worker running for each enabled subscription, stops the others,
+ * It keeps each enabled subscription running, and a hub's dispatcher, stops the others,
  * and cleans up after those that have ended. It reads our tables only when a commit
  * has changed them. Whatever takes long, or depends on a peer being up, is left to
  * the apply worker of that peer, or is an errand: see base/errand.c.
@@ -35,8 +35,11 @@
 #include "node/standing.h"
 #include "ops/cleanup.h"
 #include "ops/purge.h"
+#include "ops/reports.h"
 #include "ops/takeover.h"
 #include "ops/verify.h"
+#include "outbox/supervisor.h"
+#include "subscribe/placing.h"
 #include "tenants/errand.h"
 
 /* How often to look for a stopping worker that will not signal us. */
@@ -52,15 +55,14 @@ typedef struct Declared
 	bool mismatched;  /* it is of another release, whose tables we leave alone */
 	bool active;	  /* the database is a node, and may work as one */
 	bool unconfirmed; /* it may yet turn out to be the node, as after a promotion */
+	bool needs_dispatcher;
+	bool has_spare_outbox;
 	List *subscriptions;
 	List *cleanups;
 	List *stray_origins;
 } Declared;
 
 static RcDatabase *database;
-
-/* By the index of the registry's stream entry. */
-static BackgroundWorkerHandle **handles;
 
 static TimestampTz wake_at;
 
@@ -105,6 +107,8 @@ read_declared(void)
 		rc_standing_forget();
 		declared.active = rc_text_to_bool(rc_query_value("SELECT is_active FROM repcoord.local_node"));
 		declared.unconfirmed = rc_standing() == RC_STANDING_UNCONFIRMED && rc_access_exists("node", 0, NULL);
+		declared.needs_dispatcher = rc_text_to_bool(rc_query_value("SELECT repcoord.needs_dispatcher()"));
+		declared.has_spare_outbox = !declared.needs_dispatcher && rc_text_to_bool(rc_query_value("SELECT repcoord.has_spare_outbox()"));
 		declared.subscriptions = rc_subscriptions_load();
 		declared.cleanups = rc_cleanups_load();
 	}
@@ -121,19 +125,6 @@ read_declared(void)
 	return declared;
 }
 
-static const RcSubscription *
-find_subscription(const Declared *declared, const pg_uuid_t *id)
-{
-	ListCell *cell;
-
-	foreach(cell, declared->subscriptions)
-	{
-		if (rc_uuid_equal(&((RcSubscription *) lfirst(cell))->id, id))
-			return lfirst(cell);
-	}
-	return NULL;
-}
-
 /* Returns true once no worker of an ended or paused subscription is left. */
 static bool
 stop_unwanted_workers(const Declared *declared)
@@ -148,11 +139,11 @@ stop_unwanted_workers(const Declared *declared)
 
 		if (stream->dboid != MyDatabaseId)
 			continue;
-		subscription = find_subscription(declared, &stream->id);
+		subscription = rc_subscription_among(declared->subscriptions, &stream->id);
 		if (subscription != NULL && subscription->enabled && declared->active)
 			continue;
 
-		if (rc_stream_terminate(stream) || rc_process_running(&handles[i]))
+		if (!rc_stream_stop(stream))
 			all_stopped = false;
 		else if (subscription == NULL)
 		{
@@ -167,64 +158,16 @@ stop_unwanted_workers(const Declared *declared)
 	return all_stopped;
 }
 
-/* The registry's lock is held. */
-static void
-start_worker(const RcSubscription *subscription, RcStream *stream)
+/* Returns false while one that is not needed has yet to go. */
+static bool
+tend_dispatcher(Declared *declared)
 {
-	RcStreamStatus *status = &stream->status;
-	BackgroundWorkerHandle **handle = &handles[stream - rc_registry->streams];
-	TimestampTz now = GetCurrentTimestamp();
-
-	if (rc_process_running(handle) || stream->pid != 0)
-		return;
-
-	if (status->resumes != subscription->resumes)
-	{
-		status->resumes = subscription->resumes;
-		status->state = RC_STREAM_STARTING;
-		status->reason[0] = '\0';
-		status->failures = 0;
-		status->retry_at = 0;
-	}
-	if (status->state == RC_STREAM_STOPPED)
-		return;
-	if (status->retry_at > now)
-	{
-		stream_lacks_slot |= strcmp(status->reason, RC_NO_WORKER_SLOT) == 0;
-		wake_by(status->retry_at);
-		return;
-	}
-
-	/* This paces a worker that dies before it can say when to try again. */
-	status->retry_at = TimestampTzPlusMilliseconds(now, Min(RC_SLOT_RETRY_MS, rc_max_retry_interval));
-	*handle = rc_process_start("apply", subscription->name, MyDatabaseId, &subscription->id,
-							   sizeof(pg_uuid_t));
-	if (*handle == NULL)
-	{
-		status->state = RC_STREAM_RETRYING;
-		stream_lacks_slot = true;
-		rc_reason_set(status->reason, RC_NO_WORKER_SLOT);
-		wake_by(status->retry_at);
-	}
-}
-
-static void
-start_wanted_workers(const Declared *declared)
-{
-	ListCell *cell;
-
-	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	foreach(cell, declared->subscriptions)
-	{
-		const RcSubscription *subscription = lfirst(cell);
-		RcStream *stream = subscription->enabled ? rc_stream_find(&subscription->id, true) : NULL;
-
-		if (stream != NULL)
-			start_worker(subscription, stream);
-		else if (subscription->enabled)
-			wake_after(RC_SLOT_RETRY_MS);
-	}
-	LWLockRelease(rc_registry_lock);
+	if (declared->needs_dispatcher)
+		wake_by(rc_dispatcher_keep(&declared->stale));
+	else if (!rc_dispatcher_dismiss(declared->has_spare_outbox))
+		return false;
+	declared->has_spare_outbox = false;
+	return true;
 }
 
 /* When to try the next cleanup, or DT_NOEND if there is none to do. */
@@ -292,7 +235,7 @@ clean_after_extension(const Declared *before, const Declared *now)
 {
 	ListCell *cell;
 
-	while (!stop_unwanted_workers(now))
+	while (!stop_unwanted_workers(now) || !rc_dispatcher_dismiss(false))
 		rc_process_sleep(EXIT_POLL_MS);
 	foreach(cell, before->cleanups)
 		rc_cleanup_run(lfirst(cell));
@@ -311,7 +254,7 @@ settle(const Declared *declared)
 		rc_launcher_wake();
 	database->settled = seen;
 	database->failure[0] = '\0';
-	leave = !declared->active && !declared->unconfirmed && next_cleanup_at(declared) == DT_NOEND &&
+	leave = !declared->active && !declared->unconfirmed && !declared->needs_dispatcher && next_cleanup_at(declared) == DT_NOEND &&
 			pg_atomic_read_u64(&database->changes) == seen;
 	if (leave)
 		database->wanted = false;
@@ -353,13 +296,17 @@ attach(Oid dboid)
 static void
 tend_node(const Declared *declared)
 {
-	start_wanted_workers(declared);
+	RcPlacing placing = rc_streams_place(database, declared->subscriptions);
+
+	stream_lacks_slot = placing.lacks_slot;
+	wake_by(placing.wake_at);
 	wake_by(rc_ids_refill());
 #ifdef RC_WITH_MIRROR
 	wake_by(rc_mirrors_run(DT_NOEND));
 #endif
 	wake_by(rc_tenants_run(declared->changes));
 	wake_by(rc_purge_run());
+	wake_by(rc_reports_run(database, !stream_lacks_slot));
 	wake_by(rc_verify_run(!stream_lacks_slot));
 }
 
@@ -382,6 +329,7 @@ take_turn(Declared *declared)
 	{
 		bool quiet = stop_unwanted_workers(declared);
 
+		quiet &= tend_dispatcher(declared);
 		if (declared->unconfirmed)
 			wake_by(rc_takeover_try());
 		if (declared->active)
@@ -403,7 +351,6 @@ run(void)
 	MemoryContext scratch = AllocSetContextCreate(TopMemoryContext, "repcoord coordinator", ALLOCSET_SMALL_SIZES);
 	Declared declared = {.stale = true};
 
-	handles = MemoryContextAllocZero(TopMemoryContext, sizeof(BackgroundWorkerHandle *) * rc_registry->nstreams);
 	for (;;)
 	{
 		MemoryContextSwitchTo(scratch);
@@ -431,11 +378,7 @@ rc_coordinator_main(Datum arg)
 	}
 	PG_CATCH();
 	{
-		MemoryContextSwitchTo(TopMemoryContext);
-		LWLockReleaseAll();
-		LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-		rc_reason_set(database->failure, rc_error_summary(CopyErrorData()));
-		LWLockRelease(rc_registry_lock);
+		rc_failure_record(database->failure);
 		PG_RE_THROW();
 	}
 	PG_END_TRY();

@@ -35,6 +35,8 @@
 #include "ops/adopt.h"
 #include "ops/database.h"
 #include "ops/extension.h"
+#include "outbox/supervisor.h"
+#include "outbox/tail.h"
 #include "publish/visibility.h"
 #include "schema/guard.h"
 #include "schema/trust.h"
@@ -86,7 +88,7 @@ request_shmem(void)
 #ifdef RC_WITH_MIRROR
 	RequestAddinShmemSpace(rc_mirror_registry_size());
 #endif
-	RequestNamedLWLockTranche("repcoord", 2);
+	RequestNamedLWLockTranche("repcoord", 3);
 }
 
 static void
@@ -104,6 +106,7 @@ attach_shmem(void)
 	rc_runs_attach(&locks[0].lock);
 	rc_counters_attach(&locks[1].lock);
 	rc_loans_attach();
+	rc_tail_lock = &locks[2].lock;
 #ifdef RC_WITH_MIRROR
 	rc_mirror_registry_attach();
 #endif
@@ -305,6 +308,7 @@ rc_hooks_install(void)
 
 	rc_round_start_hook = start_round;
 	rc_round_catch_up_hook = rc_fleet_catch_up;
+	rc_dispatcher_watch_commits();
 
 	next_planner_hook = planner_hook;
 	planner_hook = plan_query;

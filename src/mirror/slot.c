@@ -4,8 +4,7 @@
  *	  A mirror's replication slot, and decoding it a batch at a time.
  *
  * The worker decodes for itself, with the same plugin as a subscriber's walsender, and
- * runs ordinary transactions between batches. The catalog caches would carry one
- * kind's view into the other, so they are emptied at each turn.
+ * runs ordinary transactions between batches: see publish/local.c.
  *
  * No transaction is captured until new snapshots can see it. That keeps from the lake
  * a commit that a synchronous standby has yet to confirm, and it is what lets a copy
@@ -17,15 +16,11 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "access/xlogutils.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "replication/decode.h"
 #include "replication/message.h"
 #include "replication/slot.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
@@ -39,6 +34,7 @@
 #include "mirror/commit.h"
 #include "mirror/report.h"
 #include "mirror/slot.h"
+#include "publish/local.h"
 
 /* With a backlog, a batch goes on for at least this long. */
 #define MIN_BATCH_MS 5000
@@ -65,15 +61,6 @@ rc_mirror_mark(void)
 	return lsn;
 }
 
-/* The flushed WAL can end inside a record, whose rest nobody else may be about to flush. */
-static int
-read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *buffer)
-{
-	if (page + length > GetFlushRecPtr(NULL))
-		XLogFlush(page + length);
-	return read_local_xlog_page(reader, page, length, record, buffer);
-}
-
 /* A commit that the new slot will not send has to be in every copy's snapshot. */
 static void
 outwait_running_transactions(void)
@@ -87,19 +74,9 @@ outwait_running_transactions(void)
 static void
 create_slot(RcMirror *mirror)
 {
-	LogicalDecodingContext *ctx;
-
 	rc_mirror_report(RC_STREAM_STARTING, "it waits for the transactions that were open when it began");
 	rc_transaction_begin();
-	if (SearchNamedReplicationSlot(mirror->slot_name, true) != NULL)
-		ReplicationSlotDrop(mirror->slot_name, true);
-	rc_local_slot_create(mirror->slot_name);
-	ctx = CreateInitDecodingContext("repcoord", NIL, false, InvalidXLogRecPtr,
-									XL_ROUTINE(.page_read = read_local_xlog_page, .segment_open = wal_segment_open,
-											   .segment_close = wal_segment_close),
-									NULL, NULL, NULL);
-	DecodingContextFindStartpoint(ctx);
-	FreeDecodingContext(ctx);
+	rc_local_slot_make(mirror->slot_name);
 	outwait_running_transactions();
 	rc_transaction_commit();
 
@@ -119,18 +96,6 @@ create_slot(RcMirror *mirror)
 	rc_mirror_commit(mirror, false);
 }
 
-static List *
-plugin_options(const RcMirror *mirror)
-{
-	StringInfoData sets;
-	ListCell *cell;
-
-	initStringInfo(&sets);
-	foreach(cell, mirror->sets)
-		appendStringInfo(&sets, "%s%s", sets.len > 0 ? "," : "", quote_identifier(lfirst(cell)));
-	return list_make1(makeDefElem("sets", (Node *) makeString(sets.data), -1));
-}
-
 /*
  * Acquire the mirror's slot, making it first if nothing has been captured, and get ready
  * to decode from the captured position.
@@ -144,10 +109,6 @@ rc_mirror_open_slot(RcMirror *mirror)
 	if (mirror->captured_lsn == InvalidXLogRecPtr)
 		create_slot(mirror);
 
-	/*
-	 * Started outside a transaction, decoding would flag this process as one whose
-	 * transactions and snapshots all others may ignore.
-	 */
 	caller = MemoryContextSwitchTo(mirror->context);
 	rc_transaction_begin();
 	rc_local_slot_acquire(mirror->slot_name);
@@ -157,13 +118,8 @@ rc_mirror_open_slot(RcMirror *mirror)
 				errmsg("replication slot \"%s\" is ahead of the mirror, so changes are missing", mirror->slot_name),
 				errhint(RC_REJOIN_HINT));
 
-	decoding = CreateDecodingContext(mirror->captured_lsn, plugin_options(mirror), false,
-									 XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open,
-												.segment_close = wal_segment_close),
-									 NULL, NULL, NULL);
 	format = rc_mirror_format(mirror);
-	*rc_plugin_format(decoding) = &format->format;
-	XLogBeginRead(decoding->reader, MyReplicationSlot->data.restart_lsn);
+	decoding = rc_local_decoding_begin(mirror->captured_lsn, mirror->sets, &format->format);
 	rc_transaction_commit();
 	MemoryContextSwitchTo(caller);
 }
@@ -177,15 +133,7 @@ decode_until(RcMirror *mirror, XLogRecPtr end, TimestampTz deadline)
 	InvalidateSystemCaches();
 	for (uint64 records = 1; reader->EndRecPtr < end; records++)
 	{
-		char *problem = NULL;
-
-		/* The reader and the reorder buffer keep some of what they allocate. */
-		MemoryContextSwitchTo(decoding->context);
-		if (XLogReadRecord(reader, &problem) == NULL)
-			elog(ERROR, "could not read the WAL after %X/%X: %s", LSN_FORMAT_ARGS(reader->EndRecPtr),
-				 problem != NULL ? problem : "no record");
-		LogicalDecodingProcessRecord(decoding, reader);
-		CHECK_FOR_INTERRUPTS();
+		rc_local_decode_record(decoding);
 		if (records % CLOCK_INTERVAL == 0 && reader->EndRecPtr > mirror->captured_lsn && GetCurrentTimestamp() > deadline)
 			break;
 	}

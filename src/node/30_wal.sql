@@ -14,6 +14,9 @@ $$;
 CREATE FUNCTION repcoord.mark_position() RETURNS pg_lsn
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_mark_position';
 
+CREATE FUNCTION repcoord.mark_for(node uuid) RETURNS pg_lsn
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_mark_position';
+
 CREATE FUNCTION repcoord.wal_space() RETURNS bigint
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_wal_space';
 

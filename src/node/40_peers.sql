@@ -4,6 +4,10 @@ CREATE FUNCTION repcoord.remote_value(dsn text, label text, sql text, timeout_ms
 	standby int = 0) RETURNS text
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_remote_value';
 
+CREATE FUNCTION repcoord.remote_values(dsns text[], labels text[], statements text[], timeout_ms int)
+RETURNS TABLE (value text, error text, asked_at timestamptz, answered_at timestamptz)
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_remote_values';
+
 -- See remote/connection.c.
 CREATE FUNCTION repcoord.survey(dsns text[], timeout_ms int = 2000) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_survey';

@@ -37,7 +37,7 @@ CREATE FUNCTION repcoord.describe_source(slot text) RETURNS jsonb SECURITY DEFIN
 		'run', (SELECT id FROM repcoord.runs() WHERE ended IS NULL),
 		'run_ends', (SELECT jsonb_object_agg(id, ended) FROM repcoord.runs()),
 		'cut', jsonb_build_object('time', clock_timestamp(), 'xid', pg_snapshot_xmax(pg_current_snapshot())),
-		'has_slot', EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = slot),
+		'has_slot', EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = slot) OR EXISTS (SELECT FROM repcoord.outbox_reader WHERE slot_name = slot AND lost IS NULL),
 		'handover', (SELECT to_jsonb(h) FROM repcoord.handover h WHERE slot_name = slot))
 	FROM repcoord.local_node;
 $$;

@@ -71,7 +71,8 @@ repcoord_wal_end(PG_FUNCTION_ARGS)
 
 /*
  * A position after every commit so far, asynchronous ones too, that streams will
- * reach at once: the end of a record that we write and flush.
+ * reach at once: the end of a record that we write and flush. With a node's UUID as the
+ * argument, a hub's other workers need not hear of it.
  */
 Datum
 repcoord_mark_position(PG_FUNCTION_ARGS)
@@ -82,7 +83,7 @@ repcoord_mark_position(PG_FUNCTION_ARGS)
 	if (RecoveryInProgress())
 		PG_RETURN_LSN(rc_wal_end());
 
-	lsn = rc_log_message(RC_MESSAGE_PREFIX, "", 0, false);
+	lsn = rc_log_message(RC_MESSAGE_PREFIX, PG_NARGS() > 0 ? PG_GETARG_POINTER(0) : "", PG_NARGS() > 0 ? UUID_LEN : 0, false);
 	XLogFlush(lsn);
 	PG_RETURN_LSN(lsn);
 }

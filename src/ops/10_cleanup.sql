@@ -35,7 +35,9 @@ DECLARE
 	slots text := (SELECT string_agg(slot, ', ') FROM (
 		SELECT format('"%s" on node "%s"', remote_slot, node) FROM repcoord.cleanup_plan WHERE node IS NOT NULL
 		UNION ALL
-		SELECT format('"%s" here', slot_name) FROM repcoord.subscriber_slots) slots (slot));
+		SELECT format('"%s" here', slot_name) FROM repcoord.subscriber_slots
+		UNION ALL
+		SELECT format('"%s" here', slot_name) FROM pg_replication_slots WHERE slot_name = repcoord.outbox_slot()) slots (slot));
 BEGIN
 	IF slots IS NOT NULL THEN
 		RAISE WARNING 'dropping repcoord ends this node''s subscriptions, and those of its subscribers' USING

@@ -2,33 +2,6 @@
 --
 -- pg_monitor may read these, so each is a view of a security definer.
 
--- On a worker, for its hub.
-CREATE FUNCTION repcoord.report_stream(subscription uuid) RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
-	SELECT to_jsonb(s) || jsonb_build_object('reason', repcoord.redact(reason), 'last_error', repcoord.redact(last_error))
-	FROM repcoord.local_streams s WHERE id = $1
-$$;
-
--- A worker's stream from its hub, as a row of local_streams, for the hub to show.
--- "known_error" spares a second wait for a worker that has just failed to answer.
-CREATE FUNCTION repcoord.worker_stream(worker text, known_error text = NULL) RETURNS jsonb LANGUAGE sql AS $$
-	SELECT coalesce(answer.value::jsonb, jsonb_build_object(
-		'subscription', l.name || '_to_' || w.name, 'source', l.name, 'target', w.name,
-		'slot_name', repcoord.slot_name(w.worker_subscription), 'last_error', answer.error,
-		'state', CASE WHEN NOT l.is_active THEN 'stopped' WHEN is_pending THEN 'starting'
-			WHEN answer.error IS NULL THEN 'stopped' ELSE 'retrying' END,
-		'reason', CASE WHEN NOT l.is_active THEN (repcoord.hindrance()).problem
-			WHEN is_pending THEN 'setting up the worker'
-			ELSE coalesce(answer.error, 'the worker has left the fleet: remove it on the hub') END))
-	FROM repcoord.worker w
-	CROSS JOIN repcoord.local_node l
-	LEFT JOIN repcoord.connection c ON c.id = w.subscription
-	CROSS JOIN LATERAL (SELECT w.pushed_version < greatest(w.rejoin_version, 1)) p (is_pending)
-	CROSS JOIN repcoord.try_remote(CASE WHEN l.is_active AND NOT is_pending AND known_error IS NULL THEN c.dsn END, w.name,
-		format('SELECT repcoord.report_stream(%L)', w.worker_subscription)) asked
-	CROSS JOIN LATERAL (SELECT asked.value, coalesce(known_error, asked.error)) answer (value, error)
-	WHERE w.name = worker
-$$;
-
 -- The standby that a failover slot's sender waits for, and since when, if that will not pass at once.
 CREATE FUNCTION repcoord.awaited_standby(OUT name text, OUT problem text, OUT since timestamptz) LANGUAGE sql AS $$
 	SELECT name, CASE WHEN s.slot_name IS NULL OR s.slot_type <> 'physical' THEN 'does not exist'
@@ -43,14 +16,20 @@ CREATE FUNCTION repcoord.awaited_standby(OUT name text, OUT problem text, OUT si
 	LIMIT 1
 $$;
 
--- What only a stream's source, or a standby of it, knows.
-CREATE FUNCTION repcoord.slot_state(slot text) RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
-	SELECT repcoord.require_peer() WHERE NOT pg_has_role(session_user, 'pg_monitor', 'MEMBER');
-	SELECT jsonb_build_object('wal_end', greatest(repcoord.wal_end(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_receive_lsn() END),
-		'clock', repcoord.clock(), 'last_commit', (pg_last_committed_xact()).timestamp,
-		'slot', to_jsonb(s), 'standby', (SELECT to_jsonb(a) FROM repcoord.awaited_standby() a
-			WHERE a.name IS NOT NULL AND (to_jsonb(s)->'failover')::boolean))
-	FROM (SELECT) one LEFT JOIN pg_replication_slots s ON slot_name = slot;
+-- What only a stream's source, or a standby of it, knows.  A worker's slot is the dispatcher's, for as long as the
+-- outbox keeps its changes.
+CREATE FUNCTION repcoord.slot_state(slot text) RETURNS jsonb SECURITY DEFINER LANGUAGE plpgsql AS $$
+DECLARE
+	reader repcoord.outbox_reader := (SELECT r FROM repcoord.outbox_reader r WHERE slot_name = slot AND lost IS NULL);
+	found_slot jsonb := (SELECT to_jsonb(s) FROM pg_replication_slots s WHERE slot_name = CASE WHEN reader.node_id IS NULL THEN slot ELSE repcoord.outbox_slot() END);
+BEGIN
+	PERFORM repcoord.require_peer() WHERE NOT pg_has_role(session_user, 'pg_monitor', 'MEMBER');
+	RETURN jsonb_build_object('wal_end', greatest(repcoord.wal_end(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_receive_lsn() END),
+		'clock', repcoord.clock(), 'last_commit', (pg_last_committed_xact()).timestamp, 'slot', found_slot,
+		'standby', CASE WHEN (found_slot->'failover')::boolean AND current_setting('synchronized_standby_slots', true) <> ''
+			THEN (SELECT to_jsonb(a) FROM repcoord.awaited_standby() a WHERE a.name IS NOT NULL) END,
+		'place', to_jsonb(repcoord.reader_place(reader.node_id)));
+END
 $$;
 
 -- Why the stream would not go on if a standby in its source's DSN were promoted now, or null.
@@ -62,7 +41,8 @@ DECLARE
 		WHEN state IS NULL THEN 'the source does not answer'
 		WHEN state->>'slot' IS NULL OR state #>> '{slot,wal_status}' = 'lost' THEN 'the source has no valid slot'
 		WHEN NOT state->'slot' ? 'failover' THEN 'slots survive a failover only from PostgreSQL 17 on'
-		WHEN NOT (state #> '{slot,failover}')::boolean THEN 'the slot is not a failover slot: set repcoord.failover_slots on the target'
+		WHEN NOT (state #> '{slot,failover}')::boolean THEN 'the slot is not a failover slot: set repcoord.failover_slots on the '
+			|| CASE WHEN state->>'place' IS NULL THEN 'target' ELSE 'hub' END
 		WHEN repcoord.host_count(dsn) < 2 THEN 'the DSN names no standby: list one with repcoord.set_dsn()' END;
 	answers int := 0;
 BEGIN
@@ -85,51 +65,131 @@ BEGIN
 END
 $$;
 
--- How long the oldest commit that is still to come has waited, as far as can be told.
-CREATE FUNCTION repcoord.stream_lag(s repcoord.local_streams, source jsonb) RETURNS interval LANGUAGE sql AS $$
-	SELECT greatest(interval '0', coalesce((source->>'clock')::timestamptz, clock_timestamp()) - since)
-	FROM (SELECT (source->>'last_commit')::timestamptz, (source #>> '{standby,since}')::timestamptz) o (last_commit, waiting),
-	LATERAL (SELECT CASE
-		WHEN s.applied_lsn >= (source->>'wal_end')::pg_lsn OR last_commit < s.applied_time THEN 'infinity'
+-- How long the oldest commit that is still to come has waited, as far as can be told.  An old view of the source has no clock.
+CREATE FUNCTION repcoord.stream_lag(s repcoord.local_streams, source jsonb) RETURNS interval LANGUAGE plpgsql AS $$
+DECLARE
+	now timestamptz := coalesce((source->>'clock')::timestamptz, clock_timestamp());
+	last_commit timestamptz := source->>'last_commit';
+	waiting timestamptz := source #>> '{standby,since}';
+	oldest timestamptz := CASE
+		WHEN s.applied_lsn >= (source->>'wal_end')::pg_lsn AND source ? 'clock' OR last_commit < s.applied_time THEN now
 		WHEN waiting IS NOT NULL THEN greatest(s.applied_time, waiting)
-		WHEN s.caught_up THEN coalesce(last_commit, 'infinity')
-		ELSE s.applied_time END) a (oldest),
-	LATERAL (SELECT least(oldest, coalesce((source->>'clock')::timestamptz, clock_timestamp()))) b (since)
-	WHERE oldest IS NOT NULL
+		WHEN s.caught_up THEN coalesce(last_commit, now)
+		ELSE s.applied_time END;
+BEGIN
+	RETURN now - CASE WHEN oldest > now THEN now ELSE oldest END;
+END
 $$;
 
--- Every stream that this node answers for, with its source's view.  "skew" is the least by which
--- the source's clock must differ from ours.
-CREATE FUNCTION repcoord.streams() RETURNS TABLE (s repcoord.local_streams, source jsonb, dsn text, skew interval)
+-- A worker is not told of commits that bring it nothing.  Once it has all that it was given, it is as far as the dispatcher.
+CREATE FUNCTION repcoord.as_dispatched(INOUT s repcoord.local_streams, place jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+	IF s.state = 'streaming' AND s.applied_lsn >= (place->>'quiet_lsn')::pg_lsn THEN
+		s.applied_lsn := greatest(s.applied_lsn, (place->>'dispatched_lsn')::pg_lsn);
+		s.applied_time := greatest(s.applied_time, (place->>'dispatched_time')::timestamptz);
+		s.caught_up := false;
+	ELSIF place->>'pid' IS NOT NULL THEN
+		s.applied_time := greatest(s.applied_time, (place->>'applied_time')::timestamptz);
+		s.caught_up := false;
+	END IF;
+END
+$$;
+
+-- The least by which a source's clock must differ from ours, by the outcome of asking for its slot_state().
+CREATE FUNCTION repcoord.clock_skew(outcome jsonb) RETURNS interval STABLE LANGUAGE sql AS $$
+	SELECT greatest((outcome #>> '{value,clock}')::timestamptz - (outcome->>'answered_at')::timestamptz,
+		(outcome->>'asked_at')::timestamptz - (outcome #>> '{value,clock}')::timestamptz)
+$$;
+
+-- A stream with its source's view.  That of a stream from a worker also has the worker's "problems".
+CREATE TYPE repcoord.seen_stream AS (s repcoord.local_streams, source jsonb, dsn text, skew interval, problems jsonb);
+
+-- Both streams of each of those workers.  Unless the reports are fresh, what the hub sees for itself goes before them.
+CREATE FUNCTION repcoord.reported_streams(reports repcoord.worker_report[], is_fresh boolean) RETURNS SETOF repcoord.seen_stream
 LANGUAGE plpgsql AS $$
 DECLARE
-	answer record;
-	asked_at timestamptz;
-	unreachable jsonb := '{}';
-	worker text;
+	hub repcoord.local_node := (SELECT l FROM repcoord.local_node l);
+	hub_dsn text := (SELECT dsn FROM repcoord.connection WHERE id = hub.uuid);
+	x record;
+	source jsonb;
+	hub_source jsonb;
+	s repcoord.local_streams;
+	is_gone boolean;
 BEGIN
-	FOR answer IN SELECT l AS stream, CASE WHEN n.is_active THEN c.dsn END AS dsn
-			FROM repcoord.local_streams l LEFT JOIN repcoord.connection c USING (id), repcoord.local_node n ORDER BY l.subscription LOOP
-		s := answer.stream;
-		dsn := answer.dsn;
-		asked_at := clock_timestamp();
-		SELECT * INTO answer FROM repcoord.try_remote(CASE WHEN NOT unreachable ? s.source THEN dsn END, s.source,
-			format('SELECT repcoord.slot_state(%L)', s.slot_name));
-		source := answer.value;
-		skew := greatest((source->>'clock')::timestamptz - clock_timestamp(), asked_at - (source->>'clock')::timestamptz);
-		IF answer.error LIKE '[08%' THEN
-			unreachable := unreachable || jsonb_build_object(s.source, answer.error);
-		END IF;
-		RETURN NEXT;
-	END LOOP;
+	FOR x IN SELECT r.*, w, l, c.dsn FROM unnest(reports) r JOIN repcoord.worker w USING (subscription)
+			JOIN repcoord.local_streams l ON l.id = r.subscription LEFT JOIN repcoord.connection c USING (id) ORDER BY w.name LOOP
+		source := x.answers #>> '{source,value}';
+		hub_source := repcoord.slot_state(repcoord.slot_name((x.w).worker_subscription));
+		s := jsonb_populate_record(NULL::repcoord.local_streams, repcoord.worker_stream(x.w, hub, x.answers->'stream'));
+		is_gone := x.answers ? 'source' AND source IS NULL;
 
-	skew := NULL;
-	SELECT c.dsn INTO dsn FROM repcoord.local_node l JOIN repcoord.connection c ON c.id = l.uuid;
-	FOR worker IN SELECT name FROM repcoord.worker ORDER BY name LOOP
-		s := jsonb_populate_record(NULL::repcoord.local_streams, repcoord.worker_stream(worker, unreachable->>worker));
-		source := repcoord.slot_state(s.slot_name);
-		RETURN NEXT;
+		IF NOT is_fresh THEN
+			is_gone := CASE WHEN (x.l).state = 'retrying' AND (x.l).reason LIKE '[08%' THEN true ELSE is_gone AND (x.l).state <> 'streaming' END;
+			source := CASE WHEN NOT is_gone THEN source - 'clock' - 'last_commit' || jsonb_build_object('obstacle', x.answers->'obstacles'->(x.l).subscription) END;
+			hub_source := hub_source || jsonb_build_object('obstacle', coalesce(x.answers->'obstacles'->>s.subscription,
+				CASE WHEN x.taken_at IS NULL THEN 'the worker has yet to report' END));
+			s := repcoord.as_fed(s, hub_source->'place', CASE WHEN is_gone THEN (x.l).reason END);
+		END IF;
+
+		RETURN NEXT (x.l, source, CASE WHEN hub.is_active THEN x.dsn END, repcoord.clock_skew(x.answers->'source'), CASE
+			WHEN (x.w).pushed_version = 0 THEN NULL
+			WHEN is_gone THEN repcoord.worker_problem('error', 'worker_unreachable', (x.w).name, 'the worker does not answer')
+			WHEN NOT is_fresh AND (x.taken_at > clock_timestamp() - 5 * current_setting('repcoord.report_interval')::interval
+					AND NOT repcoord.is_contradicted(x.answers, (x.l).state, (x.l).reason, hub_source #>> '{place,pid}' IS NOT NULL)) IS NOT TRUE
+				THEN repcoord.worker_problem('warning', 'report_pending', (x.w).name, 'the hub has no current report of the worker') || coalesce(x.problems, '[]')
+			ELSE x.problems END);
+		RETURN NEXT (repcoord.as_dispatched(s, hub_source->'place'), hub_source, hub_dsn, NULL::interval, NULL::jsonb);
 	END LOOP;
+END
+$$;
+
+CREATE FUNCTION repcoord.worker_problem(severity text, check_name text, worker text, problem text) RETURNS jsonb STABLE LANGUAGE sql AS $$
+	SELECT jsonb_build_array(jsonb_build_object('severity', severity, 'check_name', check_name, 'object', worker, 'problem', problem, 'fix',
+		CASE check_name WHEN 'report_pending' THEN 'It is being asked. Call repcoord.health() again soon, or after repcoord.wait_for_sync().'
+			ELSE 'Start the worker, or call repcoord.set_dsn() if it has moved.' END))
+$$;
+
+-- A worker's stream as it was reported a while ago, brought up to date with its feed.
+CREATE FUNCTION repcoord.as_fed(INOUT s repcoord.local_streams, place jsonb, failure text) LANGUAGE plpgsql AS $$
+BEGIN
+	s.applied_lsn := greatest(s.applied_lsn, (place->>'applied_lsn')::pg_lsn);
+	IF place->>'pid' IS NULL AND (s.state = 'streaming' OR failure IS NOT NULL) THEN
+		s.state := CASE WHEN failure IS NULL THEN 'starting' ELSE 'retrying' END;
+		s.reason := coalesce(failure, 'the worker is not connected');
+		s.caught_up := false;
+	ELSIF place->>'pid' IS NOT NULL AND s.state <> 'copying' AND s.applied_lsn >= (place->>'quiet_lsn')::pg_lsn THEN
+		s.state := 'streaming';
+		s.reason := NULL;
+	END IF;
+END
+$$;
+
+-- Every stream that this node answers for.
+CREATE FUNCTION repcoord.streams(is_thorough boolean) RETURNS SETOF repcoord.seen_stream LANGUAGE plpgsql AS $$
+DECLARE
+	is_active boolean := (SELECT is_active FROM repcoord.local_node);
+	workers uuid[] := ARRAY(SELECT subscription FROM repcoord.worker);
+	others uuid[] := ARRAY(SELECT id FROM repcoord.subscription EXCEPT SELECT unnest(workers));
+BEGIN
+	RETURN QUERY SELECT repcoord.as_dispatched(l, outcomes #> '{source,value,place}'), (outcomes #>> '{source,value}')::jsonb, CASE WHEN is_active THEN c.dsn END,
+		repcoord.clock_skew(outcomes->'source'), NULL::jsonb
+	FROM repcoord.local_streams l LEFT JOIN repcoord.connection c USING (id) LEFT JOIN repcoord.ask_sources(ARRAY(
+		SELECT (id, 'source', format('SELECT repcoord.slot_state(%L)', slot_name))::repcoord.question FROM repcoord.subscription
+		WHERE is_active AND id = ANY (others)), 2000) a ON a.subscription = l.id
+	WHERE l.id = ANY (others) ORDER BY l.subscription;
+
+	IF workers = '{}' THEN
+		RETURN;
+	ELSIF NOT is_active THEN
+		RETURN QUERY SELECT * FROM repcoord.reported_streams(ARRAY(SELECT (id, NULL, '{}', NULL)::repcoord.worker_report FROM unnest(workers) id), true);
+	ELSIF NOT repcoord.keeps_reports() THEN
+		RETURN QUERY SELECT * FROM repcoord.reported_streams(ARRAY(SELECT repcoord.ask_workers(workers, is_thorough)), true);
+	ELSE
+		PERFORM repcoord.watch_fleet(EXISTS (SELECT FROM repcoord.report_schedule() WHERE due_at <= clock_timestamp()));
+		RETURN QUERY SELECT * FROM repcoord.reported_streams(ARRAY(
+			SELECT (subscription, taken_at, coalesce(answers, '{}'), problems)::repcoord.worker_report
+			FROM repcoord.worker LEFT JOIN repcoord.worker_report USING (subscription)), false);
+	END IF;
 END
 $$;
 
@@ -145,29 +205,31 @@ $$;
 
 -- An obstacle to failover is a "reason" only where the DSN shows that failover is meant.
 CREATE FUNCTION repcoord.stream_row(s repcoord.local_streams, source jsonb, dsn text) RETURNS repcoord.stream_row
-LANGUAGE sql AS $$
-	SELECT s.subscription, s.source, s.target,
-		CASE WHEN held THEN 'retrying' ELSE s.state END,
+LANGUAGE plpgsql AS $$
+DECLARE
+	obstacle text := CASE WHEN source ? 'obstacle' THEN source->>'obstacle' ELSE repcoord.failover_obstacle(dsn, s.source, source, s.applied_lsn) END;
+	wal_end pg_lsn := source->>'wal_end';
+	held boolean := s.state IN ('starting', 'copying', 'streaming') AND source->>'standby' IS NOT NULL;
+BEGIN
+	RETURN (s.subscription, s.source, s.target, CASE WHEN held THEN 'retrying' ELSE s.state END,
 		repcoord.redact(CASE WHEN held THEN repcoord.describe_standby(source->'standby') ELSE coalesce(s.reason,
 			CASE WHEN s.state = 'streaming' AND repcoord.host_count(dsn) > 1 THEN 'not ready for failover: ' || obstacle END) END),
 		greatest(wal_end - s.applied_lsn, 0 * (wal_end - s.applied_lsn))::bigint, repcoord.stream_lag(s, source),
 		s.applied_lsn, (wal_end - (source #>> '{slot,restart_lsn}')::pg_lsn)::bigint, s.parked,
-		repcoord.redact(s.last_error), obstacle IS NULL, obstacle
-	FROM repcoord.failover_obstacle(dsn, s.source, source, s.applied_lsn) obstacle,
-		LATERAL (SELECT (source->>'wal_end')::pg_lsn,
-			s.state IN ('starting', 'copying', 'streaming') AND source->>'standby' IS NOT NULL) o (wal_end, held)
+		repcoord.redact(s.last_error), obstacle IS NULL, obstacle)::repcoord.stream_row;
+END
 $$;
 
 -- Silent hosts are then waited for once, all together.
 CREATE FUNCTION repcoord.survey_peers() RETURNS void LANGUAGE sql AS $$
-	SELECT repcoord.survey(ARRAY(SELECT DISTINCT dsn FROM repcoord.connection, repcoord.local_node l
-		WHERE l.is_active AND (id IN (SELECT id FROM repcoord.subscription) OR id = l.uuid AND l.role = 'hub')))
+	SELECT repcoord.survey(ARRAY(SELECT DISTINCT dsn FROM repcoord.connection, repcoord.local_node l, repcoord.keeps_reports() is_large
+		WHERE l.is_active AND (id IN (SELECT id FROM repcoord.subscription WHERE NOT (in_fleet AND is_large)) OR id = l.uuid AND l.role = 'hub' AND NOT is_large)))
 $$;
 
 CREATE FUNCTION repcoord.stream_rows() RETURNS SETOF repcoord.stream_row SECURITY DEFINER LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.survey_peers();
-	RETURN QUERY SELECT r.* FROM repcoord.streams() x, repcoord.stream_row(x.s, x.source, x.dsn) r;
+	RETURN QUERY SELECT r.* FROM repcoord.streams(is_thorough => false) x, repcoord.stream_row(x.s, x.source, x.dsn) r;
 	PERFORM repcoord.survey('{}');
 END
 $$;

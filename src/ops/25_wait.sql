@@ -5,6 +5,7 @@
 --   mark    on a hub, its own position once it has all of its workers' rows
 --   done    the workers that have reached that mark
 --   parked  the number of parked changes of each stream seen
+--   level   when all had been reached; a large fleet's reports are then renewed, so that health() is of after the wait
 
 -- Null if the stream has reached the mark, or else what it is doing.
 CREATE FUNCTION repcoord.stream_delay(stream jsonb, mark pg_lsn) RETURNS text LANGUAGE plpgsql AS $$
@@ -48,19 +49,21 @@ $$;
 
 CREATE FUNCTION repcoord.await_workers(INOUT state jsonb, OUT delay text) LANGUAGE plpgsql AS $$
 DECLARE
-	worker text;
+	worker repcoord.worker;
+	hub repcoord.local_node := (SELECT l FROM repcoord.local_node l);
 	stream jsonb;
 	behind text;
 BEGIN
-	FOR worker IN SELECT name FROM repcoord.worker WHERE NOT state->'done' ? name ORDER BY name LOOP
+	FOR worker IN SELECT * FROM repcoord.worker WHERE NOT state->'done' ? name ORDER BY name LOOP
 		IF NOT state ? 'mark' THEN
 			state := state || jsonb_build_object('mark', repcoord.mark_position());
 		END IF;
-		stream := repcoord.worker_stream(worker);
+		stream := repcoord.worker_stream(worker, hub,
+			(SELECT outcomes->'stream' FROM repcoord.ask_sources(ARRAY[repcoord.stream_question(worker)], 2000) WHERE hub.is_active));
 		state := repcoord.note_parked(state, stream);
 		behind := repcoord.stream_delay(stream, (state->>'mark')::pg_lsn);
 		IF behind IS NULL THEN
-			state := jsonb_insert(state, '{done,0}', to_jsonb(worker));
+			state := jsonb_insert(state, '{done,0}', to_jsonb(worker.name));
 		END IF;
 		delay := coalesce(delay, behind);
 	END LOOP;
@@ -116,9 +119,16 @@ BEGIN
 		RETURN repcoord.keep_waiting(repcoord.begin_waiting(state), 'the promoted node is taking up its work', timeout);
 	END IF;
 
-	SELECT * INTO state, delay FROM repcoord.await_fleet(repcoord.begin_waiting(state));
-	IF delay IS NOT NULL THEN
-		RETURN repcoord.keep_waiting(state, delay, timeout);
+	state := repcoord.begin_waiting(state);
+	IF NOT state ? 'level' THEN
+		SELECT * INTO state, delay FROM repcoord.await_fleet(state);
+		IF delay IS NOT NULL THEN
+			RETURN repcoord.keep_waiting(state, delay, timeout);
+		END IF;
+		state := state || jsonb_build_object('level', clock_timestamp());
+	END IF;
+	IF repcoord.renew_reports((state->>'level')::timestamptz) THEN
+		RETURN repcoord.keep_waiting(state, 'the workers are reporting', timeout) || '{"at_once": true}';
 	END IF;
 
 	FOR leftover IN SELECT * FROM repcoord.leftovers WHERE error IS NOT NULL LOOP

@@ -58,7 +58,7 @@ BEGIN
 			SELECT relid, min(coalesce(p.acknowledged, '2000-01-01 00:00+00'))
 			FROM repcoord.tracked_sources s LEFT JOIN repcoord.table_peer p USING (relid, node)
 			WHERE s.node <> $1 AND relid NOT IN (SELECT relid FROM repcoord.fleet_table) GROUP BY relid) others (relid, lowest)));
-	RETURN answer || jsonb_build_object('mark', repcoord.mark_position());
+	RETURN answer || jsonb_build_object('mark', repcoord.mark_for(node));
 END
 $$;
 

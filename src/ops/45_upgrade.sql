@@ -9,7 +9,7 @@
 --   send      every subscriber and mirror confirms all that there is, and its slot is dropped
 --
 -- Afterwards each slot is made anew, and repcoord.handover tells its subscriber that
--- nothing lies between the two.  A mirror copies its tables again.  Either call may be repeated.
+-- nothing lies between the two.  A hub's readers count as slots, and have the dispatcher's between them.  A mirror copies its tables again.  Either call may be repeated.
 
 CREATE FUNCTION repcoord.refuse_while_upgrading() RETURNS trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_refuse_while_upgrading';
@@ -46,12 +46,20 @@ CREATE FUNCTION repcoord.await_writers() RETURNS text LANGUAGE sql AS $$
 	LIMIT 1
 $$;
 
+-- The slots and readers that are not lost.
+CREATE VIEW repcoord.subscribers_places AS
+	SELECT slot_name, format('the subscriber of slot "%s"', slot_name) AS holder, active, confirmed_flush_lsn AS confirmed_lsn
+	FROM repcoord.subscriber_slots JOIN pg_catalog.pg_replication_slots USING (slot_name) WHERE wal_status <> 'lost'
+	UNION ALL
+	SELECT r.slot_name, format('worker "%s"', n.name), p.pid IS NOT NULL, greatest(kept_lsn, acknowledged_lsn)
+	FROM repcoord.outbox_reader r JOIN repcoord.node n ON (n.node_id, n.role) = (r.node_id, 'worker'), repcoord.reader_place(r.node_id) p
+	WHERE lost IS NULL AND (repcoord.outbox_problem() IS NULL OR r.slot_name IN (SELECT slot_name FROM repcoord.handover WHERE start_lsn IS NULL));
+
 CREATE FUNCTION repcoord.await_subscribers(mark pg_lsn) RETURNS text LANGUAGE sql AS $$
-	SELECT format('the subscriber of slot "%s" %s', slot_name,
-		CASE WHEN active THEN 'is catching up' ELSE 'is not connected, or is still copying: let it go on, or drop the slot' END)
-	FROM repcoord.subscriber_slots JOIN pg_replication_slots USING (slot_name)
-	WHERE confirmed_flush_lsn < mark AND wal_status <> 'lost'
-		AND slot_name NOT IN (SELECT slot_name FROM repcoord.handover WHERE start_lsn IS NULL)
+	SELECT holder || CASE WHEN active THEN ' is catching up' ELSE ' is not connected, or is still copying: let it go on, or '
+		|| CASE WHEN holder LIKE 'worker%' THEN 'remove it' ELSE 'drop the slot' END END
+	FROM repcoord.subscribers_places
+	WHERE confirmed_lsn < mark AND slot_name NOT IN (SELECT slot_name FROM repcoord.handover WHERE start_lsn IS NULL)
 	ORDER BY active LIMIT 1
 $$;
 
@@ -87,7 +95,7 @@ BEGIN
 		PERFORM repcoord.lock_configuration();
 		IF NOT repcoord.freeze_next_table() THEN
 			-- A subscriber may have yet to hear of the last handover.
-			DELETE FROM repcoord.handover WHERE slot_name NOT IN (TABLE repcoord.subscriber_slots);
+			DELETE FROM repcoord.handover WHERE slot_name NOT IN (SELECT slot_name FROM repcoord.subscribers_places);
 			UPDATE repcoord.incarnation SET upgrade = 'frozen';
 		END IF;
 		RETURN state || '{"at_once": true}';
@@ -108,16 +116,29 @@ BEGIN
 		delay := coalesce(delay, repcoord.await_subscribers((state->>'final')::pg_lsn));
 		IF delay IS NULL THEN
 			INSERT INTO repcoord.handover AS h SELECT slot_name, (state->>'final')::pg_lsn
-			FROM repcoord.subscriber_slots JOIN pg_replication_slots USING (slot_name) WHERE wal_status <> 'lost'
+			FROM repcoord.subscribers_places
 			ON CONFLICT (slot_name) DO UPDATE SET final_lsn = excluded.final_lsn, start_lsn = NULL, history = NULL
 			WHERE h.start_lsn IS NOT NULL;
 			state := state || '{"sent": true}';
 		END IF;
 	ELSIF (SELECT bool_and(repcoord.drop_slot(slot_name))
-			FROM (TABLE repcoord.subscriber_slots UNION ALL TABLE repcoord.held_by_mirrors) slots) IS NOT FALSE THEN
+			FROM (TABLE repcoord.subscriber_slots UNION ALL TABLE repcoord.held_by_mirrors UNION ALL SELECT repcoord.outbox_slot()) slots) IS NOT FALSE THEN
 		RETURN NULL;
 	END IF;
 	RETURN repcoord.keep_waiting(state, delay, timeout);
+END
+$$;
+
+CREATE FUNCTION repcoord.hand_over_outbox() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	start pg_lsn := (pg_create_logical_replication_slot(repcoord.outbox_slot(), 'repcoord')).lsn;
+BEGIN
+	DELETE FROM repcoord.outbox;
+	DELETE FROM repcoord.outbox_position;
+	INSERT INTO repcoord.outbox_position VALUES (start);
+	UPDATE repcoord.outbox_reader SET kept_lsn = start;
+	UPDATE repcoord.handover SET start_lsn = start, history = (SELECT repcoord.history_of(repcoord.describe_source(NULL)))
+	WHERE start_lsn IS NULL AND slot_name IN (SELECT slot_name FROM repcoord.outbox_reader);
 END
 $$;
 
@@ -132,7 +153,9 @@ BEGIN
 	PERFORM repcoord.check_settings() WHERE state IS NULL;
 
 	-- A slot can be made only in a transaction that has written nothing.
-	IF slot IS NOT NULL THEN
+	IF slot IN (SELECT slot_name FROM repcoord.outbox_reader) THEN
+		PERFORM repcoord.hand_over_outbox() WHERE repcoord.drop_slot(repcoord.outbox_slot());
+	ELSIF slot IS NOT NULL THEN
 		IF repcoord.drop_slot(slot) THEN
 			start := (pg_create_logical_replication_slot(slot, 'repcoord')).lsn;
 			UPDATE repcoord.handover SET start_lsn = start, history = repcoord.history_of(repcoord.describe_source(slot))

@@ -10,7 +10,7 @@ RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 			format('Do as the reason says. On node "%s", repcoord.resume() tries again, and repcoord.rejoin() levels the data.', r.target)),
 		(r.state = 'retrying' AND r.reason NOT LIKE 'waiting for standby%', 'error', 'stream_retrying',
 			'the stream keeps failing: ' || r.reason, 'Mend the cause, and it goes on by itself.'),
-		(r.state = 'paused', 'warning', 'stream_paused', 'the stream is paused, and its source keeps WAL for it',
+		(r.state = 'paused', 'warning', 'stream_paused', 'the stream is paused, and its source keeps its changes for it',
 			format('Call repcoord.resume() on node "%s".', r.target)),
 		(r.state = 'streaming' AND r.lag > current_setting('repcoord.max_lag')::interval, 'warning', 'stream_lagging',
 			format('the stream is %s and %s behind', date_trunc('second', r.lag), pg_size_pretty(r.lag_bytes)),
@@ -47,6 +47,20 @@ CREATE FUNCTION repcoord.check_standing() RETURNS SETOF repcoord.problem LANGUAG
 	FROM repcoord.local_node, repcoord.coordinator_failure() failure WHERE failure IS NOT NULL
 $$;
 
+CREATE FUNCTION repcoord.check_outbox() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT 'error', 'dispatcher_failing', name, 'the dispatcher keeps failing: ' || failure, 'Mend the cause. Until then the workers get no changes.'
+	FROM repcoord.local_node, repcoord.dispatcher_failure() failure WHERE failure IS NOT NULL
+	UNION ALL
+	SELECT 'warning', 'outbox_retention', name,
+		format('the outbox keeps %s for the worker, and repcoord.max_outbox_size is %s', pg_size_pretty(bytes), bound),
+		'Get its stream going, or raise repcoord.max_outbox_size. Past that it has to level its tables.'
+	FROM repcoord.outbox_shares JOIN repcoord.node USING (node_id), current_setting('repcoord.max_outbox_size') bound
+	WHERE role = 'worker' AND bytes > pg_size_bytes(bound) / 2
+	UNION ALL
+	SELECT 'warning', 'outbox_retention', name, 'the hub no longer keeps the worker''s changes, as ' || lost, 'It levels its tables when it is back.'
+	FROM repcoord.outbox_reader JOIN repcoord.node USING (node_id) WHERE role = 'worker' AND is_given_up
+$$;
+
 CREATE FUNCTION repcoord.check_wal_retention() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT severity, 'wal_retention', slot, problem, fix FROM repcoord.endangered_slots(repcoord.wal_space())
 $$;
@@ -56,7 +70,7 @@ CREATE VIEW repcoord.unclaimed_slots AS
 	SELECT slot_name::text FROM pg_catalog.pg_replication_slots
 	WHERE database = pg_catalog.current_database() AND plugin = 'repcoord' AND NOT active AND slot_name ~ '^repcoord_'
 	EXCEPT TABLE repcoord.held_by_mirrors
-	EXCEPT SELECT repcoord.slot_name(worker_subscription) FROM repcoord.worker
+	EXCEPT SELECT unnest(ARRAY[repcoord.outbox_slot(), repcoord.slot_name(worker_subscription)]) FROM repcoord.worker
 	EXCEPT SELECT slot_name FROM repcoord.node WHERE role = 'hub'
 	EXCEPT SELECT local_slot FROM repcoord.cleanup;
 
@@ -172,24 +186,10 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 
--- The manifest is of now, so a stream that is merely behind may have the DDL still to come.
 CREATE FUNCTION repcoord.check_schemas() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
-	-- Left to itself, the planner may fetch the manifest once for each table.
-	WITH answer AS MATERIALIZED (
-		SELECT s.id, s.name_map, asked.value::jsonb AS manifest
-		FROM repcoord.local_streams l JOIN repcoord.subscription s USING (id) JOIN repcoord.connection c USING (id),
-			repcoord.try_remote(CASE WHEN l.caught_up OR l.state = 'retrying' AND l.reason NOT LIKE '[08%' THEN c.dsn END,
-				s.source, format('SELECT repcoord.manifest(%L)', s.sets)) asked)
 	SELECT 'error', 'schema_drift', coalesce(table_name, subscription), 'a change of the schema has failed: ' || error,
 		format('Mend the cause, or call repcoord.skip_ddl(%s).', id)
 	FROM repcoord.ddl_entry WHERE state = 'failed'
-	UNION ALL
-	SELECT 'warning', 'schema_drift', coalesce(repcoord.qualified(t.target), t.source_name), p.problem, p.fix
-	FROM answer, repcoord.elements(answer.manifest) e,
-		LATERAL (SELECT * FROM repcoord.subscribed_table
-			WHERE subscription = answer.id AND source_id = (e->>'id')::oid AND state = 'ready' OFFSET 0) t,
-		repcoord.target_problem(repcoord.place_entry(e, t.target, answer.name_map)) p
-	WHERE p.problem IS NOT NULL
 $$;
 
 CREATE FUNCTION repcoord.check_capacity() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
@@ -221,15 +221,52 @@ CREATE FUNCTION repcoord.copy_blockers() RETURNS SETOF repcoord.problem SECURITY
 	WHERE s.database = current_database() AND s.plugin = 'repcoord' AND l.waitstart < clock_timestamp() - interval '1s';
 $$;
 
--- Here, and on this node's sources.
 CREATE FUNCTION repcoord.check_copies() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT * FROM repcoord.copy_blockers()
+$$;
+
+-- What to ask a subscription's source.  Its manifest is of now, so a stream that is merely behind may have the DDL still to come.
+CREATE FUNCTION repcoord.health_questions(subscription uuid) RETURNS SETOF repcoord.question LANGUAGE sql AS $$
+	SELECT id, topic, sql FROM repcoord.local_streams l JOIN repcoord.subscription s USING (id), LATERAL (VALUES
+		(l.caught_up OR l.state = 'retrying' AND l.reason NOT LIKE '[08%', 'manifest', format('SELECT repcoord.manifest(%L)', s.sets)),
+		(l.state IN ('starting', 'copying'), 'blockers', 'SELECT jsonb_agg(p) FROM repcoord.copy_blockers() p'),
+		(EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = id AND pushed_version > 0), 'problems', 'SELECT repcoord.report_problems()'))
+		questions (applies, topic, sql)
+	WHERE id = $1 AND applies
+$$;
+
+-- What follows from their outcomes.
+CREATE FUNCTION repcoord.answered_problems(subscription uuid, outcomes jsonb) RETURNS SETOF repcoord.problem LANGUAGE plpgsql SET lock_timeout = '200ms' AS $$
+DECLARE
+	s repcoord.subscription := (SELECT x FROM repcoord.subscription x WHERE id = $1);
+BEGIN
+	RETURN QUERY SELECT 'warning', 'schema_drift', coalesce(repcoord.qualified(t.target), t.source_name), p.problem, p.fix
+	FROM repcoord.elements((outcomes #>> '{manifest,value}')::jsonb) e,
+		LATERAL (SELECT * FROM repcoord.subscribed_table x WHERE x.subscription = s.id AND source_id = (e->>'id')::oid AND state = 'ready' OFFSET 0) t,
+		repcoord.target_problem(repcoord.place_entry(e, t.target, s.name_map)) p
+	WHERE p.problem IS NOT NULL
 	UNION ALL
-	SELECT p.* FROM repcoord.local_streams l JOIN repcoord.subscription s USING (id) JOIN repcoord.connection c USING (id),
-		repcoord.try_remote(CASE WHEN l.state IN ('starting', 'copying') THEN c.dsn END, s.source,
-			'SELECT jsonb_agg(p) FROM repcoord.copy_blockers() p') answer,
-		jsonb_populate_recordset(NULL::repcoord.problem, answer.value::jsonb) p
-	WHERE p.object = s.name::name
+	SELECT * FROM jsonb_populate_recordset(NULL::repcoord.problem, (outcomes #>> '{blockers,value}')::jsonb) WHERE object = s.name::name
+	UNION ALL
+	SELECT severity, check_name, CASE WHEN object = s.source OR check_name = 'long_transaction' THEN object ELSE format('%s on %s', object, s.source) END, problem, fix
+	FROM jsonb_populate_recordset(NULL::repcoord.problem, (outcomes #>> '{problems,value}')::jsonb)
+	UNION ALL
+	SELECT * FROM jsonb_populate_recordset(NULL::repcoord.problem, repcoord.worker_problem('error', 'worker_unreachable', s.source, outcomes #>> '{problems,error}'))
+	WHERE problem IS NOT NULL;
+EXCEPTION WHEN OTHERS THEN
+	RETURN NEXT repcoord.failed_check('sources', SQLSTATE, SQLERRM);
+END
+$$;
+
+-- A hub has the same of its workers from their reports.
+CREATE FUNCTION repcoord.check_sources() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
+	SELECT p.* FROM repcoord.ask_sources(ARRAY(
+		SELECT repcoord.health_questions(id) FROM repcoord.subscription WHERE id NOT IN (SELECT subscription FROM repcoord.worker)), 2000),
+		repcoord.answered_problems(subscription, outcomes) p
+$$;
+
+CREATE FUNCTION repcoord.failed_check(name text, state text, message text) RETURNS repcoord.problem STABLE LANGUAGE sql AS $$
+	SELECT 'warning', 'check_failed', name, format('[%s] %s', state, message), 'Call repcoord.health() again.'
 $$;
 
 CREATE FUNCTION repcoord.check_routes() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
@@ -252,13 +289,12 @@ DECLARE
 	name text;
 BEGIN
 	FOREACH name IN ARRAY CASE WHEN (SELECT is_active FROM repcoord.local_node)
-			THEN '{standing,wal_retention,slot_owners,drift,rows,id_space,id_ranges,identities,schemas,objects,capacity,copies,routes,tenants,mirrors}'::text[]
+			THEN '{standing,outbox,wal_retention,slot_owners,drift,rows,id_space,id_ranges,identities,schemas,objects,capacity,copies,sources,routes,tenants,mirrors}'::text[]
 			ELSE '{standing}' END LOOP
 		BEGIN
 			RETURN QUERY EXECUTE format('SELECT * FROM repcoord.check_%s()', name);
 		EXCEPTION WHEN OTHERS THEN
-			RETURN NEXT ('warning'::text, 'check_failed'::text, name, format('[%s] %s', SQLSTATE, SQLERRM),
-				'Call repcoord.health() again.'::text);
+			RETURN NEXT repcoord.failed_check(name, SQLSTATE, SQLERRM);
 		END;
 	END LOOP;
 END
@@ -269,38 +305,20 @@ CREATE FUNCTION repcoord.report_problems() RETURNS jsonb SECURITY DEFINER LANGUA
 	SELECT jsonb_agg(to_jsonb(p) || jsonb_build_object('problem', repcoord.redact(p.problem))) FROM repcoord.node_problems() p
 $$;
 
-CREATE FUNCTION repcoord.worker_problems(worker text, dsn text) RETURNS SETOF repcoord.problem LANGUAGE plpgsql AS $$
-BEGIN
-	RETURN QUERY SELECT severity, check_name, CASE WHEN object = worker OR check_name = 'long_transaction' THEN object
-		ELSE format('%s on %s', object, worker) END, problem, fix
-	FROM jsonb_populate_recordset(NULL::repcoord.problem, repcoord.remote_value(dsn, format('node "%s"', worker),
-		'SELECT repcoord.report_problems()', 10000)::jsonb);
-EXCEPTION WHEN OTHERS THEN
-	RETURN NEXT ('error'::text, 'worker_unreachable'::text, worker, format('[%s] %s', SQLSTATE, SQLERRM),
-		'Start the worker, or call repcoord.set_dsn() if it has moved.'::text);
-END
-$$;
-
 -- The rows of the view "status" come along, so that metrics() asks each node once.
 CREATE FUNCTION repcoord.problems(OUT problems repcoord.problem[], OUT streams repcoord.stream_row[]) LANGUAGE plpgsql AS $$
 DECLARE
-	x record;
-	r repcoord.stream_row;
+	is_active boolean := (SELECT is_active FROM repcoord.local_node);
+	own repcoord.problem[];
 BEGIN
 	PERFORM repcoord.survey_peers();
-	problems := ARRAY(SELECT repcoord.node_problems());
-	streams := '{}';
-	FOR x IN SELECT * FROM repcoord.streams() LOOP
-		r := repcoord.stream_row(x.s, x.source, x.dsn);
-		streams := streams || r;
-		CONTINUE WHEN NOT (SELECT is_active FROM repcoord.local_node);
-		problems := problems || ARRAY(SELECT repcoord.stream_problems(r, x.source, x.dsn, x.skew));
-
-		CONTINUE WHEN NOT EXISTS (SELECT FROM repcoord.worker WHERE subscription = (x.s).id AND pushed_version > 0);
-		problems := problems || CASE WHEN x.source IS NOT NULL THEN ARRAY(SELECT repcoord.worker_problems(r.source, x.dsn))
-			ELSE ARRAY[('error', 'worker_unreachable', r.source, 'the worker does not answer',
-				'Start the worker, or call repcoord.set_dsn() if it has moved.')::repcoord.problem] END;
-	END LOOP;
+	own := ARRAY(SELECT repcoord.node_problems());
+	WITH seen AS MATERIALIZED (SELECT x.*, repcoord.stream_row(s, source, dsn) AS r FROM repcoord.streams(is_thorough => true) x)
+	SELECT ARRAY(SELECT r FROM seen), own || ARRAY(
+		SELECT p FROM seen, repcoord.stream_problems(r, source, dsn, skew) p WHERE is_active
+		UNION ALL
+		SELECT p FROM seen, jsonb_populate_recordset(NULL::repcoord.problem, seen.problems) p WHERE is_active)
+	INTO streams, problems;
 	PERFORM repcoord.survey('{}');
 END
 $$;

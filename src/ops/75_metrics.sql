@@ -24,6 +24,9 @@ CREATE FUNCTION repcoord.samples() RETURNS SETOF repcoord.sample LANGUAGE sql AS
 	UNION ALL
 	SELECT s.* FROM found, unnest(streams) r, repcoord.stream_samples(r) s
 	UNION ALL
+	SELECT 'repcoord_outbox_bytes', 'gauge', 'What the hub''s outbox keeps for a worker.', jsonb_build_object('node', name), bytes
+	FROM repcoord.outbox_shares JOIN repcoord.node USING (node_id) WHERE role = 'worker'
+	UNION ALL
 	SELECT 'repcoord_health_problems', 'gauge', 'Rows of health().',
 		jsonb_build_object('severity', severity, 'check', check_name), count(DISTINCT p)
 	FROM found, unnest(problems) p GROUP BY severity, check_name

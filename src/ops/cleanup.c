@@ -204,7 +204,7 @@ rc_cleanup_main(Datum arg)
 	rc_cleanups_run_due(true);
 }
 
-/* Drop the slots of this database's subscribers and mirrors.  Without our rules they would send nothing, while their subscribers looked healthy. */
+/* Drop the slots of this database's subscribers, mirrors and outbox.  Without our rules they would send nothing, while their subscribers looked healthy. */
 void
 rc_cleanup_subscriber_slots(void)
 {
@@ -214,7 +214,7 @@ rc_cleanup_subscriber_slots(void)
 	rc_transaction_begin();
 	rows = rc_query_rows("SELECT slot_name FROM pg_replication_slots "
 						 "WHERE database = current_database() "
-						 "AND slot_name ~ '^repcoord_(mirror_)?[0-9a-f]{32}$'");
+						 "AND slot_name ~ '^repcoord_((mirror_)?[0-9a-f]{32}|outbox_[0-9]+)$'");
 	rc_transaction_commit();
 
 	foreach(cell, rows)

@@ -63,8 +63,11 @@ rc_decoder_settle(RcDecoder *plugin, ReorderBufferTXN *txn)
 {
 	while (unlikely(plugin->current->owed != NIL))
 	{
-		rc_decoder_begin_output(plugin, txn);
-		plugin->format->gap(plugin->format, &(RcGap){linitial_oid(plugin->current->owed), InvalidOid, "one of its partitions has lost rows"});
+		if (rc_decoder_address(plugin, NULL, RC_SPARE_ECHO))
+		{
+			rc_decoder_begin_output(plugin, txn);
+			plugin->format->gap(plugin->format, &(RcGap){linitial_oid(plugin->current->owed), InvalidOid, "one of its partitions has lost rows"});
+		}
 		plugin->current->owed = list_delete_first(plugin->current->owed);
 	}
 }

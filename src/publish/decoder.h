@@ -16,6 +16,7 @@ typedef struct RcMuting
 {
 	TransactionId subxid;
 	bool muted;
+	RcProvenance writers;
 } RcMuting;
 
 /* A row that has left its partition, and has yet to arrive in another. */
@@ -39,6 +40,7 @@ typedef struct RcSentXact
 	bool claims_relay; /* it starts with a provenance, which is yet to be believed */
 	bool relayed;
 	RcProvenance provenance;
+	RcProvenance writers; /* for whom the changes at hand were written by hand, or zeros */
 	List *mutings; /* if it is streamed, as a subtransaction may abort later */
 	List *owed;	   /* tables that get a gap, unless a note says what has become of their rows */
 	RcDeparture *departure;
@@ -64,6 +66,15 @@ typedef struct RcDecoder
 	XLogReaderState *wal; /* for moves.c */
 } RcDecoder;
 
+/* Whom a message spares, where one format serves all of a hub's workers. For one subscriber, see "echo" and "muted". */
+typedef enum RcSparing
+{
+	RC_SPARE_NONE,
+	RC_SPARE_ECHO,	  /* the nodes that wrote or delivered the transaction */
+	RC_SPARE_WRITERS, /* those, and the ones for which the changes at hand were written */
+	RC_SPARE_OTHERS,  /* all but those */
+} RcSparing;
+
 extern bool rc_decoder_has_seen(const RcDecoder *plugin, const RcProvenance *provenance);
 extern void rc_decoder_begin_output(RcDecoder *plugin, ReorderBufferTXN *txn);
 extern void rc_decoder_send(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *table,
@@ -83,6 +94,27 @@ static inline bool
 rc_decoder_serves_subscriber(const RcDecoder *plugin)
 {
 	return plugin->format->clearing != NULL;
+}
+
+/* Does the format serve all of a hub's workers? */
+static inline bool
+rc_decoder_serves_fleet(const RcDecoder *plugin)
+{
+	return plugin->format->address != NULL;
+}
+
+/* Say who gets the messages that follow: that worker or, with NULL, all. Returns false if nobody does. */
+static inline bool
+rc_decoder_address(RcDecoder *plugin, const RcRecipient *worker, RcSparing sparing)
+{
+	const RcSentXact *current = plugin->current;
+
+	return !rc_decoder_serves_fleet(plugin) ||
+		   plugin->format->address(plugin->format,
+								   &(RcAudience){worker,
+												 {sparing != RC_SPARE_NONE && current->relayed ? &current->provenance : NULL,
+												  sparing >= RC_SPARE_WRITERS ? &current->writers : NULL},
+												 sparing == RC_SPARE_OTHERS});
 }
 
 /* The node that first wrote a transaction, or NULL if this one did. */

@@ -278,12 +278,30 @@ rc_filter_print(Relation rel, Expr *filter)
 	return text;
 }
 
+/* Turn the constant that a column is compared with into the executor's first parameter. */
+static Expr *
+make_parameter(Expr *comparison)
+{
+	List *arguments = castNode(OpExpr, comparison)->args;
+	const Const *constant = lsecond_node(Const, arguments);
+	Param *parameter = makeNode(Param);
+
+	parameter->paramkind = PARAM_EXEC;
+	parameter->paramtype = constant->consttype;
+	parameter->paramtypmod = -1;
+	parameter->paramcollid = constant->constcollid;
+	parameter->location = -1;
+	lsecond(arguments) = parameter;
+	return comparison;
+}
+
 /* The filter that route_by stands for. */
 Expr *
 rc_filter_route(Relation rel, const char *column, const RcRecipient *recipient)
 {
 	Oid type = getBaseType(find_column(rel, column)->atttypid);
 	const char *wanted;
+	Expr *comparison;
 
 	if (type == INT2OID || type == INT4OID || type == INT8OID)
 		wanted = recipient->has_id ? psprintf("%d", recipient->id) : "NULL";
@@ -295,7 +313,8 @@ rc_filter_route(Relation rel, const char *column, const RcRecipient *recipient)
 				errmsg("cannot route by column \"%s\" of type %s", column, format_type_be(type)),
 				errhint("Use an integer column of node ids, or a text column of node names."));
 
-	return rc_filter_parse(rel, psprintf("%s = %s", quote_identifier(column), wanted));
+	comparison = rc_filter_parse(rel, psprintf("%s = %s", quote_identifier(column), wanted));
+	return recipient->is_any ? make_parameter(comparison) : comparison;
 }
 
 /* Would the same filter fail on the same row again? */

@@ -17,6 +17,7 @@ typedef struct RcRecipient
 	const char *name;
 	bool has_id;
 	int32 id;
+	bool is_any; /* it is named anew for each row, as the filter's one parameter */
 } RcRecipient;
 
 typedef enum RcVerdict

@@ -10,7 +10,16 @@
 
 #include "replication/logical.h"
 
+#include "catalog/origin.h"
 #include "publish/cache.h"
+
+/* Which of a hub's workers get a message. */
+typedef struct RcAudience
+{
+	const RcRecipient *worker;		/* by its id, or else by its name; NULL for all */
+	const RcProvenance *writers[2]; /* the nodes that these name are left out; each may be NULL */
+	bool only_writers;				/* or else are the only ones */
+} RcAudience;
 
 /*
  * A transaction that sends nothing is never begun. Optional members are marked.
@@ -26,7 +35,7 @@ struct RcFormat
 	void (*commit)(RcFormat *format, ReorderBufferTXN *txn);
 	void (*rules_changed)(RcFormat *format);				 /* optional */
 	void (*ddl)(RcFormat *format, const char *step);		 /* optional */
-	void (*marked)(RcFormat *format);						 /* optional; see repcoord_mark_position() */
+	void (*marked)(RcFormat *format, const pg_uuid_t *node); /* optional; see repcoord_mark_position() */
 	void (*passed)(RcFormat *format, ReorderBufferTXN *txn); /* optional; any commit, sent or not */
 	void (*still_working)(RcFormat *format);				 /* optional */
 
@@ -40,13 +49,24 @@ struct RcFormat
 	/* A format for subscribers has these. It also gets rows with their states, and a move as one update. */
 	void (*gap)(RcFormat *format, const RcGap *gap);
 	void (*clearing)(RcFormat *format, RcCachedTable *table, const RcClearing *clearing);
+
+	/* One that serves all of a hub's workers has these. */
+	bool (*address)(RcFormat *format, const RcAudience *audience); /* for what follows; false if that is nobody */
+	List *(*workers)(RcFormat *format);							   /* RcRecipient */
 };
 
-/* Where the plugin keeps its format.  A process that decodes for itself puts one of its own there. */
+/* Where the plugin keeps its format. */
 static inline RcFormat **
 rc_plugin_format(const LogicalDecodingContext *ctx)
 {
 	return ctx->output_plugin_private;
+}
+
+/* A transaction's commit as the protocol has it. "author" is NULL for this node. */
+static inline RcBegin
+rc_format_begin_of(const ReorderBufferTXN *txn, const pg_uuid_t *author)
+{
+	return (RcBegin){txn->final_lsn, txn->xact_time.commit_time, author != NULL, author != NULL ? *author : (pg_uuid_t){{0}}};
 }
 
 /* native.c and json.c */

@@ -10,6 +10,9 @@
  * read that would wait. For the same reason a keepalive's LSN says nothing of what
  * has been sent, and positions travel in the frames.
  *
+ * A frame that ends inside a transaction is not a "last write", and so has no LSN in its header.
+ * That transaction's commit ends another frame. A hub's pool thus knows when it has whole ones.
+ *
  * Through the SQL interface, each commit ends its frame.
  *
  *-------------------------------------------------------------------------
@@ -51,6 +54,8 @@ typedef struct Native
 	RcFrameWriter block_writer; /* for the inside of "block" */
 	RcFrameWriter *changes;		/* one of the two */
 	RcStreamBlock block;
+	bool in_transaction;
+	bool is_cut; /* the last frame has ended inside a transaction */
 
 	HTAB *described;
 	uint64 serial; /* rises whenever a description is sent */
@@ -72,9 +77,10 @@ send_frame(void *arg, const char *frame, int length)
 {
 	Native *native = arg;
 
-	OutputPluginPrepareWrite(native->ctx, true);
+	native->is_cut = native->in_transaction;
+	OutputPluginPrepareWrite(native->ctx, !native->is_cut);
 	appendBinaryStringInfoNT(native->ctx->out, frame, length);
-	OutputPluginWrite(native->ctx, true);
+	OutputPluginWrite(native->ctx, !native->is_cut);
 }
 
 /* Our own commits wait for no standby, so two nodes do not keep each other going. */
@@ -171,21 +177,12 @@ native_still_working(RcFormat *format)
 	native->flushed_at = now;
 }
 
-static RcBegin
-describe_commit(const ReorderBufferTXN *txn, const pg_uuid_t *author)
-{
-	RcBegin begin = {txn->final_lsn, txn->xact_time.commit_time, author != NULL, {{0}}};
-
-	if (author != NULL)
-		begin.author = *author;
-	return begin;
-}
-
 static void
 native_begin(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
 {
-	RcBegin begin = describe_commit(txn, author);
+	RcBegin begin = rc_format_begin_of(txn, author);
 
+	((Native *) format)->in_transaction = true;
 	rc_write_begin(&((Native *) format)->writer, &begin);
 }
 
@@ -238,33 +235,16 @@ native_change(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedT
 			  const RcSourceChange *change)
 {
 	Native *native = (Native *) format;
-	RcSource *source = table->source;
-	RcChange encoded = {change->type, NULL, NULL, change->state, change->leaves};
 
-	if (change->type == RC_MSG_GAP)
-	{
-		native_gap(format, &(RcGap){source->table.id, InvalidOid, change->gap_reason});
-		return;
-	}
-
-	if (table->described != native->serial)
+	if (change->type != RC_MSG_GAP && table->described != native->serial)
 		describe_table(native, table);
-	encoded.key = rc_source_encode(source, change->old_row, !source->table.whole_rows, true);
-	encoded.row = rc_source_encode(source, change->new_row, false, true);
-	if (change->only_stamped)
-		rc_change_keep_stamped(&source->table, &encoded);
-	rc_write_change(native->changes, &source->table, &encoded);
+	rc_source_write(native->changes, table->source, change);
 }
 
 static void
 native_truncate(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tables)
 {
-	List *ids = NIL;
-	ListCell *cell;
-
-	foreach(cell, tables)
-		ids = lappend_oid(ids, ((RcTable *) lfirst(cell))->id);
-	rc_write_truncate(((Native *) format)->changes, ids);
+	rc_write_truncate(((Native *) format)->changes, tables);
 }
 
 static void
@@ -289,7 +269,7 @@ native_passed(RcFormat *format, ReorderBufferTXN *txn)
 }
 
 static void
-native_marked(RcFormat *format)
+native_marked(RcFormat *format, const pg_uuid_t *node)
 {
 	((Native *) format)->marked = true;
 }
@@ -299,8 +279,9 @@ native_commit(RcFormat *format, ReorderBufferTXN *txn)
 {
 	Native *native = (Native *) format;
 
+	native->in_transaction = false;
 	rc_write_commit(&native->writer, txn->end_lsn - txn->final_lsn);
-	if (native->read_page == NULL)
+	if (native->read_page == NULL || native->is_cut)
 		rc_frame_flush(&native->writer);
 }
 
@@ -327,7 +308,7 @@ native_block_begin(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *aut
 {
 	Native *native = (Native *) format;
 
-	native->block = (RcStreamBlock){txn->xid, describe_commit(txn, author)};
+	native->block = (RcStreamBlock){txn->xid, rc_format_begin_of(txn, author)};
 	native->block.begin.commit_lsn = native->ctx->reader->ReadRecPtr;
 	native->changes = &native->block_writer;
 	forget_descriptions(native);
@@ -353,7 +334,7 @@ static void
 native_stream_commit(RcFormat *format, ReorderBufferTXN *txn, const pg_uuid_t *author)
 {
 	Native *native = (Native *) format;
-	RcBegin begin = describe_commit(txn, author);
+	RcBegin begin = rc_format_begin_of(txn, author);
 
 	rc_write_stream_commit(&native->writer, txn->xid, &begin, txn->end_lsn - txn->final_lsn);
 	rc_frame_flush(&native->writer);

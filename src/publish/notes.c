@@ -12,20 +12,24 @@
 
 #include "base/names.h"
 #include "publish/notes.h"
+#include "publish/routing.h"
 
+/* "writers" is NULL where the changes that were written for others end. */
 static void
-set_muted(RcDecoder *plugin, bool muted)
+set_writers(RcDecoder *plugin, const RcProvenance *writers)
 {
+	RcSentXact *current = plugin->current;
 	MemoryContext caller;
 	RcMuting *muting;
 
-	plugin->current->muted = muted;
+	current->muted = writers != NULL && (plugin->options.local_only || rc_decoder_has_seen(plugin, writers));
+	current->writers = writers != NULL ? *writers : (RcProvenance){0};
 	if (!rc_decoder_in_block(plugin))
 		return;
 	caller = MemoryContextSwitchTo(plugin->context);
 	muting = palloc(sizeof(RcMuting));
-	*muting = (RcMuting){plugin->subxid, muted};
-	plugin->current->mutings = lappend(plugin->current->mutings, muting);
+	*muting = (RcMuting){plugin->subxid, current->muted, current->writers};
+	current->mutings = lappend(current->mutings, muting);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -56,21 +60,35 @@ keep_edit(RcDecoder *plugin, Relation rel, const RcNote *note)
 	MemoryContextSwitchTo(caller);
 }
 
-static bool
-is_routed_here(const RcDecoder *plugin, RcRoute route)
+static RcSparing
+sparing_of(const RcNote *note)
 {
-	const RcRecipient *recipient = plugin->options.recipient;
-
-	return recipient != NULL && recipient->has_id && rc_route_has(route, recipient->id);
+	return note->reach == RC_REACH_ALL ? RC_SPARE_NONE : RC_SPARE_WRITERS;
 }
 
-/* To a worker that has only one of a row's two tenants, the row leaves or comes. */
+/* The ids of those of our subscribers that a note's routes name. */
+static List *
+routed_workers(const RcDecoder *plugin, const RcNote *note)
+{
+	const RcRecipient *recipient = plugin->options.recipient;
+	const int32 named[] = {note->old_route.workers[0], note->old_route.workers[1], note->new_route.workers[0], note->new_route.workers[1]};
+	List *ids = NIL;
+
+	for (size_t i = 0; recipient != NULL && i < lengthof(named); i++)
+	{
+		if (named[i] > 0 && (recipient->is_any || (recipient->has_id && recipient->id == named[i])))
+			ids = list_append_unique_int(ids, named[i]);
+	}
+	return ids;
+}
+
+/* To a worker that has only one of a row's two tenants, the row leaves or comes. "worker" is its id in such a table. */
 static void
-send_row(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel, RcCachedTable *table, const RcNote *note)
+decide_and_send(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel, RcCachedTable *table, const RcNote *note, int32 worker)
 {
 	bool by_tenant = table->source->projection->by_tenant;
-	HeapTuple old_row = !by_tenant || is_routed_here(plugin, note->old_route) ? note->old_row : NULL;
-	HeapTuple new_row = !by_tenant || is_routed_here(plugin, note->new_route) ? note->new_row : NULL;
+	HeapTuple old_row = !by_tenant || rc_route_has(note->old_route, worker) ? note->old_row : NULL;
+	HeapTuple new_row = !by_tenant || rc_route_has(note->new_route, worker) ? note->new_row : NULL;
 	RcSourceChange change = {.leaves = note->kind != RC_NOTE_ROW || new_row != note->new_row};
 
 	if ((old_row == NULL && new_row == NULL) || (note->kind == RC_NOTE_STRAY && !by_tenant))
@@ -82,12 +100,39 @@ send_row(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel,
 		rc_decoder_send(plugin, txn, lsn, table, &change);
 }
 
-static bool
-is_step_for_us(const RcDecoder *plugin, const RcNote *note)
+static void
+send_row(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel, RcCachedTable *table, const RcNote *note)
 {
-	if (note->kind == RC_NOTE_ORDER)
-		return is_routed_here(plugin, note->new_route) && rc_name_listed(plugin->options.sets, "repcoord_distributed");
-	return !plugin->current->echo && rc_name_listed(plugin->options.sets, note->set_name);
+	RcSource *source = table->source;
+	ListCell *cell;
+
+	if (source->projection->by_tenant)
+	{
+		foreach(cell, routed_workers(plugin, note))
+		{
+			if (rc_decoder_address(plugin, &(RcRecipient){.has_id = true, .id = lfirst_int(cell)}, sparing_of(note)))
+				decide_and_send(plugin, txn, lsn, rel, table, note, lfirst_int(cell));
+		}
+	}
+	else if (source->projection->route_column != InvalidAttrNumber)
+	{
+		foreach(cell, rc_routing_candidates(plugin, source, rel, note->old_row, note->new_row))
+		{
+			if (rc_routing_address(plugin, source, lfirst(cell), sparing_of(note)))
+				decide_and_send(plugin, txn, lsn, rel, table, note, 0);
+		}
+	}
+	else if (rc_decoder_address(plugin, NULL, sparing_of(note)))
+		decide_and_send(plugin, txn, lsn, rel, table, note, 0);
+}
+
+static void
+send_step(RcDecoder *plugin, ReorderBufferTXN *txn, const RcNote *note, const RcRecipient *worker, RcSparing sparing)
+{
+	if (plugin->format->ddl == NULL || !rc_decoder_address(plugin, worker, sparing))
+		return;
+	rc_decoder_begin_output(plugin, txn);
+	plugin->format->ddl(plugin->format, note->text);
 }
 
 static void
@@ -113,6 +158,8 @@ send_removal(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation 
 	}
 
 	plugin->current->owed = list_delete_oid(plugin->current->owed, source->table.id);
+	if (!rc_decoder_address(plugin, NULL, sparing_of(note)))
+		return;
 	if (note->text != NULL && !rc_source_shows_bounds(source, rel))
 		send_gap(plugin, txn, lsn, table, "one of its partitions has lost its rows");
 	else
@@ -159,10 +206,12 @@ follow_for_table(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relat
 				keep_edit(plugin, rel, note);
 			break;
 		case RC_NOTE_ATTACH:
-			send_attachment(plugin, txn, lsn, table);
+			if (rc_decoder_address(plugin, NULL, sparing_of(note)))
+				send_attachment(plugin, txn, lsn, table);
 			break;
 		case RC_NOTE_GAP:
-			if (rc_decoder_serves_subscriber(plugin) && (plugin->current->echo || plugin->current->muted))
+			if (rc_decoder_serves_fleet(plugin) ? rc_decoder_address(plugin, NULL, RC_SPARE_OTHERS)
+												: rc_decoder_serves_subscriber(plugin) && (plugin->current->echo || plugin->current->muted))
 				send_gap(plugin, txn, lsn, table, "the hub has taken changes from before it distributed the table");
 			break;
 		default:
@@ -175,23 +224,24 @@ void
 rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote note)
 {
 	const RcSentXact *current = plugin->current;
-	const RcOutputOptions *options = &plugin->options;
+	ListCell *cell;
 
 	if (note.kind == RC_NOTE_PROVENANCE)
-		set_muted(plugin, note.provenance != NULL && (options->local_only || rc_decoder_has_seen(plugin, note.provenance)));
+		set_writers(plugin, note.provenance);
 	else if (note.kind == RC_NOTE_BUNDLE)
 	{
-		ListCell *cell;
-
 		foreach(cell, rc_note_unbundle(&note))
 			rc_notes_follow(plugin, txn, lsn, *(RcNote *) lfirst(cell));
 	}
-	else if (note.kind == RC_NOTE_STEP || note.kind == RC_NOTE_ORDER)
+	else if (note.kind == RC_NOTE_STEP)
 	{
-		if (plugin->format->ddl == NULL || !is_step_for_us(plugin, &note))
-			return;
-		rc_decoder_begin_output(plugin, txn);
-		plugin->format->ddl(plugin->format, note.text);
+		if (!current->echo && rc_name_listed(plugin->options.sets, note.set_name))
+			send_step(plugin, txn, &note, NULL, RC_SPARE_ECHO);
+	}
+	else if (note.kind == RC_NOTE_ORDER)
+	{
+		foreach(cell, rc_name_listed(plugin->options.sets, "repcoord_distributed") ? routed_workers(plugin, &note) : NIL)
+			send_step(plugin, txn, &note, &(RcRecipient){.has_id = true, .id = lfirst_int(cell)}, RC_SPARE_NONE);
 	}
 	else if (note.reach == RC_REACH_ALL || !(current->echo || current->muted))
 	{

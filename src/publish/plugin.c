@@ -11,6 +11,9 @@
  * a message, so it counts only as the first thing in a transaction that carries one
  * of our origins.
  *
+ * A hub decodes once for all of its workers. The plugin then has no subscriber of its own, and
+ * tells the format who is to get each message: see rc_decoder_address() and routing.c.
+ *
  * With the option "streaming", the server streams a large transaction to us in blocks before it
  * ends, between the others. Such a transaction keeps its state from block to block.
  *
@@ -32,6 +35,7 @@
 #include "catalog/note.h"
 #include "catalog/origin.h"
 #include "publish/format.h"
+#include "publish/routing.h"
 #include "publish/rule.h"
 
 /* How many changes pass between signs of life to the consumer. */
@@ -114,7 +118,7 @@ on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, b
 
 	/* Anyone can write a mark, but all it does is to have a position stored sooner. */
 	if (!transactional && is_ours && plugin->format->marked != NULL)
-		plugin->format->marked(plugin->format);
+		plugin->format->marked(plugin->format, size == UUID_LEN ? (const pg_uuid_t *) message : NULL);
 	if (!transactional || !current->at_start)
 		return;
 
@@ -171,49 +175,72 @@ send_rule_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, Reorder
 	HeapTuple rule = rc_change_tuple(decoded->action == REORDER_BUFFER_CHANGE_DELETE ? decoded->data.tp.oldtuple : decoded->data.tp.newtuple);
 
 	if (plugin->format->rules_changed == NULL || rule == NULL || (decoded->action == REORDER_BUFFER_CHANGE_UPDATE && rc_decoder_serves_subscriber(plugin)) ||
-		!rc_name_listed(plugin->options.sets, rc_rule_set_name(rule, RelationGetDescr(rel))))
+		!rc_name_listed(plugin->options.sets, rc_rule_set_name(rule, RelationGetDescr(rel))) || !rc_decoder_address(plugin, NULL, RC_SPARE_ECHO))
 		return;
 
 	rc_decoder_begin_output(plugin, txn);
 	plugin->format->rules_changed(plugin->format);
 }
 
-/* Returns false if the update is not sent. "stamps" are those that a note has left for it. */
-static bool
-decide_update(RcDecoder *plugin, RcSource *source, Relation rel, HeapTuple old_tuple, HeapTuple new_tuple, RcSourceChange *change)
+/* A decoded change of a row. */
+typedef struct RowChange
 {
-	const RcRowState *state = rc_notes_take_edit(plugin);
+	RcOperation operation;
+	HeapTuple old_tuple;
+	HeapTuple new_tuple;
+	const RcRowState *edit; /* the stamps that a note has left for an update of a collected row */
+	XLogRecPtr lsn;
+} RowChange;
 
-	if (state != NULL && source->projection->has_two_holders)
-		return rc_source_decide_edit(source, rel, old_tuple, new_tuple, state, change);
-	return rc_source_decide(source, rel, RC_OP_UPDATE, old_tuple, new_tuple, change);
+static inline void
+decide_and_send(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, RcCachedTable *table, const RowChange *row)
+{
+	RcSourceChange change = {0};
+
+	if (row->edit != NULL ? rc_source_decide_edit(table->source, rel, row->old_tuple, row->new_tuple, row->edit, &change)
+						  : rc_source_decide(table->source, rel, row->operation, row->old_tuple, row->new_tuple, &change))
+		rc_decoder_send(plugin, txn, row->lsn, table, &change);
 }
 
 static void
 send_row(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, RcCachedTable *table, ReorderBufferChange *decoded)
 {
-	HeapTuple old_tuple = rc_change_tuple(decoded->data.tp.oldtuple);
-	HeapTuple new_tuple = rc_change_tuple(decoded->data.tp.newtuple);
-	bool is_delete = decoded->action == REORDER_BUFFER_CHANGE_DELETE;
-	bool is_update = decoded->action == REORDER_BUFFER_CHANGE_UPDATE;
-	RcSourceChange change = {0};
+	RcSource *source = table->source;
+	RowChange row = {decoded->action == REORDER_BUFFER_CHANGE_DELETE   ? RC_OP_DELETE
+					 : decoded->action == REORDER_BUFFER_CHANGE_UPDATE ? RC_OP_UPDATE
+																	   : RC_OP_INSERT,
+					 rc_change_tuple(decoded->data.tp.oldtuple), rc_change_tuple(decoded->data.tp.newtuple), NULL, decoded->lsn};
+	ListCell *cell;
 
 	if (rc_decoder_serves_subscriber(plugin))
 	{
-		if (table->source->has_versions)
+		if (source->has_versions)
 			return;
 		rc_decoder_settle(plugin, txn);
-		if (is_delete && rc_moves_depart(plugin, rel, table->source, decoded))
+		if (row.operation == RC_OP_DELETE && rc_moves_depart(plugin, rel, source, decoded))
 			return;
-		if (unlikely(plugin->current->departure != NULL) && !is_delete && !is_update)
-		{
-			old_tuple = rc_moves_arrive(plugin, rel, table->source);
-			is_update = old_tuple != NULL;
-		}
+		if (unlikely(plugin->current->departure != NULL) && row.operation == RC_OP_INSERT &&
+			(row.old_tuple = rc_moves_arrive(plugin, rel, source)) != NULL)
+			row.operation = RC_OP_UPDATE;
 	}
-	if (is_update ? decide_update(plugin, table->source, rel, old_tuple, new_tuple, &change)
-				  : rc_source_decide(table->source, rel, is_delete ? RC_OP_DELETE : RC_OP_INSERT, old_tuple, new_tuple, &change))
-		rc_decoder_send(plugin, txn, decoded->lsn, table, &change);
+	if (row.operation == RC_OP_UPDATE)
+		row.edit = rc_notes_take_edit(plugin);
+	if (!source->projection->has_two_holders)
+		row.edit = NULL;
+	if (row.edit == NULL && !source->projection->operations[row.operation])
+		return;
+
+	if (source->projection->route_column == InvalidAttrNumber)
+	{
+		if (rc_decoder_address(plugin, NULL, RC_SPARE_WRITERS))
+			decide_and_send(plugin, txn, rel, table, &row);
+		return;
+	}
+	foreach(cell, rc_routing_candidates(plugin, source, rel, row.old_tuple, row.new_tuple))
+	{
+		if (rc_routing_address(plugin, source, lfirst(cell), RC_SPARE_WRITERS))
+			decide_and_send(plugin, txn, rel, table, &row);
+	}
 }
 
 static void
@@ -289,7 +316,7 @@ send_truncate(RcDecoder *plugin, ReorderBufferTXN *txn, int count, Relation *rel
 		else
 			rc_decoder_send(plugin, txn, lsn, table, &(RcSourceChange){RC_MSG_GAP, NULL, NULL, "one of its partitions was truncated"});
 	}
-	if (tables == NIL)
+	if (tables == NIL || !rc_decoder_address(plugin, NULL, RC_SPARE_ECHO))
 		return;
 	rc_decoder_begin_output(plugin, txn);
 	plugin->format->truncate(plugin->format, txn, lsn, tables);
@@ -422,6 +449,7 @@ on_stream_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr a
 		transaction->departure = NULL;
 	}
 	transaction->muted = false;
+	memset(&transaction->writers, 0, sizeof(RcProvenance));
 	foreach(cell, transaction->mutings)
 	{
 		RcMuting *muting = lfirst(cell);
@@ -429,7 +457,10 @@ on_stream_abort(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr a
 		if (muting->subxid == txn->xid)
 			muting->subxid = InvalidTransactionId;
 		else if (TransactionIdIsValid(muting->subxid))
+		{
 			transaction->muted = muting->muted;
+			transaction->writers = muting->writers;
+		}
 	}
 	if (txn == top)
 		forget_streamed(top);

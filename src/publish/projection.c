@@ -261,6 +261,15 @@ choose_filters(RcProjection *projection, Relation rel, List *rules, const RcReci
 	List *all = NIL;
 	ListCell *cell;
 
+	/* In a fleet, a partition comes under its parent's rule. */
+	if (recipient != NULL && recipient->is_any)
+	{
+		RcRule *top = llast(rules);
+
+		rules = list_make1(top);
+		if (top->route_by != NULL && !top->by_tenant)
+			projection->route_column = (AttrNumber) attnameAttNum(rel, top->route_by, false);
+	}
 	foreach(cell, rules)
 	{
 		const RcRule *rule = lfirst(cell);

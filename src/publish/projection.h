@@ -23,6 +23,7 @@ typedef struct RcProjection
 	Expr *filters[RC_OPERATIONS]; /* NULL lets every row pass */
 	Expr *copy_filter;
 	Bitmapset *filter_columns;
+	AttrNumber route_column; /* if the filters take their recipient as a parameter */
 
 	int ncolumns;
 	AttrNumber *columns;

@@ -69,6 +69,16 @@ describe_columns(RcSource *source, Relation rel)
 	}
 }
 
+static void
+prepare_route(RcSource *source, Relation rel)
+{
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), source->projection->route_column - 1);
+
+	source->route_type = getBaseType(column->atttypid);
+	source->route_is_exact = !OidIsValid(column->attcollation) || get_collation_isdeterministic(column->attcollation);
+	source->econtext->ecxt_param_exec_vals = palloc0(sizeof(ParamExecData));
+}
+
 /*
  * Prepare to send a table's rows through its rules. All of it is allocated in the current memory
  * context, and holds no pin.
@@ -103,6 +113,8 @@ rc_source_build(Relation rel, List *rules, const RcRecipient *recipient)
 		source->filters[op] = prepare_filter(projection->filters[op]);
 	source->copy_filter = prepare_filter(projection->copy_filter);
 	source->econtext = CreateStandaloneExprContext();
+	if (projection->route_column != InvalidAttrNumber)
+		prepare_route(source, rel);
 	source->old_slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	source->new_slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	return source;
@@ -321,4 +333,22 @@ rc_source_encode(RcSource *source, const TupleTableSlot *row, bool key_only, boo
 			rc_value_encode(column, &source->output[i], row->tts_values[attnum - 1], &values[i]);
 	}
 	return values;
+}
+
+/* Write a decoded change as the protocol's messages. Unless it is a gap, the reader must have the table's description. */
+void
+rc_source_write(RcFrameWriter *writer, RcSource *source, const RcSourceChange *change)
+{
+	RcChange encoded = {change->type, NULL, NULL, change->state, change->leaves};
+
+	if (change->type == RC_MSG_GAP)
+	{
+		rc_write_gap(writer, &(RcGap){source->table.id, InvalidOid, change->gap_reason});
+		return;
+	}
+	encoded.key = rc_source_encode(source, change->old_row, !source->table.whole_rows, true);
+	encoded.row = rc_source_encode(source, change->new_row, false, true);
+	if (change->only_stamped)
+		rc_change_keep_stamped(&source->table, &encoded);
+	rc_write_change(writer, &source->table, &encoded);
 }

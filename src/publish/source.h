@@ -26,6 +26,8 @@ typedef struct RcSource
 	ExprState *filters[RC_OPERATIONS];
 	ExprState *copy_filter;
 	ExprContext *econtext;
+	Oid route_type;		 /* under the domain, if the projection has a route column */
+	bool route_is_exact; /* a name equals no value but itself */
 	TupleTableSlot *old_slot;
 	TupleTableSlot *new_slot;
 } RcSource;
@@ -55,5 +57,6 @@ extern RcVerdict rc_source_test(RcSource *source, ExprState *filter, TupleTableS
 extern bool rc_source_is_unchanged(const TupleTableSlot *row, int attnum);
 extern RcValue *rc_source_encode(RcSource *source, const TupleTableSlot *row, bool key_only,
 								 bool decoding);
+extern void rc_source_write(RcFrameWriter *writer, RcSource *source, const RcSourceChange *change);
 
 #endif /* RC_PUBLISH_SOURCE_H */

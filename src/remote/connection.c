@@ -25,18 +25,26 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/names.h"
 #include "base/session.h"
 #include "base/waits.h"
 #include "remote/connection.h"
 #include "remote/dsn.h"
-
-#define NO_DEADLINE 0
 
 /* For libpq, which takes a missing file to mean that there is no client certificate. */
 #define NO_FILE "/dev/null/none"
 
 /* A survey tries the next host when this long has passed, or the earlier ones have answered. */
 #define SURVEY_PACE_MS 20
+
+/* A new connection goes through these in order. One that is not for replication skips the second. */
+typedef enum Phase
+{
+	PHASE_CONNECTING,
+	PHASE_CHECKING,
+	PHASE_CONFIGURING,
+	PHASE_OPEN,
+} Phase;
 
 struct RcConnection
 {
@@ -45,15 +53,22 @@ struct RcConnection
 	PGresult *result;  /* kept here so that an error cannot leak it */
 	char *copy_buffer; /* likewise */
 	MemoryContextCallback on_reset;
+	TimestampTz deadline; /* for the host or the answer that is awaited */
+	List *rows;			  /* of that answer */
+
+	Phase phase;
+	RcConnectOptions options;
+	List *hosts; /* the one that is being tried, and those after it */
+	const char *role;
+	PostgresPollingStatusType status;
+	char *failures; /* of the hosts before */
 };
 
 /* One host of a DSN, in a survey. */
 typedef struct Attempt
 {
-	RcConnection *connection;
-	PostgresPollingStatusType status;
+	RcConnection *connection; /* its deadline moves with each answer, as looking up another host's name can hold us up */
 	int timeout_ms;
-	TimestampTz deadline; /* moves with each answer, as looking up another host's name can hold us up */
 	char *key;
 } Attempt;
 
@@ -158,53 +173,21 @@ wait_on_socket(const RcConnection *connection, int socket_event, long timeout_ms
 	return events;
 }
 
-/* Returns false if the deadline passes before the socket is ready. */
-static bool
-await_socket(const RcConnection *connection, int socket_event, TimestampTz deadline)
+/* Sleep until a connection can go on, or its deadline. */
+static void
+await_peer(const RcConnection *connection)
 {
-	for (;;)
-	{
-		long timeout_ms = -1;
+	RcAwaited awaited = rc_remote_awaited(connection);
 
-		if (deadline != NO_DEADLINE)
-			timeout_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-		if (wait_on_socket(connection, socket_event, timeout_ms,
-						   PQstatus(connection->pg) == CONNECTION_OK ? RC_WAIT_QUERY : RC_WAIT_CONNECT) &
-			socket_event)
-			return true;
-		if (timeout_ms == 0)
-			return false;
-	}
+	(void) wait_on_socket(connection, awaited.event,
+						  awaited.deadline != DT_NOEND ? TimestampDifferenceMilliseconds(GetCurrentTimestamp(), awaited.deadline) : -1,
+						  connection->phase == PHASE_CONNECTING ? RC_WAIT_CONNECT : RC_WAIT_QUERY);
 }
 
 static TimestampTz
 deadline_after(int timeout_ms)
 {
-	return timeout_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), timeout_ms)
-						  : NO_DEADLINE;
-}
-
-/* Returns NULL, or why it has failed. */
-static const char *
-finish_connecting(RcConnection *connection, int timeout_ms)
-{
-	TimestampTz deadline = deadline_after(timeout_ms);
-	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
-	const char *failure = NULL;
-
-	while (failure == NULL && status != PGRES_POLLING_OK)
-	{
-		if (status == PGRES_POLLING_FAILED || PQstatus(connection->pg) == CONNECTION_BAD)
-			failure = pchomp(PQerrorMessage(connection->pg));
-		else if (await_socket(connection,
-							  status == PGRES_POLLING_READING ? WL_SOCKET_READABLE
-															  : WL_SOCKET_WRITEABLE,
-							  deadline))
-			status = PQconnectPoll(connection->pg);
-		else
-			failure = psprintf("no answer in %d ms", timeout_ms);
-	}
-	return failure;
+	return timeout_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), timeout_ms) : DT_NOEND;
 }
 
 static void
@@ -215,7 +198,7 @@ append_settings(StringInfo sql, const RcSetting *setting)
 }
 
 static void
-configure_session(RcConnection *connection, int timeout_ms)
+configure_session(RcConnection *connection)
 {
 	StringInfoData sql;
 
@@ -233,20 +216,8 @@ configure_session(RcConnection *connection, int timeout_ms)
 								 "WHERE r.rolname = current_user AND login.rolname = session_user AND NOT r.rolsuper "
 								 "AND (NOT r.rolreplication OR pg_has_role(r.oid, admin, 'USAGE') IS NOT TRUE "
 								 "AND (login.rolsuper OR pg_has_role(login.oid, admin, 'USAGE')))");
-	rc_remote_query(connection, sql.data, timeout_ms);
-}
-
-/* A pooler may drop the request for replication, and hand out an ordinary session. */
-static void
-require_walsender(RcConnection *connection, int timeout_ms)
-{
-	const char *sql = "SELECT FROM pg_catalog.pg_stat_get_wal_senders() WHERE pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid()";
-
-	if (rc_remote_query(connection, sql, timeout_ms) == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION),
-				errmsg("the DSN of %s leads to a pooler or proxy that does not pass replication on", connection->label),
-				errhint("Replication needs a direct connection. Give the host and port of the PostgreSQL server itself."));
+	connection->phase = PHASE_CONFIGURING;
+	rc_remote_ask(connection, sql.data, connection->options.timeout_ms);
 }
 
 static void
@@ -272,6 +243,8 @@ start_connecting(RcConnection *connection, const RcConnectOptions *options, cons
 		ReleaseExternalFD();
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 	}
+	connection->status = PGRES_POLLING_WRITING;
+	connection->deadline = deadline_after(options->timeout_ms);
 	PQsetNoticeReceiver(connection->pg, receive_notice, options->forward_notices ? connection : NULL);
 }
 
@@ -282,53 +255,63 @@ host_key(const char *dsn, const RcHost *host)
 					host->port ? host->port : "", dsn);
 }
 
-/* Returns NULL, or why it has failed. */
-static const char *
-connect_to_host(RcConnection *connection, const RcConnectOptions *options, const RcHost *host,
-				const char *role)
+static bool
+is_silent(const RcConnection *connection)
 {
-	ListCell *cell;
-
 	if (surveyed_in != GetCurrentStatementStartTimestamp())
 		silent_hosts = NIL;
-	foreach(cell, silent_hosts)
-	{
-		if (strcmp(lfirst(cell), host_key(options->dsn, host)) == 0)
-			return "no answer";
-	}
-	start_connecting(connection, options, host, role);
-	return finish_connecting(connection, options->timeout_ms);
+	return silent_hosts != NIL && rc_name_listed(silent_hosts, host_key(connection->options.dsn, linitial(connection->hosts)));
 }
 
-/*
- * Of several hosts, the primary is the node. libpq would try them in turn too, but only
- * its blocking calls give up on one that is silent.
- */
-static void
-connect_to_node(RcConnection *connection, const RcConnectOptions *options)
+/* Take libpq's steps for as long as the socket is ready. Returns whether the host has accepted or refused us. */
+static bool
+has_host_answered(RcConnection *connection)
 {
-	List *hosts = rc_dsn_hosts(options->dsn);
-	const char *role = list_length(hosts) > 1 ? "primary" : NULL;
-	char *failures = NULL;
-	ListCell *cell;
-
-	if (options->standby > 0)
+	while (PQstatus(connection->pg) != CONNECTION_BAD && connection->status != PGRES_POLLING_OK && connection->status != PGRES_POLLING_FAILED)
 	{
-		hosts = list_make1(list_nth(hosts, Min(options->standby, list_length(hosts)) - 1));
-		role = "standby";
-	}
-	foreach(cell, hosts)
-	{
-		const char *failure = connect_to_host(connection, options, lfirst(cell), role);
+		struct pollfd awaited = {PQsocket(connection->pg), connection->status == PGRES_POLLING_READING ? POLLIN : POLLOUT};
 
-		if (failure == NULL)
-			return;
-		failures = failures == NULL ? pstrdup(failure) : psprintf("%s; %s", failures, failure);
+		if (poll(&awaited, 1, 0) <= 0)
+			return false;
+		connection->status = PQconnectPoll(connection->pg);
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-			errmsg("could not connect to %s: %s", connection->label, failures),
-			errhint("Check the DSN, and that the server is up and lets this one in."));
+	return true;
+}
+
+static void
+give_up_host(RcConnection *connection, const char *failure)
+{
+	connection->failures = connection->failures == NULL ? pstrdup(failure) : psprintf("%s; %s", connection->failures, failure);
+	connection->hosts = list_delete_first(connection->hosts);
+	rc_remote_close(connection);
+	if (connection->hosts == NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+				errmsg("could not connect to %s: %s", connection->label, connection->failures),
+				errhint("Check the DSN, and that the server is up and lets this one in."));
+}
+
+/* libpq would try the hosts in turn too, but only its blocking calls give up on one that is silent. */
+static bool
+has_connected(RcConnection *connection)
+{
+	for (;;)
+	{
+		if (connection->pg == NULL && is_silent(connection))
+			give_up_host(connection, "no answer");
+		else if (connection->pg == NULL)
+			start_connecting(connection, &connection->options, linitial(connection->hosts), connection->role);
+		else if (has_host_answered(connection))
+		{
+			if (PQstatus(connection->pg) == CONNECTION_OK)
+				return true;
+			give_up_host(connection, pchomp(PQerrorMessage(connection->pg)));
+		}
+		else if (GetCurrentTimestamp() < connection->deadline)
+			return false;
+		else
+			give_up_host(connection, psprintf("no answer in %d ms", connection->options.timeout_ms));
+	}
 }
 
 static RcConnection *
@@ -347,29 +330,22 @@ new_connection(const char *label)
 static bool
 advance_attempt(Attempt *attempt)
 {
-	PGconn *pg = attempt->connection->pg;
+	RcConnection *connection = attempt->connection;
+	ConnStatusType before = PQstatus(connection->pg);
 
-	while (PQstatus(pg) != CONNECTION_BAD && attempt->status != PGRES_POLLING_OK && attempt->status != PGRES_POLLING_FAILED)
+	if (!has_host_answered(connection))
 	{
-		struct pollfd awaited = {PQsocket(pg), attempt->status == PGRES_POLLING_READING ? POLLIN : POLLOUT};
+		MemoryContext caller;
 
-		if (poll(&awaited, 1, 0) > 0)
-		{
-			attempt->status = PQconnectPoll(pg);
-			attempt->deadline = deadline_after(attempt->timeout_ms);
-		}
-		else if (GetCurrentTimestamp() < attempt->deadline)
+		if (PQstatus(connection->pg) != before)
+			connection->deadline = deadline_after(attempt->timeout_ms);
+		if (GetCurrentTimestamp() < connection->deadline)
 			return true;
-		else
-		{
-			MemoryContext caller = MemoryContextSwitchTo(survey_context);
-
-			silent_hosts = lappend(silent_hosts, pstrdup(attempt->key));
-			MemoryContextSwitchTo(caller);
-			break;
-		}
+		caller = MemoryContextSwitchTo(survey_context);
+		silent_hosts = lappend(silent_hosts, pstrdup(attempt->key));
+		MemoryContextSwitchTo(caller);
 	}
-	rc_remote_close(attempt->connection);
+	rc_remote_close(connection);
 	return false;
 }
 
@@ -390,8 +366,7 @@ advance_attempts(List *attempts, TimestampTz until)
 		if (attempts == NIL || GetCurrentTimestamp() >= until)
 			return attempts;
 		newest = llast(attempts);
-		wait_on_socket(newest->connection, newest->status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE,
-					   SURVEY_PACE_MS, RC_WAIT_CONNECT);
+		wait_on_socket(newest->connection, rc_remote_awaited(newest->connection).event, SURVEY_PACE_MS, RC_WAIT_CONNECT);
 	}
 }
 
@@ -416,11 +391,12 @@ rc_remote_survey(List *peers, int timeout_ms)
 		RcConnectOptions options = *(RcConnectOptions *) lfirst(peer);
 		ListCell *host;
 
+		options.timeout_ms = timeout_ms;
 		foreach(host, rc_dsn_hosts(options.dsn))
 		{
 			Attempt *attempt = palloc(sizeof(Attempt));
 
-			*attempt = (Attempt){new_connection(""), PGRES_POLLING_WRITING, timeout_ms, deadline_after(timeout_ms), host_key(options.dsn, lfirst(host))};
+			*attempt = (Attempt){new_connection(""), timeout_ms, host_key(options.dsn, lfirst(host))};
 			start_connecting(attempt->connection, &options, lfirst(host), NULL);
 			attempts = advance_attempts(lappend(attempts, attempt), deadline_after(SURVEY_PACE_MS));
 		}
@@ -428,49 +404,92 @@ rc_remote_survey(List *peers, int timeout_ms)
 	advance_attempts(attempts, DT_NOEND);
 }
 
-/* Connect to a peer, and give the session our settings. */
+/* Begin to connect to a peer. Of several hosts, the primary is the node. The strings in "options" must last until that is done. */
 RcConnection *
-rc_remote_connect(const RcConnectOptions *options)
+rc_remote_begin(const RcConnectOptions *options)
 {
 	RcConnection *connection = new_connection(options->label);
 
 	if (options->confined)
 		rc_dsn_check_confined(options->dsn);
-	connect_to_node(connection, options);
+	connection->options = *options;
+	connection->hosts = rc_dsn_hosts(options->dsn);
+	connection->role = list_length(connection->hosts) > 1 ? "primary" : NULL;
+	if (options->standby > 0)
+	{
+		connection->hosts = list_make1(list_nth(connection->hosts, Min(options->standby, list_length(connection->hosts)) - 1));
+		connection->role = "standby";
+	}
+	return connection;
+}
 
+static void
+begin_session(RcConnection *connection)
+{
 	/* Otherwise any role could borrow the server's own credentials. */
-	if (options->confined && !PQconnectionUsedPassword(connection->pg))
+	if (connection->options.confined && !PQconnectionUsedPassword(connection->pg))
 		ereport(ERROR,
 				errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
 				errmsg("a password is required to connect to %s", connection->label),
 				errdetail("That server has not asked for one, and only a superuser's DSN may do without."),
 				errhint("Give the role a method such as scram-sha-256 in that server's pg_hba.conf."));
 
-	if (options->replication)
-		require_walsender(connection, options->timeout_ms);
-	configure_session(connection, options->timeout_ms);
+	connection->phase = PHASE_CHECKING;
+	if (connection->options.replication)
+		rc_remote_ask(connection, "SELECT FROM pg_catalog.pg_stat_get_wal_senders() WHERE pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid()",
+					  connection->options.timeout_ms);
+	else
+		configure_session(connection);
+}
+
+/* Go on connecting, and giving the session our settings. Returns whether that is done. */
+bool
+rc_remote_is_open(RcConnection *connection)
+{
+	List *rows;
+
+	if (connection->phase == PHASE_CONNECTING && has_connected(connection))
+		begin_session(connection);
+	if (connection->phase == PHASE_CHECKING && rc_remote_has_answered(connection, &rows))
+	{
+		/* A pooler may drop the request for replication, and hand out an ordinary session. */
+		if (rows == NIL)
+			ereport(ERROR,
+					errcode(ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION),
+					errmsg("the DSN of %s leads to a pooler or proxy that does not pass replication on", connection->label),
+					errhint("Replication needs a direct connection. Give the host and port of the PostgreSQL server itself."));
+		configure_session(connection);
+	}
+	if (connection->phase == PHASE_CONFIGURING && rc_remote_has_answered(connection, &rows))
+		connection->phase = PHASE_OPEN;
+	return connection->phase == PHASE_OPEN;
+}
+
+/* Connect to a peer, and give the session our settings. */
+RcConnection *
+rc_remote_connect(const RcConnectOptions *options)
+{
+	RcConnection *connection = rc_remote_begin(options);
+
+	while (!rc_remote_is_open(connection))
+		await_peer(connection);
 	return connection;
 }
 
-/* Fetch connection->result, which is not an error. Returns false at the end. */
-static bool
-next_result(RcConnection *connection, TimestampTz deadline)
+/* What a connection waits for. While it is being made, its socket can change. */
+RcAwaited
+rc_remote_awaited(const RcConnection *connection)
 {
-	while (PQisBusy(connection->pg))
-	{
-		if (!await_socket(connection, WL_SOCKET_READABLE, deadline))
-			ereport(ERROR,
-					errcode(ERRCODE_CONNECTION_FAILURE),
-					errmsg("%s did not answer in time", connection->label));
-		if (!PQconsumeInput(connection->pg))
-			report_lost(connection);
-	}
+	bool writes = connection->phase == PHASE_CONNECTING && connection->status != PGRES_POLLING_READING;
 
-	PQclear(connection->result);
-	connection->result = PQgetResult(connection->pg);
-	if (connection->result != NULL && PQresultStatus(connection->result) == PGRES_FATAL_ERROR)
-		report_result(connection);
-	return connection->result != NULL;
+	return (RcAwaited){PQsocket(connection->pg), writes ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE, connection->deadline};
+}
+
+/* The process that serves the connection on the peer. */
+int
+rc_remote_pid(const RcConnection *connection)
+{
+	return PQbackendPID(connection->pg);
 }
 
 static List *
@@ -495,45 +514,78 @@ copy_rows(const PGresult *result)
 	return rows;
 }
 
-static void
-send_query(const RcConnection *connection, const char *sql)
+/* Send statements. A timeout of zero means none. */
+void
+rc_remote_ask(RcConnection *connection, const char *sql, int timeout_ms)
 {
+	connection->deadline = deadline_after(timeout_ms);
+	connection->rows = NIL;
 	if (!PQsendQuery(connection->pg, sql))
 		report_lost(connection);
 }
 
-/*
- * Run statements on a peer, and return the last rows. A timeout of zero means none. After an error
- * the connection is of no use.
- */
-List *
-rc_remote_query(RcConnection *connection, const char *sql, int timeout_ms)
+static bool
+is_copying(const RcConnection *connection)
 {
-	TimestampTz deadline = deadline_after(timeout_ms);
-	List *rows = NIL;
+	return connection->result != NULL && (PQresultStatus(connection->result) == PGRES_COPY_OUT || PQresultStatus(connection->result) == PGRES_COPY_BOTH);
+}
 
-	send_query(connection, sql);
-	while (next_result(connection, deadline))
+/* Have the statements ended, or begun a copy? If so, "rows" gets the last that they returned. After an error the connection is of no use. */
+bool
+rc_remote_has_answered(RcConnection *connection, List **rows)
+{
+	do
 	{
-		ExecStatusType status = PQresultStatus(connection->result);
-
-		if (status == PGRES_TUPLES_OK)
-			rows = copy_rows(connection->result);
-		else if (status != PGRES_COMMAND_OK)
+		if (PQisBusy(connection->pg) && !PQconsumeInput(connection->pg))
 			report_lost(connection);
-	}
+		if (PQisBusy(connection->pg))
+		{
+			if (GetCurrentTimestamp() < connection->deadline)
+				return false;
+			ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg("%s did not answer in time", connection->label));
+		}
+
+		PQclear(connection->result);
+		connection->result = PQgetResult(connection->pg);
+		if (connection->result == NULL || is_copying(connection))
+			break;
+		if (PQresultStatus(connection->result) == PGRES_TUPLES_OK)
+			connection->rows = copy_rows(connection->result);
+		else if (PQresultStatus(connection->result) != PGRES_COMMAND_OK)
+			report_result(connection);
+	} while (true);
+
+	connection->deadline = DT_NOEND;
+	*rows = connection->rows;
+	return true;
+}
+
+static List *
+await_answer(RcConnection *connection, bool begins_copy)
+{
+	List *rows;
+
+	while (!rc_remote_has_answered(connection, &rows))
+		await_peer(connection);
+	if (is_copying(connection) != begins_copy)
+		report_lost(connection);
 	return rows;
 }
 
-/* Run COPY TO STDOUT or START_REPLICATION. */
+/* Run statements on a peer, and return the last rows. A timeout of zero means none. */
+List *
+rc_remote_query(RcConnection *connection, const char *sql, int timeout_ms)
+{
+	rc_remote_ask(connection, sql, timeout_ms);
+	return await_answer(connection, false);
+}
+
+/* Run a statement that begins a copy, such as COPY TO STDOUT or START_REPLICATION. */
 void
 rc_remote_start_copy(RcConnection *connection, const char *sql)
 {
-	send_query(connection, sql);
-	if (!next_result(connection, NO_DEADLINE) ||
-		(PQresultStatus(connection->result) != PGRES_COPY_OUT &&
-		 PQresultStatus(connection->result) != PGRES_COPY_BOTH))
-		report_lost(connection);
+	rc_remote_ask(connection, sql, 0);
+	(void) await_answer(connection, true);
 }
 
 /* Fetch one message of a copy without waiting. It lasts until the next call. */
@@ -556,10 +608,10 @@ rc_remote_receive(RcConnection *connection, const char **data)
 		report_lost(connection);
 
 	/* Only the results that follow tell a finished copy from a failed one. */
-	while (length == RC_REMOTE_COPY_DONE && next_result(connection, NO_DEADLINE))
+	if (length == RC_REMOTE_COPY_DONE)
 	{
-		if (PQresultStatus(connection->result) != PGRES_COMMAND_OK)
-			report_lost(connection);
+		connection->deadline = deadline_after(connection->options.timeout_ms);
+		(void) await_answer(connection, false);
 	}
 	*data = connection->copy_buffer;
 	return length;

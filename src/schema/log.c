@@ -13,7 +13,7 @@
 #include "base/query.h"
 #include "schema/log.h"
 
-/* These outlive a failed transaction, for the log.  The worker then exits. */
+/* These outlive a failed transaction, for the log. */
 static char *current_step;
 static StringInfoData statements;
 
@@ -50,6 +50,15 @@ void
 rc_step_end(const RcSubscription *subscription)
 {
 	log_step(subscription, NULL);
+	rc_step_forget();
+}
+
+/* End the running step, if there is one, with no entry in the log. */
+void
+rc_step_forget(void)
+{
+	if (!rc_step_is_running())
+		return;
 	pfree(current_step);
 	pfree(statements.data);
 	current_step = NULL;

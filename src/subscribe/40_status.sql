@@ -23,6 +23,12 @@ CREATE FUNCTION repcoord.stream_status(subscription uuid,
 	OUT stuck_lsn pg_lsn, OUT changed_lsn pg_lsn)
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_stream_status';
 
+CREATE FUNCTION repcoord.has_pass(subscription uuid) RETURNS boolean
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_has_pass';
+
+CREATE FUNCTION repcoord.pool_size() RETURNS int
+	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_pool_size';
+
 CREATE FUNCTION repcoord.copy_status(subscription uuid) RETURNS TABLE (source_id oid, rows bigint, progress float8)
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_copy_status';
 
@@ -103,7 +109,7 @@ BEGIN
 				OR stream.state = 'retrying' AND healthy_at < clock_timestamp() - interval '10s' THEN
 			RETURN repcoord.describe_stream(to_jsonb(stream));
 		ELSIF EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))
-					  AND EXISTS (SELECT FROM pg_stat_get_activity(pid) a WHERE a.backend_type = 'repcoord apply')) THEN
+					  AND EXISTS (SELECT FROM pg_stat_get_activity(pid) a WHERE a.backend_type IN ('repcoord apply', 'repcoord pool'))) THEN
 			RETURN 'a stream waits for a lock that this transaction holds';
 		ELSIF stream.state <> 'retrying' THEN
 			healthy_at := clock_timestamp();

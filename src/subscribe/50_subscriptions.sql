@@ -172,6 +172,7 @@ BEGIN
 	PERFORM repcoord.forget_table(subscription, source_id) FROM repcoord.subscribed_table t WHERE t.subscription = subscription;
 	DELETE FROM repcoord.adoption a WHERE a.subscription = subscription;
 	DELETE FROM repcoord.worker x WHERE x.subscription = subscription RETURNING * INTO w;
+	DELETE FROM repcoord.outbox_reader WHERE slot_name = repcoord.slot_name(w.worker_subscription);
 
 	INSERT INTO repcoord.cleanup (id, node, remote_slot, worker_subscription, local_slot)
 	VALUES (s.id, s.source, s.slot_name, w.worker_subscription, repcoord.slot_name(w.worker_subscription));
@@ -211,7 +212,10 @@ CREATE FUNCTION repcoord.set_enabled(subscription text, enable boolean) RETURNS 
 LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM repcoord.require_node();
-	UPDATE repcoord.subscription SET enabled = enable, resumes = resumes + enable::int
+
+	-- A hub's stream that was well when it was paused goes on from its pass, and needs no new round.
+	UPDATE repcoord.subscription s SET enabled = enable, resumes = resumes + (enable AND (enabled OR NOT repcoord.has_pass(id)
+		OR EXISTS (SELECT FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND failures > 0)))::int
 	WHERE name = coalesce(set_enabled.subscription, name);
 
 	IF NOT FOUND AND subscription IS NOT NULL THEN

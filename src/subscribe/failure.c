@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/timestamp.h"
 
@@ -40,6 +39,13 @@ record_failed_copy(RcRound *round, const char *summary)
 	rc_transaction_commit();
 }
 
+/* Has the pool left a stream because it waited for a lock, or took too long? */
+bool
+rc_round_has_given_up_waiting(const RcRound *round, const ErrorData *error)
+{
+	return round->process == RC_ROUND_POOL && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE || error->sqlerrcode == ERRCODE_QUERY_CANCELED);
+}
+
 /* Returns false if the error is only a reason to look more closely. */
 static bool
 record_failed_stream(RcRound *round, const ErrorData *error)
@@ -51,13 +57,14 @@ record_failed_stream(RcRound *round, const ErrorData *error)
 	bool gave_way;
 
 	if (applier == NULL || !applier->writer->open)
-		return true;
+		return !rc_round_has_given_up_waiting(round, error);
 
 	lsn = applier->begin.commit_lsn;
 	try_care = error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION && lsn > status->careful_lsn;
 
 	/* Alone and unbatched, the same transaction will wait for as long as it has to. */
-	gave_way = (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && LockTimeout != rc_lock_timeout) ||
+	gave_way = rc_round_has_given_up_waiting(round, error) ||
+			   (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && LockTimeout != rc_lock_timeout) ||
 			   (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && lsn > status->careful_lsn);
 	status->careful_lsn = Max(status->careful_lsn, lsn);
 	status->counted = applier->writer->counted;
@@ -76,17 +83,16 @@ record_failed_stream(RcRound *round, const ErrorData *error)
 }
 
 /* This is no failure: the next process parks what has been refused, and goes on. */
-RC_NORETURN static void
+static void
 try_again_without_refused(RcRound *round)
 {
 	rc_transaction_begin();
 	rc_refusals_store(round->writer);
 	rc_transaction_commit();
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	if (round->process == RC_ROUND_APPLY_WORKER)
+	if (rc_round_has_origin(round))
 		round->status->retry_at = 0;
 	LWLockRelease(rc_registry_lock);
-	proc_exit(0);
 }
 
 /* The transaction that met these conflicts is gone, and so are its notifications. */
@@ -98,7 +104,7 @@ announce_held_conflicts(const RcWriter *writer)
 	rc_transaction_commit();
 }
 
-/* Record the error that has ended a round, set when to try again, log it, and exit. */
+/* Record the error that has ended a round, set when to try again, and log it. */
 void
 rc_round_fail(RcRound *round, ErrorData *error)
 {
@@ -106,16 +112,19 @@ rc_round_fail(RcRound *round, ErrorData *error)
 	char *summary = rc_error_summary(error);
 	bool is_news = strstr(status->last_error, pnstrdup(summary, RC_REASON_SIZE / 2)) == NULL ||
 				   (status->failures == 0 && round->copying == NULL);
-	bool owns_stream = round->process == RC_ROUND_APPLY_WORKER;
+	bool owns_stream = rc_round_has_origin(round);
 	bool is_failure = true;
 
 	if (round->writer != NULL && round->writer->new_refusals != NIL)
+	{
 		try_again_without_refused(round);
+		return;
+	}
 	if (round->replayer != NULL && round->replayer->recent != NULL && round->replayer->recent->subscribed != NULL)
 		round->copying = round->replayer->recent->subscribed;
 	if (round->copying != NULL)
 		record_failed_copy(round, summary);
-	if (rc_step_is_running())
+	if (rc_step_is_running() && !rc_round_has_given_up_waiting(round, error))
 	{
 		rc_transaction_begin();
 		rc_step_log_failure(round->subscription, summary);
@@ -149,5 +158,4 @@ rc_round_fail(RcRound *round, ErrorData *error)
 								  status->state == RC_STREAM_STOPPED ? "has stopped" : "will retry",
 								  error->message);
 	ThrowErrorData(error);
-	proc_exit(0);
 }

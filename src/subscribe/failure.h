@@ -10,6 +10,7 @@
 
 #include "subscribe/round.h"
 
-RC_NORETURN extern void rc_round_fail(RcRound *round, ErrorData *error);
+extern bool rc_round_has_given_up_waiting(const RcRound *round, const ErrorData *error);
+extern void rc_round_fail(RcRound *round, ErrorData *error);
 
 #endif /* RC_SUBSCRIBE_FAILURE_H */

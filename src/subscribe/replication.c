@@ -40,10 +40,12 @@ enum
 {
 	CREATED_SLOT_NAME,
 	CREATED_CONSISTENT_POINT,
+	CREATED_SNAPSHOT_NAME,
 };
 
-static char **
-single_row(List *rows)
+/* The row of an answer that must have just one. */
+char **
+rc_single_row(List *rows)
 {
 	if (list_length(rows) != 1)
 		rc_wire_damaged("A command did not return one row.");
@@ -54,7 +56,7 @@ single_row(List *rows)
 RcSlotInfo
 rc_slot_inspect(RcConnection *connection, const char *slot)
 {
-	char **field = single_row(rc_remote_query(
+	char **field = rc_single_row(rc_remote_query(
 		connection,
 		psprintf("SELECT slot_name IS NOT NULL, wal_status = 'lost', active_pid, "
 				 "confirmed_flush_lsn, repcoord.serve_wal_end(), "
@@ -66,7 +68,7 @@ rc_slot_inspect(RcConnection *connection, const char *slot)
 
 	return (RcSlotInfo){
 		.exists = rc_text_to_bool(field[SLOT_EXISTS]),
-		.lost = rc_text_to_bool(field[SLOT_LOST]),
+		.lost = rc_text_to_bool(field[SLOT_LOST]) ? "has been invalidated" : NULL,
 		.active_pid = field[SLOT_ACTIVE_PID] != NULL ? pg_strtoint32(field[SLOT_ACTIVE_PID]) : 0,
 		.confirmed_lsn = rc_text_to_lsn(field[SLOT_CONFIRMED_LSN]),
 		.wal_end = rc_text_to_lsn(field[SLOT_WAL_END]),
@@ -75,23 +77,35 @@ rc_slot_inspect(RcConnection *connection, const char *slot)
 	};
 }
 
+#define BEGIN_AT_SNAPSHOT "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ"
+
 /*
- * Create a slot, which waits for the source's running transactions, and return where it
- * begins. With "use_snapshot", the connection is left in a transaction that sees exactly the
- * commits before that point.
+ * Create a slot, which waits for the source's running transactions, and return where it begins. Its snapshot
+ * sees exactly the commits before that point. "name" gets that of one that is exported, and may otherwise be NULL.
  */
 XLogRecPtr
-rc_slot_create(RcConnection *connection, const char *slot, bool temporary, bool use_snapshot)
+rc_slot_create(RcConnection *connection, const char *slot, bool temporary, RcSlotSnapshot snapshot, char **name)
 {
-	if (use_snapshot)
-		rc_remote_query(connection, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", 0);
+	static const char *const words[] = {[RC_SNAPSHOT_NONE] = "nothing", [RC_SNAPSHOT_USE] = "use", [RC_SNAPSHOT_EXPORT] = "export"};
+	char **field;
 
-	return rc_text_to_lsn(single_row(rc_remote_query(
+	if (snapshot == RC_SNAPSHOT_USE)
+		rc_remote_query(connection, BEGIN_AT_SNAPSHOT, 0);
+	field = rc_single_row(rc_remote_query(
 		connection,
-		psprintf("CREATE_REPLICATION_SLOT %s %sLOGICAL repcoord (SNAPSHOT '%s')",
-				 quote_identifier(slot), temporary ? "TEMPORARY " : "",
-				 use_snapshot ? "use" : "nothing"),
-		0))[CREATED_CONSISTENT_POINT]);
+		psprintf("CREATE_REPLICATION_SLOT %s %sLOGICAL repcoord (SNAPSHOT '%s')", quote_identifier(slot), temporary ? "TEMPORARY " : "", words[snapshot]),
+		0));
+	if (snapshot == RC_SNAPSHOT_EXPORT)
+		*name = field[CREATED_SNAPSHOT_NAME] != NULL ? field[CREATED_SNAPSHOT_NAME] : "";
+	return rc_text_to_lsn(field[CREATED_CONSISTENT_POINT]);
+}
+
+/* Leave the connection in a transaction that has an exported snapshot. */
+void
+rc_snapshot_import(RcConnection *connection, const char *name)
+{
+	rc_remote_query(connection, BEGIN_AT_SNAPSHOT, 0);
+	rc_remote_query(connection, psprintf("SET TRANSACTION SNAPSHOT %s", quote_literal_cstr(name)), 0);
 }
 
 /* Set whether the source's standbys keep a copy of the slot. */
@@ -167,12 +181,9 @@ rc_copy_receive(RcConnection *connection, const char **frame, int *length)
 	return RC_RECEIVED_FRAME;
 }
 
-/*
- * Have the source stream a slot from "start". "options" holds the plugin's names and values in
- * turn.
- */
-void
-rc_stream_start(RcConnection *connection, const char *slot, XLogRecPtr start, List *options)
+/* The command that streams a slot from "start". "options" holds the plugin's names and values in turn. */
+char *
+rc_stream_command(const char *slot, XLogRecPtr start, List *options)
 {
 	StringInfoData command;
 
@@ -191,18 +202,19 @@ rc_stream_start(RcConnection *connection, const char *slot, XLogRecPtr start, Li
 		appendStringInfoChar(&command, '\'');
 	}
 	appendStringInfoChar(&command, ')');
-	rc_remote_start_copy(connection, command.data);
+	return command.data;
 }
 
 /*
  * Fetch a stream's next message without waiting. A frame lasts until the next call. The
- * positions in these messages are ignored: see publish/native.c.
+ * positions in these messages say only whether a frame is cut: see publish/native.c.
  */
 RcReceived
 rc_stream_receive(RcConnection *connection, const char **frame, int *length)
 {
 	const char *data;
 	int size = rc_remote_receive(connection, &data);
+	XLogRecPtr lsn;
 
 	if (size == RC_REMOTE_NOTHING_YET)
 		return RC_RECEIVED_NOTHING;
@@ -215,12 +227,13 @@ rc_stream_receive(RcConnection *connection, const char **frame, int *length)
 
 	*frame = data + WAL_DATA_HEADER;
 	*length = size - WAL_DATA_HEADER;
-	return RC_RECEIVED_FRAME;
+	memcpy(&lsn, data + 1, sizeof(lsn));
+	return lsn != InvalidXLogRecPtr ? RC_RECEIVED_FRAME : RC_RECEIVED_CUT_FRAME;
 }
 
 /* Send a standby status update, which moves the slot to "flushed". "ping" asks for an answer. */
 void
-rc_stream_acknowledge(RcConnection *connection, XLogRecPtr applied, XLogRecPtr flushed, bool ping)
+rc_stream_acknowledge(RcConnection *connection, XLogRecPtr applied, XLogRecPtr flushed, TimestampTz time, bool ping)
 {
 	StringInfoData message;
 
@@ -229,7 +242,7 @@ rc_stream_acknowledge(RcConnection *connection, XLogRecPtr applied, XLogRecPtr f
 	pq_sendint64(&message, applied);
 	pq_sendint64(&message, flushed);
 	pq_sendint64(&message, applied);
-	pq_sendint64(&message, GetCurrentTimestamp());
+	pq_sendint64(&message, time);
 	pq_sendbyte(&message, ping);
 	rc_remote_send(connection, message.data, message.len);
 	pfree(message.data);

@@ -98,7 +98,7 @@ repcoord_reserve_slot(PG_FUNCTION_ARGS)
 	(void) ReplicationSlotValidateName(reservation->slot, ERROR);
 	reservation->temporary_slot = psprintf("%s_new", reservation->slot);
 	reservation->connection = rc_remote_connect(&options);
-	start = rc_slot_create(reservation->connection, reservation->temporary_slot, true, false);
+	start = rc_slot_create(reservation->connection, reservation->temporary_slot, true, RC_SNAPSHOT_NONE, NULL);
 	reservations = lappend(reservations, reservation);
 	MemoryContextSwitchTo(caller);
 	PG_RETURN_LSN(start);

@@ -9,7 +9,6 @@
 
 #include "access/xact.h"
 #include "pgstat.h"
-#include "storage/ipc.h"
 #include "utils/memutils.h"
 
 #include "apply/refusal.h"
@@ -18,11 +17,6 @@
 #include "catalog/subscription.h"
 #include "conflict/record.h"
 #include "subscribe/round.h"
-
-/* In an apply worker. */
-static RcDatabase *watched_database;
-static pg_uuid_t watched_id;
-static uint64 changes_seen;
 
 /* Show the stream's state in the registry and in pg_stat_activity. "reason" may be NULL. */
 void
@@ -53,62 +47,50 @@ rc_round_create_writer(RcRound *round)
 	return writer;
 }
 
-/* Name the subscription that this apply worker serves, for the three functions below. */
-void
-rc_round_watch(RcDatabase *database, const pg_uuid_t *id)
-{
-	watched_database = database;
-	watched_id = *id;
-}
-
-/*
- * Has the database's declared state changed since we loaded the subscription? This is cheap
- * enough to ask before every transaction.
- */
-bool
-rc_round_may_be_outdated(void)
-{
-	return pg_atomic_read_u64(&watched_database->changes) != changes_seen;
-}
-
-/* Load the subscription that we watch. If it has ended or is paused, this exits. */
-RcSubscription *
-rc_round_load_subscription(void)
+static RcSubscription *
+read_subscription(RcRound *round, const pg_uuid_t *id)
 {
 	bool own_transaction = !IsTransactionState();
 	RcSubscription *subscription;
 
-	changes_seen = pg_atomic_read_u64(&watched_database->changes);
+	round->changes_seen = pg_atomic_read_u64(&round->database->changes);
 	if (own_transaction)
 		rc_transaction_begin();
-	subscription = rc_subscription_serve(&watched_id);
+	subscription = rc_subscription_serve(id);
 	if (own_transaction)
 		rc_transaction_commit();
-
-	if (subscription == NULL || !subscription->enabled)
-		proc_exit(0);
 	return subscription;
 }
 
-/* Has the subscription changed? If it has ended or is paused, this exits. */
+/* Load the subscription of a round that is to stream. Returns false if it has ended or is paused. */
+bool
+rc_round_load_subscription(RcRound *round, const pg_uuid_t *id)
+{
+	round->subscription = read_subscription(round, id);
+	return round->subscription != NULL && round->subscription->enabled;
+}
+
+/* May the round go on, with its subscription as that is now? NULL is one that has ended. */
+bool
+rc_round_suits(const RcRound *round, const RcSubscription *now)
+{
+	return now != NULL && now->enabled && !now->worker_outdated && rc_subscription_digest(now) == rc_subscription_digest(round->subscription);
+}
+
+/* Has the subscription changed, ended or been paused? */
 bool
 rc_round_is_outdated(RcRound *round)
 {
-	const RcSubscription *then = round->subscription;
-	const RcSubscription *now;
 	MemoryContext caller;
-	bool outdated;
+	bool suits;
 
-	Assert(round->process == RC_ROUND_APPLY_WORKER && watched_database != NULL);
+	Assert(rc_round_has_origin(round));
 
-	if (!rc_round_may_be_outdated())
+	if (!rc_round_may_be_outdated(round))
 		return false;
 
-	caller = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "repcoord check", ALLOCSET_SMALL_SIZES));
-	now = rc_round_load_subscription();
-	outdated = now->worker_outdated || now->resumes != then->resumes || now->owner != then->owner ||
-			   strcmp(now->dsn, then->dsn) != 0 || strcmp(now->options, then->options) != 0;
+	caller = MemoryContextSwitchTo(AllocSetContextCreate(CurrentMemoryContext, "repcoord check", ALLOCSET_SMALL_SIZES));
+	suits = rc_round_suits(round, read_subscription(round, &round->subscription->id));
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
-	return outdated;
+	return !suits;
 }

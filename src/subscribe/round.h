@@ -17,6 +17,8 @@
  *
  * 	APPLY_WORKER --+--> APPLY_LOADER
  * 	               +--> COPY_WORKER --> COPY_LOADER
+ *
+ * On a hub, the pool streams the rest of a round that an apply worker has begun.
  */
 typedef enum RcRoundProcess
 {
@@ -24,6 +26,7 @@ typedef enum RcRoundProcess
 	RC_ROUND_APPLY_LOADER, /* shares such a copy */
 	RC_ROUND_COPY_WORKER,  /* copies while the apply worker streams */
 	RC_ROUND_COPY_LOADER,  /* shares such a copy */
+	RC_ROUND_POOL,		   /* has the origin for a turn at a time, and waits for nothing */
 } RcRoundProcess;
 
 /* One round of connecting, copying and streaming. */
@@ -31,7 +34,10 @@ typedef struct RcRound
 {
 	RcRoundProcess process;
 	RcSubscription *subscription;
+	RcDatabase *database;	/* where the round streams */
+	uint64 changes_seen;	/* its count of them, before the subscription was last found to be the same */
 	RcStreamStatus *status; /* in the registry: write it under the lock */
+	RcConnectOptions connect_options;
 	RcConnection *connection;
 	char *source;  /* what repcoord.describe_source() has answered */
 	char *options; /* the plugin's, as an array literal of names and values */
@@ -59,16 +65,22 @@ typedef struct RcRound
 
 extern void rc_round_report(RcRound *round, RcStreamState state, const char *reason);
 extern RcWriter *rc_round_create_writer(RcRound *round);
-extern void rc_round_watch(RcDatabase *database, const pg_uuid_t *id);
-extern bool rc_round_may_be_outdated(void);
-extern RcSubscription *rc_round_load_subscription(void);
+extern bool rc_round_load_subscription(RcRound *round, const pg_uuid_t *id);
+extern bool rc_round_suits(const RcRound *round, const RcSubscription *now);
 extern bool rc_round_is_outdated(RcRound *round);
+
+/* Has the database's declared state changed since we last looked? This is cheap enough to ask before every transaction. */
+static inline bool
+rc_round_may_be_outdated(const RcRound *round)
+{
+	return pg_atomic_read_u64(&round->database->changes) != round->changes_seen;
+}
 
 /* Does this process have the subscription's replication origin? */
 static inline bool
 rc_round_has_origin(const RcRound *round)
 {
-	return round->process == RC_ROUND_APPLY_WORKER;
+	return round->process == RC_ROUND_APPLY_WORKER || round->process == RC_ROUND_POOL;
 }
 
 /* Does the stream go on while this process copies, so that its tables end up behind? */

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/ipc.h"
 #include "utils/builtins.h"
 
@@ -24,6 +25,7 @@
 #include "catalog/subscribed.h"
 #include "node/peer.h"
 #include "remote/connection.h"
+#include "subscribe/reader.h"
 #include "subscribe/replication.h"
 #include "subscribe/source.h"
 
@@ -51,14 +53,11 @@ stop(const char *cause, const char *hint)
 	ereport(ERROR, errcode(RC_ERRCODE_STOP), errmsg_internal("%s", cause), errhint("%s", hint));
 }
 
-/* After rejoin(), the next worker starts from a new slot. Otherwise the stream stops. */
+/* Have the next worker start from a new slot, and level the tables. */
 RC_NORETURN static void
-lose_place(const RcRound *round, const char *cause)
+start_anew(const RcRound *round, const char *cause)
 {
 	const RcSubscription *subscription = round->subscription;
-
-	if (!subscription->may_rejoin)
-		stop(cause, "Changes may have been missed. Call repcoord.rejoin() on the stream's target, or on the hub, to level the data.");
 
 	ereport(LOG, errmsg("repcoord subscription \"%s\" starts anew, because %s", subscription->name, cause));
 	rc_transaction_begin();
@@ -70,6 +69,15 @@ lose_place(const RcRound *round, const char *cause)
 	rc_stream_forget_positions(round->status);
 	LWLockRelease(rc_registry_lock);
 	proc_exit(0);
+}
+
+/* The stream stops, unless rejoin() has been called. */
+RC_NORETURN static void
+lose_place(const RcRound *round, const char *cause)
+{
+	if (!round->subscription->may_rejoin)
+		stop(cause, "Changes may have been missed. Call repcoord.rejoin() on the stream's target, or on the hub, to level the data.");
+	start_anew(round, cause);
 }
 
 /* An origin only moves forward by itself, and a new slot may begin before it. */
@@ -136,25 +144,38 @@ check_history(RcRound *round)
 	round->position = rc_text_to_lsn(verdict[VERDICT_POSITION_LSN]);
 }
 
+static RcSlotInfo
+inspect_slot(const RcRound *round)
+{
+	return rc_subscription_reads_outbox(round->subscription) ? rc_reader_inspect(round) : rc_slot_inspect(round->connection, round->subscription->slot_name);
+}
+
+/* What keeps the stream's place on its source, for messages. */
+static char *
+name_slot(const RcSubscription *subscription)
+{
+	if (rc_subscription_reads_outbox(subscription))
+		return psprintf("this worker's place in the outbox of node \"%s\"", subscription->source);
+	return psprintf("replication slot \"%s\" on node \"%s\"", subscription->slot_name, subscription->source);
+}
+
 /* A sender that outlives its connection is ended, but only if it was ours. */
 static RcSlotInfo
 await_free_slot(RcRound *round)
 {
-	const char *name = round->subscription->slot_name;
-	RcSlotInfo slot = rc_slot_inspect(round->connection, name);
+	RcSlotInfo slot = inspect_slot(round);
 
 	for (int poll = 0; slot.active_pid != 0; poll++)
 	{
 		if (poll == SLOT_POLLS)
 			ereport(ERROR,
 					errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("replication slot \"%s\" on node \"%s\" is in use by process %d", name,
-						   round->subscription->source, slot.active_pid));
+					errmsg("%s is in use by process %d", name_slot(round->subscription), slot.active_pid));
 		if (poll == SLOT_POLLS / 10 && slot.active_pid == round->status->sender_pid)
 			rc_remote_query(round->connection,
 							psprintf("SELECT pg_terminate_backend(%d)", slot.active_pid), 0);
 		rc_process_sleep(SLOT_POLL_MS);
-		slot = rc_slot_inspect(round->connection, name);
+		slot = inspect_slot(round);
 	}
 	return slot;
 }
@@ -163,14 +184,15 @@ static RcSlotInfo
 check_slot(RcRound *round)
 {
 	RcSlotInfo slot = await_free_slot(round);
-	char *which = psprintf("replication slot \"%s\" on node \"%s\"", round->subscription->slot_name,
-						   round->subscription->source);
+	char *which = name_slot(round->subscription);
 
 	round->confirmed_lsn = slot.confirmed_lsn;
 	if (!slot.exists)
 		lose_place(round, psprintf("%s is missing", which));
-	if (slot.lost)
-		lose_place(round, psprintf("%s has been invalidated", which));
+	if (slot.is_given_up && slot.lost != NULL)
+		start_anew(round, slot.lost);
+	if (slot.lost != NULL)
+		lose_place(round, rc_subscription_reads_outbox(round->subscription) ? slot.lost : psprintf("%s %s", which, slot.lost));
 	if (slot.confirmed_lsn > round->position)
 		lose_place(round, psprintf("%s is at %X/%X, ahead of this node's position %X/%X", which,
 								   LSN_FORMAT_ARGS(slot.confirmed_lsn), LSN_FORMAT_ARGS(round->position)));
@@ -182,41 +204,73 @@ check_slot(RcRound *round)
 	return slot;
 }
 
+/*
+ * Leave the round's connection in a transaction with the snapshot of a new slot. The slot is
+ * dropped at once, as the snapshot lasts without it.
+ */
+void
+rc_round_take_snapshot(RcRound *round)
+{
+	char *slot = psprintf("%s_%d", round->subscription->slot_name, MyProcPid);
+
+	if (rc_subscription_reads_outbox(round->subscription))
+		round->snapshot_lsn = rc_reader_take_snapshot(round, slot);
+	else
+	{
+		round->snapshot_lsn = rc_slot_create(round->connection, slot, true, RC_SNAPSHOT_USE, NULL);
+		rc_remote_query(round->connection, psprintf("DROP_REPLICATION_SLOT %s", slot), 0);
+	}
+}
+
 /* A slot whose start we have no record of has served nothing that we go by, so it is made anew. */
 static void
 create_slot(RcRound *round)
 {
 	RcSubscription *subscription = round->subscription;
 
-	rc_remote_query(round->connection, rc_slot_drop_command(subscription->slot_name), 0);
 	if (round->status->failures == 0)
 		rc_round_report(round, RC_STREAM_STARTING,
 						"waiting for the transactions that are running on the source");
-	round->snapshot_lsn = rc_slot_create(round->connection, subscription->slot_name, false, true);
+	if (rc_subscription_reads_outbox(subscription))
+	{
+		rc_reader_enroll(round);
+		rc_round_take_snapshot(round);
+	}
+	else
+	{
+		rc_remote_query(round->connection, rc_slot_drop_command(subscription->slot_name), 0);
+		round->snapshot_lsn = rc_slot_create(round->connection, subscription->slot_name, false, RC_SNAPSHOT_USE, NULL);
+	}
 	round->position = round->confirmed_lsn = round->snapshot_lsn;
 }
 
-/* Open a replication connection to the source, and stop the stream if another node answers. */
+/* Work out the round's options, for its connection and for the plugin. */
 void
-rc_round_open_connection(RcRound *round)
+rc_round_plan_connection(RcRound *round)
 {
 	const RcSubscription *subscription = round->subscription;
-	RcConnectOptions options = {
+
+	rc_transaction_begin();
+	round->connect_options = (RcConnectOptions){
 		.dsn = subscription->dsn,
 		.label = psprintf("node \"%s\"", subscription->source),
 		.application_name = subscription->name,
-		.replication = true,
+		.replication = !rc_subscription_reads_outbox(subscription),
+		.confined = rc_dsn_is_confined(subscription->dsn),
 		.timeout_ms = rc_connect_timeout,
 	};
-
-	rc_transaction_begin();
-	options.confined = rc_dsn_is_confined(subscription->dsn);
-	round->options = rc_query_value("SELECT $1::text[] || ARRAY['protocol', $2, 'compression', $3]",
-									subscription->options, CppAsString2(RC_PROTOCOL_VERSION),
-									rc_compression ? "zstd" : "none");
 	rc_transaction_commit();
 
-	round->connection = rc_remote_connect(&options);
+	/* The subscription's are an array literal too, which is never empty. */
+	round->options = psprintf("{protocol,%d,compression,%s,%s", RC_PROTOCOL_VERSION, rc_compression ? "zstd" : "none", subscription->options + 1);
+}
+
+/* Open a connection to the source, and stop the stream if another node answers. */
+void
+rc_round_open_connection(RcRound *round)
+{
+	rc_round_plan_connection(round);
+	round->connection = rc_remote_connect(&round->connect_options);
 	check_identity(round);
 }
 
@@ -230,15 +284,13 @@ rc_round_connect(RcRound *round)
 	const RcSubscription *subscription = round->subscription;
 	bool is_new = subscription->start_lsn == InvalidXLogRecPtr;
 	RcSlotInfo slot;
-	const char *pid;
 
 	rc_round_open_connection(round);
 	take_origin(round);
-	pid = rc_query_first(rc_remote_query(round->connection, "SELECT pg_backend_pid()", 0));
 	check_history(round);
 	if (is_new)
 		create_slot(round);
-	slot = is_new ? rc_slot_inspect(round->connection, subscription->slot_name) : check_slot(round);
+	slot = is_new ? inspect_slot(round) : check_slot(round);
 	if (slot.can_fail_over && slot.fails_over != rc_failover_slots)
 		rc_slot_set_failover(round->connection, subscription->slot_name, rc_failover_slots);
 
@@ -247,7 +299,7 @@ rc_round_connect(RcRound *round)
 				  round->source, is_new ? rc_lsn_to_text(round->position) : NULL,
 				  rc_int_to_text(subscription->resumes));
 	rc_transaction_commit();
-	round->status->sender_pid = pid != NULL ? pg_strtoint32(pid) : 0;
+	round->status->sender_pid = rc_remote_pid(round->connection);
 }
 
 /*

@@ -41,6 +41,7 @@ enum
 };
 
 PG_FUNCTION_INFO_V1(repcoord_stream_status);
+PG_FUNCTION_INFO_V1(repcoord_has_pass);
 PG_FUNCTION_INFO_V1(repcoord_copy_status);
 
 /* Why a subscription has no entry in the registry, if that will not pass by itself. */
@@ -102,6 +103,21 @@ repcoord_stream_status(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != STATUS_NATTS)
 		elog(ERROR, "repcoord.stream_status() does not match the repcoord library");
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
+}
+
+/* Is this a stream that has not failed, and that the pool could go on with? */
+Datum
+repcoord_has_pass(PG_FUNCTION_ARGS)
+{
+	const RcStream *stream;
+	bool has_pass;
+
+	rc_shmem_require();
+	LWLockAcquire(rc_registry_lock, LW_SHARED);
+	stream = rc_stream_find(PG_GETARG_UUID_P(0), false);
+	has_pass = stream != NULL && stream->pass.is_valid && stream->status.failures == 0;
+	LWLockRelease(rc_registry_lock);
+	PG_RETURN_BOOL(has_pass);
 }
 
 /* Return the progress of each process that is copying for a subscription. */

@@ -3,6 +3,10 @@
  * stream.c
  *	  The last phase of a round: receiving frames and acknowledging them.
  *
+ * An apply worker runs one stream, and waits for its source. The pool gives each of its streams a
+ * turn, and must not wait inside a transaction. So there, frames that are cut are held back
+ * until their transaction's commit has come.
+ *
  * The source hears of a position only after it is flushed here. Unless someone waits for
  * that, the flush is left to the WAL writer, so that no change queues behind it.
  *
@@ -21,6 +25,7 @@
 #include "catalog/pg_type.h"
 #include "pgstat.h"
 #include "replication/walreceiver.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
@@ -33,6 +38,7 @@
 #include "base/standbys.h"
 #include "remote/connection.h"
 #include "subscribe/copy/copy.h"
+#include "subscribe/reader.h"
 #include "subscribe/replication.h"
 #include "subscribe/stream.h"
 #include "subscribe/streamed.h"
@@ -52,10 +58,21 @@
 /* A failing copy leaves the other tables' stream this long to get on. */
 #define MIN_STREAMING_MS 1000
 
-typedef struct Stream
+/* The most of a transaction that the pool holds back. A frame has about 64 KiB of messages. */
+#define MAX_CUT_FRAMES 16
+
+/* A turn in the pool ends at the first commit after this long. */
+#define TURN_MS 20
+
+/* What has needed a process of its own makes more likely, so an apply worker stays for this long. */
+#define LINGER_MS 3000
+
+struct RcStreaming
 {
 	RcRound *round;
 	RcApplier *applier;
+	XLogRecPtr start;
+	TimestampTz copy_at;	 /* when a table's copy is due again */
 	XLogRecPtr acknowledged; /* as flushed */
 	XLogRecPtr unsafe;		 /* the next to be, once our WAL up to "unsafe_at" is safe */
 	XLogRecPtr unsafe_at;
@@ -66,11 +83,15 @@ typedef struct Stream
 	TimestampTz heard_at;
 	bool pinged;
 	TimestampTz wake_at;
-} Stream;
+
+	int cut_frames; /* in a row */
+	List *held;		/* copies of those, in the pool */
+	TimestampTz troubled_at;
+};
 
 /* Is the time up? If not, the next sleep ends when it is. */
 static bool
-is_due(Stream *stream, TimestampTz since, int delay_ms, TimestampTz now)
+is_due(RcStreaming *stream, TimestampTz since, int delay_ms, TimestampTz now)
 {
 	TimestampTz due = TimestampTzPlusMilliseconds(since, delay_ms);
 
@@ -81,7 +102,7 @@ is_due(Stream *stream, TimestampTz since, int delay_ms, TimestampTz now)
 
 /* wait_for_sync() takes "streaming" to mean that the list of tables is current. */
 static void
-publish_position(Stream *stream)
+publish_position(RcStreaming *stream)
 {
 	const RcApplier *applier = stream->applier;
 	RcStreamStatus *status = stream->round->status;
@@ -108,14 +129,20 @@ publish_position(Stream *stream)
 
 /* All that committed before this is applied. The transaction may take long, or be blocked. */
 static void
-publish_start(void *arg, TimestampTz commit_time)
+publish_start(void *round, TimestampTz commit_time)
 {
-	RcStreamStatus *status = arg;
+	RcStreamStatus *status = ((RcRound *) round)->status;
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	status->caught_up = false;
 	status->applied_time = Max(status->applied_time, commit_time);
 	LWLockRelease(rc_registry_lock);
+}
+
+static bool
+may_be_outdated(void *round)
+{
+	return rc_round_may_be_outdated(round);
 }
 
 static bool
@@ -125,22 +152,21 @@ is_safe(XLogRecPtr lsn)
 }
 
 static void
-advance_acknowledged(Stream *stream)
+advance_acknowledged(RcStreaming *stream)
 {
 	if (stream->unsafe > stream->acknowledged && is_safe(stream->unsafe_at))
 		stream->acknowledged = stream->unsafe;
 	if (stream->unsafe > stream->acknowledged)
 		return;
 
-	/* An earlier worker may have stored the position. */
 	stream->unsafe = stream->applier->stored_lsn;
-	stream->unsafe_at = XactLastCommitEnd != InvalidXLogRecPtr ? XactLastCommitEnd : GetFlushRecPtr(NULL);
+	stream->unsafe_at = Max(stream->unsafe_at, XactLastCommitEnd);
 	if (is_safe(stream->unsafe_at))
 		stream->acknowledged = stream->unsafe;
 }
 
 static void
-acknowledge(Stream *stream, bool ping, TimestampTz now)
+acknowledge(RcStreaming *stream, bool ping, TimestampTz now)
 {
 	const RcApplier *applier = stream->applier;
 	XLogRecPtr flushed;
@@ -152,8 +178,10 @@ acknowledge(Stream *stream, bool ping, TimestampTz now)
 		flushed = Min(flushed, applier->held_lsn);
 	if (stream->round->has_copier)
 		flushed = Min(flushed, stream->round->status->held_lsn);
-	rc_stream_acknowledge(stream->round->connection, applier->applied.lsn,
-						  Max(flushed, stream->round->confirmed_lsn), ping);
+
+	/* A feed has no use for our clock, and is told how far we are by its own. */
+	rc_stream_acknowledge(stream->round->connection, applier->applied.lsn, Max(flushed, stream->round->confirmed_lsn),
+						  rc_subscription_reads_outbox(stream->round->subscription) ? stream->round->status->applied_time : now, ping);
 	stream->reported = applier->applied.lsn;
 	stream->acknowledged_at = now;
 }
@@ -163,7 +191,7 @@ acknowledge(Stream *stream, bool ping, TimestampTz now)
  * moment, and its senders wake once for all of them, and not once for each.
  */
 static bool
-is_store_due(Stream *stream, bool soon, TimestampTz now)
+is_store_due(RcStreaming *stream, bool soon, TimestampTz now)
 {
 	TimestampTz since = stream->idle_since;
 
@@ -173,7 +201,7 @@ is_store_due(Stream *stream, bool soon, TimestampTz now)
 }
 
 static void
-report_progress(Stream *stream, bool at_once, TimestampTz now)
+report_progress(RcStreaming *stream, bool at_once, TimestampTz now)
 {
 	RcApplier *applier = stream->applier;
 	uint64 unstored = applier->applied.lsn - applier->stored_lsn;
@@ -208,7 +236,7 @@ report_progress(Stream *stream, bool at_once, TimestampTz now)
 }
 
 static void
-check_silence(Stream *stream, TimestampTz now)
+check_silence(RcStreaming *stream, TimestampTz now)
 {
 	if (wal_receiver_timeout <= 0)
 		return;
@@ -226,7 +254,7 @@ check_silence(Stream *stream, TimestampTz now)
 
 /* Between source transactions: commit, and see whether the round is over. */
 static bool
-must_end(Stream *stream)
+must_end(RcStreaming *stream)
 {
 	if (rc_applier_in_transaction(stream->applier))
 		return false;
@@ -237,109 +265,205 @@ must_end(Stream *stream)
 	return stream->applier->needs_refresh || rc_round_is_outdated(stream->round);
 }
 
-/* Returns false if the round is over. */
-static bool
-apply_frame(Stream *stream, const char *frame, int length)
+static RcStreamOutcome
+apply_frame(RcStreaming *stream, const char *frame, int length)
 {
 	RcApplierStop stop;
 
 	rc_applier_set_frame(stream->applier, frame, length);
 	while ((stop = rc_applier_run(stream->applier)) != RC_STOP_FRAME_END)
 	{
+		if (stop == RC_STOP_STREAMED && stream->round->process == RC_ROUND_POOL)
+			return RC_OUTCOME_TOO_LARGE;
 		if (stop == RC_STOP_STREAMED)
 			rc_streamed_take_message(stream->round);
 		else if (must_end(stream))
-			return false;
+			return RC_OUTCOME_OVER;
 	}
 	publish_position(stream);
-	return true;
+	return RC_OUTCOME_BUSY;
 }
 
-static void
-start_stream(Stream *stream, RcRound *round)
+static RcStreamOutcome
+take_frame(RcStreaming *stream, const char *frame, int length, bool is_cut)
 {
+	RcStreamOutcome outcome = RC_OUTCOME_BUSY;
+
+	stream->cut_frames = is_cut ? stream->cut_frames + 1 : 0;
+	if (stream->round->process != RC_ROUND_POOL)
+		return apply_frame(stream, frame, length);
+	if (stream->cut_frames > MAX_CUT_FRAMES)
+		return RC_OUTCOME_TOO_LARGE;
+	if (is_cut)
+	{
+		stream->held = lappend(stream->held, cstring_to_text_with_len(frame, length));
+		return RC_OUTCOME_BUSY;
+	}
+
+	for (int i = 0; i < list_length(stream->held) && outcome == RC_OUTCOME_BUSY; i++)
+		outcome = apply_frame(stream, VARDATA(list_nth(stream->held, i)), (int) VARSIZE(list_nth(stream->held, i)) - VARHDRSZ);
+	list_free_deep(stream->held);
+	stream->held = NIL;
+	if (outcome == RC_OUTCOME_BUSY)
+		outcome = apply_frame(stream, frame, length);
+	if (rc_applier_in_transaction(stream->applier))
+		rc_wire_damaged("A frame that is not cut ends inside a transaction.");
+	return outcome;
+}
+
+/* Make the stream of a round whose position is proven. "command" gets what starts it at a slot. */
+RcStreaming *
+rc_streaming_create(RcRound *round, char **command)
+{
+	RcStreaming *stream = palloc0(sizeof(RcStreaming));
 	RcWriter *writer = rc_round_create_writer(round);
+	RcApplier *applier = rc_applier_create(writer, round->tables, round->position);
+	TimestampTz now = GetCurrentTimestamp();
 	List *options;
+
+	Assert(rc_round_has_origin(round) && round->snapshot_lsn == InvalidXLogRecPtr);
 
 	rc_transaction_begin();
 	options = rc_text_array_to_list(OidInputFunctionCall(F_ARRAY_IN, round->options, TEXTOID, -1));
 	rc_transaction_commit();
-
 	if (rc_max_parallel_apply_workers > 0)
 		options = lappend(lappend(options, "streaming"), "on");
-	writer->counted = round->status->counted;
-	stream->round = round;
-	stream->applier = rc_applier_create(writer, round->tables, round->position);
-	if (round->has_copier)
-		round->status->held_lsn = Min(round->status->held_lsn, stream->applier->stored_lsn);
-	stream->applier->manifest_lsn = round->manifest_lsn;
-	stream->applier->careful_lsn = round->status->careful_lsn;
-	stream->applier->subxact_lsn = round->status->subxact_lsn;
-	stream->applier->must_yield = rc_round_may_be_outdated;
-	stream->applier->on_group = publish_start;
-	stream->applier->on_group_arg = round->status;
-	stream->late_ms = STORE_LATE_MS;
-	stream->heard_at = GetCurrentTimestamp();
+	*command = rc_stream_command(round->subscription->slot_name, applier->stored_lsn, options);
 
-	rc_stream_start(round->connection, round->subscription->slot_name, stream->applier->stored_lsn, options);
-	round->applier = stream->applier;
-	pgstat_report_activity(STATE_RUNNING, "streaming");
+	writer->counted = round->status->counted;
+	if (round->has_copier)
+		round->status->held_lsn = Min(round->status->held_lsn, applier->stored_lsn);
+	applier->manifest_lsn = round->manifest_lsn;
+	applier->careful_lsn = round->status->careful_lsn;
+	applier->subxact_lsn = round->status->subxact_lsn;
+	applier->must_yield = may_be_outdated;
+	applier->on_group = publish_start;
+	applier->arg = round;
+	round->applier = applier;
+
+	stream->round = round;
+	stream->applier = applier;
+	stream->start = round->position;
+	stream->copy_at = Max(round->has_copier ? DT_NOEND : rc_round_next_copy(round), TimestampTzPlusMilliseconds(now, MIN_STREAMING_MS));
+	stream->late_ms = STORE_LATE_MS;
+	stream->heard_at = stream->troubled_at = now;
+
+	/* Another process has stored the position, which is flushed by now. */
+	stream->unsafe_at = GetFlushRecPtr(NULL);
+	return stream;
 }
 
-/* Receive, apply and acknowledge the stream, until the round has to start over. */
+/* Take one message, if one has come, and acknowledge what is due. */
+static RcStreamOutcome
+take_step(RcStreaming *stream, TimestampTz *now)
+{
+	const RcRound *round = stream->round;
+	const RcApplier *applier = stream->applier;
+	const char *frame;
+	int length;
+	RcReceived received = rc_stream_receive(round->connection, &frame, &length);
+	RcStreamOutcome outcome = RC_OUTCOME_BUSY;
+
+	if (received == RC_RECEIVED_END)
+		ereport(ERROR,
+				errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("node \"%s\" has ended the stream", round->subscription->source));
+	if (received == RC_RECEIVED_FRAME || received == RC_RECEIVED_CUT_FRAME)
+		outcome = take_frame(stream, frame, length, received == RC_RECEIVED_CUT_FRAME);
+	else if (must_end(stream))
+		outcome = RC_OUTCOME_OVER;
+	if (outcome != RC_OUTCOME_BUSY)
+		return outcome;
+	if (round->has_copier && round->status->copier_pid == 0 && !rc_applier_in_transaction(applier))
+		return RC_OUTCOME_OVER;
+
+	*now = GetCurrentTimestamp();
+	stream->wake_at = DT_NOEND;
+	report_progress(stream, received == RC_RECEIVED_PING, *now);
+
+	/* Starting over before the source has reached our position would get nowhere. */
+	if (stream->copy_at != DT_NOEND && !rc_applier_in_transaction(applier) &&
+		(applier->received.lsn > stream->start || applier->received.caught_up) && is_due(stream, stream->copy_at, 0, *now))
+		return RC_OUTCOME_OVER;
+
+	if (received == RC_RECEIVED_NOTHING)
+	{
+		check_silence(stream, *now);
+		return RC_OUTCOME_IDLE;
+	}
+	stream->heard_at = *now;
+	stream->pinged = false;
+	return RC_OUTCOME_BUSY;
+}
+
+/* Commit and acknowledge what a stream that is ending has applied. */
 void
+rc_streaming_finish(RcStreaming *stream)
+{
+	rc_applier_commit(stream->applier);
+	report_progress(stream, true, GetCurrentTimestamp());
+}
+
+/* In the pool: take what has come, for a short while, and commit it. "wake_at" gets when the next turn is due at the latest. */
+RcStreamOutcome
+rc_streaming_take_turn(RcStreaming *stream, TimestampTz *wake_at)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz end = TimestampTzPlusMilliseconds(now, TURN_MS);
+	RcStreamOutcome outcome;
+
+	do
+		outcome = take_step(stream, &now);
+	while (outcome == RC_OUTCOME_BUSY && now < end);
+	if (outcome == RC_OUTCOME_BUSY && must_end(stream))
+		outcome = RC_OUTCOME_OVER;
+	*wake_at = outcome == RC_OUTCOME_BUSY ? now : stream->wake_at;
+	return outcome;
+}
+
+/* Is the stream one that the pool could go on with, and past what the pool could not? */
+static bool
+suits_pool(RcStreaming *stream, TimestampTz now)
+{
+	const RcRound *round = stream->round;
+	const RcApplier *applier = stream->applier;
+
+	if (stream->cut_frames > MAX_CUT_FRAMES || round->streamed != NIL || applier->careful_until > now)
+		stream->troubled_at = now;
+	if (rc_applier_in_transaction(applier) || round->streamed != NIL || round->has_copier || applier->behind != NIL ||
+		(!applier->received.caught_up && (applier->changed_lsn < stream->start || applier->received.lsn <= applier->careful_lsn)))
+		return false;
+	return round->database->has_queue || is_due(stream, stream->troubled_at, LINGER_MS, now);
+}
+
+/* Receive, apply and acknowledge the stream. Returns true if the pool is to go on with it, and false if the round is over. */
+bool
 rc_round_stream(RcRound *round)
 {
-	Stream stream = {0};
-	TimestampTz copy_at = Max(round->has_copier ? DT_NOEND : rc_round_next_copy(round),
-							  TimestampTzPlusMilliseconds(GetCurrentTimestamp(), MIN_STREAMING_MS));
-	XLogRecPtr start = round->position;
+	char *command;
+	RcStreaming *stream = rc_streaming_create(round, &command);
+	RcStreamOutcome outcome;
+	TimestampTz now;
 
 	Assert(round->process == RC_ROUND_APPLY_WORKER);
-	Assert(round->snapshot_lsn == InvalidXLogRecPtr);
 
-	start_stream(&stream, round);
-	for (;;)
+	if (rc_subscription_reads_outbox(round->subscription))
 	{
-		const char *frame;
-		int length;
-		RcReceived received = rc_stream_receive(round->connection, &frame, &length);
-		TimestampTz now;
+		RcConnection *feed = rc_reader_feed(round, stream->applier->stored_lsn, InvalidXLogRecPtr);
 
-		if (received == RC_RECEIVED_END)
-			ereport(ERROR,
-					errcode(ERRCODE_CONNECTION_FAILURE),
-					errmsg("node \"%s\" has ended the stream", round->subscription->source));
-		if (received == RC_RECEIVED_FRAME && !apply_frame(&stream, frame, length))
-			break;
-		if (received != RC_RECEIVED_FRAME && must_end(&stream))
-			break;
-
-		if (round->has_copier && round->status->copier_pid == 0 && !rc_applier_in_transaction(stream.applier))
-			break;
-
-		now = GetCurrentTimestamp();
-		stream.wake_at = DT_NOEND;
-		report_progress(&stream, received == RC_RECEIVED_PING, now);
-
-		/* Starting over before the source has reached our position would get nowhere. */
-		if (copy_at != DT_NOEND && !rc_applier_in_transaction(stream.applier) &&
-			(stream.applier->received.lsn > start || stream.applier->received.caught_up) &&
-			is_due(&stream, copy_at, 0, now))
-			break;
-
-		if (received != RC_RECEIVED_NOTHING)
-		{
-			stream.heard_at = now;
-			stream.pinged = false;
-			continue;
-		}
-		check_silence(&stream, now);
-		rc_remote_wait(round->connection,
-					   stream.wake_at == DT_NOEND ? -1
-												  : TimestampDifferenceMilliseconds(now, stream.wake_at));
+		rc_remote_close(round->connection);
+		round->connection = feed;
+		round->status->sender_pid = rc_remote_pid(feed);
 	}
+	else
+		rc_remote_start_copy(round->connection, command);
+	pgstat_report_activity(STATE_RUNNING, "streaming");
 
-	rc_applier_commit(stream.applier);
-	report_progress(&stream, true, GetCurrentTimestamp());
+	while ((outcome = take_step(stream, &now)) != RC_OUTCOME_OVER && !(round->subscription->from_worker && suits_pool(stream, now)))
+	{
+		if (outcome == RC_OUTCOME_IDLE)
+			rc_remote_wait(round->connection, stream->wake_at == DT_NOEND ? -1 : TimestampDifferenceMilliseconds(now, stream->wake_at));
+	}
+	rc_streaming_finish(stream);
+	return outcome != RC_OUTCOME_OVER && !stream->applier->needs_refresh;
 }

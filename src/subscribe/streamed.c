@@ -119,7 +119,7 @@ on_commit(RcRound *round, RcReader *in)
 
 	rc_read_begin(in, &commit);
 	end_lsn = rc_read_commit(in, &commit);
-	applier->on_group(applier->on_group_arg, commit.commit_time);
+	applier->on_group(applier->arg, commit.commit_time);
 	if (commit.commit_lsn == round->subscription->skip_lsn || commit.commit_lsn < applier->received.lsn)
 		stop_worker(transaction);
 

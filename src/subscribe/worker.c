@@ -1,12 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * worker.c
- *	  The apply worker: one process for each running subscription.
+ *	  The apply worker: a process that runs one subscription.
  *
  * It works in rounds. A round sets up the fleet worker at the other end if that is
  * due, connects, checks that nothing has been missed, brings the list of tables up
  * to date, copies those that need it, and streams. It ends when the subscription or
  * the source's rules change, or a failed copy is due again.
+ *
+ * On a hub, it leaves a stream from a worker to the pool as soon as it can: see pool.c.
  *
  * On any error the process records the cause in the registry and exits, and the
  * coordinator starts another after a delay. All that matters is in our tables and
@@ -20,7 +22,6 @@
 #include "storage/ipc.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "apply/xact.h"
 #include "base/process.h"
@@ -32,6 +33,7 @@
 #include "subscribe/copy/copy.h"
 #include "subscribe/copy/leader.h"
 #include "subscribe/failure.h"
+#include "subscribe/pass.h"
 #include "subscribe/source.h"
 #include "subscribe/stream.h"
 #include "subscribe/worker.h"
@@ -43,10 +45,38 @@ static RcStream *stream;
 
 PGDLLEXPORT void rc_apply_main(Datum arg);
 
+static bool
+needs_process(const RcRound *round)
+{
+	ListCell *cell;
+
+	foreach(cell, round->tables)
+	{
+		if (((const RcSubscribedTable *) lfirst(cell))->state == RC_SYNC_BEHIND)
+			return true;
+	}
+	return !round->subscription->from_worker || stream->needs_process || round->has_copier || round->status->careful_lsn >= round->position;
+}
+
+RC_NORETURN static void
+pass_to_pool(RcRound *round)
+{
+	RcStreamPass pass = {true, rc_subscription_digest(round->subscription), rc_pass_source_digest(round), round->manifest_lsn};
+
+	rc_remote_close(round->connection);
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	stream->pass = pass;
+	stream->needs_process = false;
+	stream->status.retry_at = 0;
+	LWLockRelease(rc_registry_lock);
+	proc_exit(0);
+}
+
 static void
 run_round(RcRound *round)
 {
-	round->subscription = rc_round_load_subscription();
+	if (!rc_round_load_subscription(round, &stream->id))
+		proc_exit(0);
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	if (round->status->resumes != round->subscription->resumes)
@@ -71,28 +101,16 @@ run_round(RcRound *round)
 		return;
 	rc_round_connect(round);
 	rc_round_refresh(round);
-	if (rc_round_copy(round))
-		rc_round_stream(round);
+	if (rc_round_copy(round) && (!needs_process(round) || rc_round_stream(round)))
+		pass_to_pool(round);
 }
 
 static void
 detach(int code, Datum arg)
 {
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	stream->pid = 0;
-	stream->latch = NULL;
-	if (stream->status.copier_pid == 0)
-	{
-		stream->status.copies[0].table = InvalidOid;
-		(void) rc_stream_terminate_loaders(&stream->status);
-	}
-	if (stream->status.caught_up)
-		stream->status.applied_time = GetCurrentTimestamp();
-	stream->status.caught_up = false;
-	if (stream->status.state == RC_STREAM_COPYING || stream->status.state == RC_STREAM_STREAMING)
-		stream->status.state = RC_STREAM_STARTING;
-	if (database->latch != NULL)
-		SetLatch(database->latch);
+	stream->turn = RC_TURN_POOL;
+	rc_stream_release(database, stream);
 	LWLockRelease(rc_registry_lock);
 }
 
@@ -111,6 +129,8 @@ attach(Oid dboid, const pg_uuid_t *id)
 			stream = entry;
 			stream->pid = MyProcPid;
 			stream->latch = MyLatch;
+			stream->pool_member = 0;
+			stream->pass.is_valid = false;
 		}
 	}
 	LWLockRelease(rc_registry_lock);
@@ -118,7 +138,6 @@ attach(Oid dboid, const pg_uuid_t *id)
 	if (stream == NULL)
 		proc_exit(0);
 	on_shmem_exit(detach, (Datum) 0);
-	rc_round_watch(database, id);
 }
 
 /* The apply worker's entry point: run one round after another, until one fails. */
@@ -140,7 +159,7 @@ rc_apply_main(Datum arg)
 		for (;;)
 		{
 			MemoryContextSwitchTo(context);
-			round = (RcRound){.process = RC_ROUND_APPLY_WORKER, .status = &stream->status, .origin = round.origin};
+			round = (RcRound){.process = RC_ROUND_APPLY_WORKER, .database = database, .status = &stream->status, .origin = round.origin};
 			MemoryContextReset(context);
 			rc_process_reload();
 			run_round(&round);

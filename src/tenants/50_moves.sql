@@ -89,7 +89,7 @@ BEGIN
 END
 $$;
 
--- The copy stays a little ahead of the target's sender, and makes way for another move's fence.
+-- The copy stays a little ahead of the target, and makes way for another move's fence.
 CREATE FUNCTION repcoord.copy_for_move(m repcoord.tenant_move, tenants text[]) RETURNS repcoord.tenant_move LANGUAGE plpgsql AS $$
 DECLARE
 	before bigint := m.rows_copied;
@@ -98,9 +98,9 @@ BEGIN
 	m.delay := coalesce(
 		(SELECT 'another move is about to end' FROM repcoord.tenant_move WHERE phase IN ('catch_up', 'fence', 'hand_over', 'confirm')
 			AND coalesce(phase_at, driven_at) > clock_timestamp() - interval '3 s' AND m.target IN (source, target) LIMIT 1),
-		(SELECT format('node "%s" is taking the rows', w.name) FROM repcoord.worker w JOIN pg_replication_slots s ON s.slot_name = repcoord.slot_name(worker_subscription)
-		 WHERE w.name = repcoord.fleet_node(m.target) AND before > 0
-			AND repcoord.wal_end() - (SELECT sent_lsn FROM pg_stat_get_wal_senders() WHERE pid = active_pid) < 8 * 1024 * 1024 IS NOT TRUE));
+		(SELECT format('node "%s" is taking the rows', repcoord.fleet_node(m.target)) FROM repcoord.reader_place(m.target) p
+		 WHERE m.target <> 0 AND before > 0 AND (p.pid IS NOT NULL AND repcoord.wal_end() - CASE WHEN applied_lsn >= quiet_lsn THEN dispatched_lsn ELSE applied_lsn END
+			< 32 * 1024 * 1024) IS NOT TRUE));
 	WHILE m.delay IS NULL AND cardinality(m.tables) > 0 AND m.rows_copied < before + 5000 LOOP
 		sent := repcoord.send_tenant_rows(m.id, m.tables[1], tenants, repcoord.rows_of(m.tables[1], tenants), m.target);
 		IF sent >= 0 THEN

@@ -72,8 +72,9 @@ rc_read_hello(RcReader *in, int expected_version)
 	return encoding;
 }
 
-static void
-put_begin(StringInfo out, const RcBegin *begin)
+/* Write a begin's fields, without its type. */
+void
+rc_put_begin(StringInfo out, const RcBegin *begin)
 {
 	rc_put_uint(out, begin->commit_lsn);
 	rc_put_int(out, begin->commit_time);
@@ -86,7 +87,7 @@ put_begin(StringInfo out, const RcBegin *begin)
 void
 rc_write_begin(RcFrameWriter *writer, const RcBegin *begin)
 {
-	put_begin(start_message(writer, RC_MSG_BEGIN), begin);
+	rc_put_begin(start_message(writer, RC_MSG_BEGIN), begin);
 }
 
 /* Read a begin's fields, which a streamed transaction's blocks and commit have too. */
@@ -399,14 +400,14 @@ rc_read_change(RcReader *in, const RcTable *table, RcChunks *chunks, RcChange *c
 
 /* Write a TRUNCATE of a list of table OIDs. */
 void
-rc_write_truncate(RcFrameWriter *writer, List *table_ids)
+rc_write_truncate(RcFrameWriter *writer, List *tables)
 {
 	StringInfo out = start_message(writer, RC_MSG_TRUNCATE);
 	ListCell *cell;
 
-	rc_put_uint(out, list_length(table_ids));
-	foreach(cell, table_ids)
-		rc_put_uint(out, lfirst_oid(cell));
+	rc_put_uint(out, list_length(tables));
+	foreach(cell, tables)
+		rc_put_uint(out, ((const RcTable *) lfirst(cell))->id);
 	rc_frame_end_message(writer);
 }
 
@@ -513,7 +514,7 @@ rc_write_stream_block(RcFrameWriter *writer, const RcStreamBlock *block)
 	rc_frame_flush(writer);
 	out = start_message(writer, RC_MSG_STREAM_BLOCK);
 	rc_put_uint(out, block->xid);
-	put_begin(out, &block->begin);
+	rc_put_begin(out, &block->begin);
 	rc_put_bytes(out, block->frame, block->length);
 
 	writer->compress = false;
@@ -546,7 +547,7 @@ rc_write_stream_commit(RcFrameWriter *writer, TransactionId xid, const RcBegin *
 	StringInfo out = start_message(writer, RC_MSG_STREAM_COMMIT);
 
 	rc_put_uint(out, xid);
-	put_begin(out, begin);
+	rc_put_begin(out, begin);
 	rc_put_uint(out, commit_size);
 	rc_frame_end_message(writer);
 }

@@ -130,12 +130,13 @@ typedef struct RcChunks
 } RcChunks;
 
 extern void rc_write_hello(RcFrameWriter *writer, int version, int encoding);
+extern void rc_put_begin(StringInfo out, const RcBegin *begin);
 extern void rc_write_begin(RcFrameWriter *writer, const RcBegin *begin);
 extern void rc_write_commit(RcFrameWriter *writer, uint64 commit_size);
 extern void rc_write_table(StringInfo out, const RcTable *table);
 extern void rc_write_change(RcFrameWriter *writer, const RcTable *table,
 							const RcChange *change);
-extern void rc_write_truncate(RcFrameWriter *writer, List *table_ids);
+extern void rc_write_truncate(RcFrameWriter *writer, List *tables);
 extern void rc_write_position(RcFrameWriter *writer, const RcPosition *position);
 extern void rc_write_ddl(RcFrameWriter *writer, const char *step);
 extern void rc_write_rules_changed(RcFrameWriter *writer);

@@ -59,8 +59,8 @@ $w1->returns(
 $hub->eventually_returns(
 	q{SELECT backend_type, count(*) FROM pg_stat_activity
 	WHERE backend_type LIKE 'repcoord%' GROUP BY 1 ORDER BY 1},
-	'repcoord apply|2, repcoord coordinator|1, repcoord launcher|1',
-	'the hub runs one apply worker for each worker'
+	'repcoord coordinator|1, repcoord dispatcher|1, repcoord launcher|1, repcoord pool|2',
+	'the hub runs its dispatcher and its pool'
 );
 
 # Hub to workers

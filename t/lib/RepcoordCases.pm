@@ -69,24 +69,6 @@ sub _run_case
 	return;
 }
 
-sub _drop_slots
-{
-	my (@sources) = @_;
-	my $slots = 'FROM pg_replication_slots WHERE database = current_database()';
-
-	for my $source (@sources)
-	{
-		RepcoordTest::poll(
-			sub {
-				my (undef, $left) = $source->attempt(
-					"SELECT count(pg_drop_replication_slot(slot_name)) $slots AND NOT active; SELECT count(*) $slots");
-				return $left =~ /\n0$/;
-			}
-		) or die 'the slots of ' . $source->name . ' stay in use';
-	}
-	return;
-}
-
 #
 # Nodes
 #
@@ -199,7 +181,7 @@ sub gap_in
 
 	$_->sql('SELECT repcoord.pause()') for @nodes;
 	_run(@writes);
-	_drop_slots(@$sources);
+	$_->sql(RepcoordTest::drop_slots_statement()) for @$sources;
 	$_->sql('SELECT repcoord.rejoin(), repcoord.resume()') for @nodes;
 	return;
 }

@@ -316,21 +316,13 @@ sub resume
 sub drop_slots
 {
 	my ($self, $source) = @_;
-	my $slots = 'FROM pg_replication_slots WHERE database = current_database()';
 
 	for my $target ($source eq 'hub' ? grep { $_ ne 'hub' } $self->members : 'hub')
 	{
 		$self->pause($target, $source);
 		$self->{lost}{$target} = 1;
 	}
-
-	# A paused stream's last connection can still be on its way to the slot.
-	$self->run(
-		$source, qq{DO \$\$BEGIN WHILE EXISTS (SELECT $slots) LOOP
-			BEGIN PERFORM pg_drop_replication_slot(slot_name) $slots;
-			EXCEPTION WHEN object_in_use OR undefined_object THEN PERFORM pg_sleep(0.005); END;
-		END LOOP; END\$\$}
-	);
+	$self->run($source, RepcoordTest::drop_slots_statement());
 	return;
 }
 

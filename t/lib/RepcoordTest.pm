@@ -215,6 +215,17 @@ sub slots_and_origins
 	);
 }
 
+# For a database whose streams are paused.  Their last senders may linger, and a hub's dispatcher makes a new slot.
+sub drop_slots_statement
+{
+	return q{DO $$DECLARE slot name; BEGIN
+		FOR slot IN SELECT slot_name FROM pg_replication_slots WHERE database = current_database() LOOP LOOP
+			PERFORM pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'repcoord dispatcher' AND datname = current_database();
+			BEGIN PERFORM pg_drop_replication_slot(slot); EXIT;
+			EXCEPTION WHEN undefined_object THEN EXIT; WHEN object_in_use THEN PERFORM pg_sleep(0.005), pg_stat_clear_snapshot(); END;
+		END LOOP; END LOOP; END$$};
+}
+
 #
 # Databases and nodes
 #

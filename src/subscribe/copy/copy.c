@@ -34,7 +34,6 @@
 #include "subscribe/copy/leader.h"
 #include "subscribe/copy/load.h"
 #include "subscribe/copy/table.h"
-#include "subscribe/replication.h"
 #include "subscribe/source.h"
 
 #define START_POLL_MS 2
@@ -72,19 +71,6 @@ rc_round_first_due(const RcRound *round)
 			return lfirst(cell);
 	}
 	return NULL;
-}
-
-/*
- * Leave the round's connection in a transaction with the snapshot of a new slot. The slot is
- * dropped at once, as the snapshot lasts without it.
- */
-void
-rc_round_take_snapshot(RcRound *round)
-{
-	char *slot = psprintf("%s_%d", round->subscription->slot_name, MyProcPid);
-
-	round->snapshot_lsn = rc_slot_create(round->connection, slot, true, true);
-	rc_remote_query(round->connection, psprintf("DROP_REPLICATION_SLOT %s", slot), 0);
 }
 
 /*

@@ -12,7 +12,6 @@
 
 extern TimestampTz rc_round_next_copy(const RcRound *round);
 extern RcSubscribedTable *rc_round_first_due(const RcRound *round);
-extern void rc_round_take_snapshot(RcRound *round);
 extern bool rc_round_rule_is_current(RcRound *round, const RcSubscribedTable *table);
 extern void rc_round_copy_due(RcRound *round);
 extern bool rc_round_copy(RcRound *round);

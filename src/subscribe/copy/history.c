@@ -23,21 +23,23 @@
 #include "base/query.h"
 #include "remote/connection.h"
 #include "subscribe/copy/history.h"
+#include "subscribe/reader.h"
 #include "subscribe/replication.h"
 
 static void
-receive(RcRound *round, RcApplier *applier)
+receive(RcRound *round, RcConnection *connection, RcReceived (*fetch)(RcConnection *, const char **, int *))
 {
+	RcApplier *applier = round->replayer;
 	RcReceived received;
 	const char *frame;
 	int length;
 
-	while ((received = rc_copy_receive(round->connection, &frame, &length)) != RC_RECEIVED_END)
+	while ((received = fetch(connection, &frame, &length)) != RC_RECEIVED_END)
 	{
 		if (received == RC_RECEIVED_NOTHING)
 		{
 			rc_applier_commit(applier);
-			rc_remote_wait(round->connection, -1);
+			rc_remote_wait(connection, -1);
 		}
 		else if (received == RC_RECEIVED_FRAME)
 		{
@@ -50,26 +52,23 @@ receive(RcRound *round, RcApplier *applier)
 	rc_applier_commit(applier);
 }
 
-static char *
-list_options(const RcRound *round, List *tables)
+static void
+replay_slot(RcRound *round, List *tables, XLogRecPtr start)
 {
-	XLogRecPtr start = round->snapshot_lsn;
+	char *twin = psprintf("%s_%d", round->subscription->slot_name, MyProcPid);
 	StringInfoData ids;
 	ListCell *cell;
 	char *options;
 
 	initStringInfo(&ids);
 	foreach(cell, tables)
-	{
-		const RcSubscribedTable *table = lfirst(cell);
-
-		appendStringInfo(&ids, "%s%u", ids.len > 0 ? "," : "", table->source_id);
-		start = Min(start, table->resume_lsn);
-	}
+		appendStringInfo(&ids, "%s%u", ids.len > 0 ? "," : "", ((const RcSubscribedTable *) lfirst(cell))->source_id);
 	rc_transaction_begin();
 	options = rc_query_value("SELECT $1::text[] || ARRAY['tables', $2, 'start_lsn', $3]", round->options, ids.data, rc_lsn_to_text(start));
 	rc_transaction_commit();
-	return options;
+	rc_replay_start(round->connection, round->subscription->slot_name, twin, round->snapshot_lsn, options);
+	receive(round, round->connection, rc_copy_receive);
+	rc_remote_query(round->connection, psprintf("DROP_REPLICATION_SLOT %s", twin), 0);
 }
 
 /* A replayed gap may have widened what a table's copy has to read. */
@@ -94,7 +93,7 @@ reload(const RcRound *round, List *tables)
 void
 rc_round_replay(RcRound *round, List *tables)
 {
-	char *twin = psprintf("%s_%d", round->subscription->slot_name, MyProcPid);
+	XLogRecPtr start = round->snapshot_lsn;
 	List *lagging = NIL;
 	bool has_failed = false;
 	MemoryContext caller;
@@ -108,6 +107,7 @@ rc_round_replay(RcRound *round, List *tables)
 		if (table->resume_lsn == InvalidXLogRecPtr || table->resume_lsn >= round->snapshot_lsn)
 			continue;
 		lagging = lappend(lagging, lfirst(cell));
+		start = Min(start, table->resume_lsn);
 		has_failed |= table->failures > 0;
 	}
 	if (lagging == NIL)
@@ -118,9 +118,10 @@ rc_round_replay(RcRound *round, List *tables)
 	writer = rc_round_create_writer(round);
 	rc_writer_set_mode(writer, has_failed ? RC_WRITE_SUBXACT : RC_WRITE_CAREFUL);
 	round->replayer = rc_applier_create_replay(writer, lagging, round->snapshot_lsn);
-	rc_replay_start(round->connection, round->subscription->slot_name, twin, round->snapshot_lsn, list_options(round, lagging));
-	receive(round, round->replayer);
-	rc_remote_query(round->connection, psprintf("DROP_REPLICATION_SLOT %s", twin), 0);
+	if (rc_subscription_reads_outbox(round->subscription))
+		receive(round, rc_reader_feed(round, start, round->snapshot_lsn), rc_stream_receive);
+	else
+		replay_slot(round, lagging, start);
 	round->replayer = NULL;
 	round->writer = NULL;
 	round->copying = NULL;

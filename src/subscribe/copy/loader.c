@@ -26,6 +26,7 @@
 #include "subscribe/copy/leader.h"
 #include "subscribe/copy/table.h"
 #include "subscribe/failure.h"
+#include "subscribe/replication.h"
 #include "subscribe/source.h"
 
 static RcCopyStatus *own_status;
@@ -87,8 +88,7 @@ run(RcRound *round, const RcLoaderTask *task)
 
 	round->copying = task->ranges == 1 ? table : NULL;
 	rc_round_open_connection(round);
-	rc_remote_query(round->connection, "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", 0);
-	rc_remote_query(round->connection, psprintf("SET TRANSACTION SNAPSHOT %s", quote_literal_cstr(task->snapshot_name)), 0);
+	rc_snapshot_import(round->connection, task->snapshot_name);
 
 	/* The rule may have changed since the snapshot, and the apply worker have noted that. */
 	if (!rc_round_rule_is_current(round, table))
