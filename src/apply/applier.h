@@ -33,9 +33,9 @@ typedef enum RcApplierStop
 typedef struct RcApplier
 {
 	/* Set by the worker. */
-	XLogRecPtr manifest_lsn;  /* rule changes before this are known already */
-	XLogRecPtr careful_lsn;	  /* the last attempt failed at or before this commit */
-	XLogRecPtr subxact_lsn;	  /* likewise, in a way that care alone does not get past */
+	XLogRecPtr manifest_lsn;	   /* rule changes before this are known already */
+	XLogRecPtr careful_lsn;		   /* the last attempt failed at or before this commit */
+	XLogRecPtr subxact_lsn;		   /* likewise, in a way that care alone does not get past */
 	bool (*must_yield)(void *arg); /* asked before each source transaction */
 	void (*on_group)(void *arg, TimestampTz commit_time);
 	void *arg;

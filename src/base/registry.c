@@ -14,6 +14,7 @@
 #include <signal.h>
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
@@ -390,4 +391,24 @@ rc_failure_record(char *failure)
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
 	rc_reason_set(failure, rc_error_summary(CopyErrorData()));
 	LWLockRelease(rc_registry_lock);
+}
+
+/* Have this database's dispatcher, if it has one, decode all that this process has committed or flushed. */
+void
+rc_dispatcher_wake(void)
+{
+	/* An entry that is in use stays where it is, so this needs no lock. */
+	for (int i = 0; i < rc_registry->ndatabases; i++)
+	{
+		volatile RcDatabase *database = &rc_registry->databases[i];
+		Latch *latch;
+		uint64 last;
+
+		if (database->dboid != MyDatabaseId || (latch = database->dispatcher.latch) == NULL)
+			continue;
+		last = pg_atomic_read_u64(&database->dispatcher.last_commit);
+		while (last < XactLastCommitEnd && !pg_atomic_compare_exchange_u64(&database->dispatcher.last_commit, &last, XactLastCommitEnd))
+			;
+		SetLatch(latch);
+	}
 }

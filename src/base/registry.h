@@ -47,7 +47,7 @@ typedef struct RcDatabase
 	pg_atomic_uint64 placements; /* of streams in the pool */
 	TimestampTz watched_at;		 /* when its workers' reports were last read */
 	bool wants_reports;			 /* some were due then */
-	bool has_queue; /* streams of the pool wait for processes of their own */
+	bool has_queue;				 /* streams of the pool wait for processes of their own */
 } RcDatabase;
 
 typedef enum RcStreamState
@@ -173,6 +173,7 @@ extern bool rc_stream_terminate_loaders(const RcStreamStatus *status);
 extern void rc_stream_release(RcDatabase *database, RcStream *stream);
 extern void rc_stream_forget_positions(RcStreamStatus *status);
 extern void rc_launcher_wake(void);
+extern void rc_dispatcher_wake(void);
 
 /* These take the lock themselves. */
 extern void rc_database_changed(Oid dboid);

@@ -8,7 +8,7 @@
 #ifndef RC_BASE_SETTINGS_H
 #define RC_BASE_SETTINGS_H
 
-#define RC_MAX_POOL_SIZE 64
+#define RC_MAX_POOL_SIZE	64
 #define RC_MAX_COPY_WORKERS 16
 
 extern int rc_max_subscriptions;

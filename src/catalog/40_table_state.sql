@@ -112,9 +112,10 @@ LANGUAGE sql AS $$
 	WHERE (subscription, source_id) = ($1, $2)
 $$;
 
-CREATE FUNCTION repcoord.rejoin_tables(subscription uuid, keep_extra boolean) RETURNS void LANGUAGE sql AS $$
+-- Where the stream is only behind, what it has written itself is merely out of date.
+CREATE FUNCTION repcoord.rejoin_tables(subscription uuid, keep_extra boolean, is_only_behind boolean) RETURNS void LANGUAGE sql AS $$
 	UPDATE repcoord.subscribed_table SET state = CASE state WHEN 'waiting' THEN state ELSE 'reconciling' END,
-		rejoining = true, keeps_extra = keeps_extra OR keep_extra,
+		rejoining = rejoining OR NOT (is_only_behind AND replicates_deletes), keeps_extra = keeps_extra OR keep_extra,
 		sync_lsn = NULL, resume_lsn = NULL, partitions = NULL,
 		behind = false, error = NULL, failures = 0, retry_at = NULL, conflicts_counted = 0
 	WHERE subscription = $1

@@ -26,11 +26,23 @@ CREATE FUNCTION repcoord.runs() RETURNS TABLE (id uuid, ended pg_lsn)
 CREATE FUNCTION repcoord.protocol_version() RETURNS int
 	STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_protocol_version';
 
+-- A worker of release 1.0 comes as a replication client.  It would miss its slot, and ask for rejoin().
+CREATE FUNCTION repcoord.hold_older_worker(slot text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	IF EXISTS (SELECT FROM pg_stat_get_wal_senders() WHERE pid = pg_backend_pid())
+			AND EXISTS (SELECT FROM repcoord.worker WHERE repcoord.slot_name(worker_subscription) = slot) THEN
+		RAISE cannot_connect_now USING
+			MESSAGE = format('the hub speaks protocol version %s, and this worker an older one: update repcoord on the worker', repcoord.protocol_version());
+	END IF;
+END
+$$;
+
 -- Subscribers call this on every connection.  A new slot waits for the transactions that are running, so
 -- its snapshot has all that was stored before the "cut".
 CREATE FUNCTION repcoord.describe_source(slot text) RETURNS jsonb SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
 	SELECT repcoord.check_settings();
+	SELECT repcoord.hold_older_worker(slot);
 	SELECT jsonb_build_object('uuid', uuid, 'edition', edition, 'standing', standing, 'system', repcoord.this_system(),
 		'protocol', repcoord.protocol_version(), 'seal', repcoord.seal(), 'sealed_at', repcoord.sealed_at(), 'wal_end', repcoord.wal_end(),
 		'timelines', (SELECT jsonb_agg(t ORDER BY t.id DESC) FROM repcoord.timelines() t),

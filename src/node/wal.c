@@ -19,6 +19,7 @@
 
 #include "base/compat.h"
 #include "base/principal.h"
+#include "base/registry.h"
 #include "catalog/origin.h"
 #include "node/wal.h"
 
@@ -85,6 +86,7 @@ repcoord_mark_position(PG_FUNCTION_ARGS)
 
 	lsn = rc_log_message(RC_MESSAGE_PREFIX, PG_NARGS() > 0 ? PG_GETARG_POINTER(0) : "", PG_NARGS() > 0 ? UUID_LEN : 0, false);
 	XLogFlush(lsn);
+	rc_dispatcher_wake();
 	PG_RETURN_LSN(lsn);
 }
 

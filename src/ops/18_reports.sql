@@ -14,7 +14,7 @@ CREATE FUNCTION repcoord.watch_fleet(is_urgent boolean) RETURNS void
 CREATE TYPE repcoord.question AS (subscription uuid, topic text, sql text);
 
 -- Ask the sources of those subscriptions side by side.  Each outcome is a row of remote_values().
-CREATE FUNCTION repcoord.ask_sources(questions repcoord.question[], timeout_ms int) RETURNS TABLE (subscription uuid, outcomes jsonb)
+CREATE FUNCTION repcoord.ask_each(questions repcoord.question[], timeout_ms int) RETURNS TABLE (subscription uuid, outcomes jsonb)
 LANGUAGE sql AS $$
 	WITH asked AS MATERIALIZED (
 		SELECT q.*, dsn, source, row_number() OVER () AS ordinality
@@ -61,13 +61,13 @@ CREATE FUNCTION repcoord.ask_workers(subscriptions uuid[], is_thorough boolean) 
 DECLARE
 	started timestamptz := clock_timestamp();
 	reports repcoord.worker_report[] := ARRAY(
-		SELECT (subscription, started, outcomes, NULL) FROM repcoord.ask_sources(ARRAY(
+		SELECT (subscription, started, outcomes, NULL) FROM repcoord.ask_each(ARRAY(
 			SELECT q FROM repcoord.worker w, unnest(ARRAY[repcoord.stream_question(w),
 				(subscription, 'source', format('SELECT repcoord.slot_state(%L)', (SELECT slot_name FROM repcoord.subscription WHERE id = subscription)))::repcoord.question]) q
 			WHERE w.subscription = ANY (subscriptions)), 2000));
 BEGIN
 	RETURN QUERY SELECT r.subscription, r.taken_at, r.answers, (SELECT jsonb_agg(p) FROM repcoord.answered_problems(r.subscription, outcomes) p WHERE outcomes IS NOT NULL)
-	FROM unnest(reports) r LEFT JOIN repcoord.ask_sources(ARRAY(
+	FROM unnest(reports) r LEFT JOIN repcoord.ask_each(ARRAY(
 		SELECT q FROM unnest(reports) answered, repcoord.health_questions(subscription) q
 		WHERE is_thorough AND answers #>> '{source,value}' IS NOT NULL), 10000) USING (subscription);
 END

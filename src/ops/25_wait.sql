@@ -59,7 +59,7 @@ BEGIN
 			state := state || jsonb_build_object('mark', repcoord.mark_position());
 		END IF;
 		stream := repcoord.worker_stream(worker, hub,
-			(SELECT outcomes->'stream' FROM repcoord.ask_sources(ARRAY[repcoord.stream_question(worker)], 2000) WHERE hub.is_active));
+			(SELECT outcomes->'stream' FROM repcoord.ask_each(ARRAY[repcoord.stream_question(worker)], 2000) WHERE hub.is_active));
 		state := repcoord.note_parked(state, stream);
 		behind := repcoord.stream_delay(stream, (state->>'mark')::pg_lsn);
 		IF behind IS NULL THEN

@@ -84,7 +84,10 @@ BEGIN
 			awaited := awaited || jsonb_build_object(a.id, a.answer);
 			CONTINUE;
 		END IF;
-		FOR t IN SELECT * FROM repcoord.tracked_sources WHERE subscription = a.id AND is_abreast LOOP
+
+		-- A change of direction replaces a table's row, and starts what has been seen anew.
+		FOR t IN SELECT s.* FROM repcoord.tracked_sources s JOIN repcoord.tracked_table x USING (relid)
+				WHERE subscription = a.id AND is_abreast FOR KEY SHARE OF x SKIP LOCKED LOOP
 			PERFORM repcoord.note_seen(t.relid, t.node, a.answer->'cut');
 
 			-- One that does not take our changes has no more that are older than its cut.  In a fleet it has ceased to, and may return.

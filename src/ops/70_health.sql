@@ -260,7 +260,7 @@ $$;
 
 -- A hub has the same of its workers from their reports.
 CREATE FUNCTION repcoord.check_sources() RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
-	SELECT p.* FROM repcoord.ask_sources(ARRAY(
+	SELECT p.* FROM repcoord.ask_each(ARRAY(
 		SELECT repcoord.health_questions(id) FROM repcoord.subscription WHERE id NOT IN (SELECT subscription FROM repcoord.worker)), 2000),
 		repcoord.answered_problems(subscription, outcomes) p
 $$;

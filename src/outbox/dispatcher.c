@@ -84,7 +84,7 @@ typedef struct Dispatcher
 	bool is_awaited; /* a mark has passed since then */
 	Backlog backlog;
 	XLogRecPtr first_lsn; /* of the table, when we started */
-	XLogRecPtr unsafe; /* where the slot goes next, once our WAL up to "unsafe_at" is safe */
+	XLogRecPtr unsafe;	  /* where the slot goes next, once our WAL up to "unsafe_at" is safe */
 	XLogRecPtr unsafe_at;
 } Dispatcher;
 

@@ -16,6 +16,9 @@
  */
 #include "postgres.h"
 
+/* libpq.h would need Kerberos's headers, which a server's development package does not bring. We use none of that. */
+#undef ENABLE_GSS
+
 #include "executor/spi.h"
 #include "libpq/libpq.h"
 #include "libpq/pqformat.h"
@@ -32,10 +35,10 @@
 #include "base/principal.h"
 #include "base/process.h"
 #include "base/query.h"
+#include "base/registry.h"
 #include "base/waits.h"
 #include "node/runs.h"
 #include "outbox/lane.h"
-#include "outbox/supervisor.h"
 #include "outbox/tail.h"
 
 /* How long a dispatcher may take to start, or to hear of a new reader. */

@@ -32,8 +32,8 @@ typedef struct RcOutboxEntry
 {
 	RcBegin begin;
 	XLogRecPtr end_lsn;
-	int64 ordinal;				  /* orders those of one transaction, in all lanes */
-	int32 spared[RC_MAX_SPARED];  /* in RC_LANE_ALL, the ids of the workers that do not get it, and then zeros */
+	int64 ordinal;				 /* orders those of one transaction, in all lanes */
+	int32 spared[RC_MAX_SPARED]; /* in RC_LANE_ALL, the ids of the workers that do not get it, and then zeros */
 	const RcReader *description; /* of the table that the messages are about, or NULL */
 	RcReader messages;
 } RcOutboxEntry;

@@ -81,26 +81,6 @@ rc_dispatcher_dismiss(bool drops_outbox)
 	return true;
 }
 
-/* Have this database's dispatcher, if it has one, decode all that this process has committed. */
-void
-rc_dispatcher_wake(void)
-{
-	/* An entry that is in use stays where it is, so this needs no lock. */
-	for (int i = 0; i < rc_registry->ndatabases; i++)
-	{
-		volatile RcDatabase *database = &rc_registry->databases[i];
-		Latch *latch;
-		uint64 last;
-
-		if (database->dboid != MyDatabaseId || (latch = database->dispatcher.latch) == NULL)
-			continue;
-		last = pg_atomic_read_u64(&database->dispatcher.last_commit);
-		while (last < XactLastCommitEnd && !pg_atomic_compare_exchange_u64(&database->dispatcher.last_commit, &last, XactLastCommitEnd))
-			;
-		SetLatch(latch);
-	}
-}
-
 static void
 after_commit(XactEvent event, void *arg)
 {

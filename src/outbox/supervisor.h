@@ -12,7 +12,6 @@
 
 extern TimestampTz rc_dispatcher_keep(bool *has_ended);
 extern bool rc_dispatcher_dismiss(bool drops_outbox);
-extern void rc_dispatcher_wake(void);
 extern void rc_dispatcher_watch_commits(void);
 
 #endif /* RC_OUTBOX_SUPERVISOR_H */

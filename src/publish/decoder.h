@@ -41,8 +41,8 @@ typedef struct RcSentXact
 	bool relayed;
 	RcProvenance provenance;
 	RcProvenance writers; /* for whom the changes at hand were written by hand, or zeros */
-	List *mutings; /* if it is streamed, as a subtransaction may abort later */
-	List *owed;	   /* tables that get a gap, unless a note says what has become of their rows */
+	List *mutings;		  /* if it is streamed, as a subtransaction may abort later */
+	List *owed;			  /* tables that get a gap, unless a note says what has become of their rows */
 	RcDeparture *departure;
 	const RcRowState *edit; /* for the next update */
 	MemoryContext edit_context;

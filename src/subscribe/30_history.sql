@@ -141,7 +141,7 @@ END
 $$;
 
 -- Give up the position, and have every table read again at a new slot.
-CREATE FUNCTION repcoord.restart_subscription(subscription uuid, source jsonb, manifest jsonb) RETURNS void
+CREATE FUNCTION repcoord.restart_subscription(subscription uuid, source jsonb, manifest jsonb, is_only_behind boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -154,7 +154,7 @@ BEGIN
 	UPDATE repcoord.followed_table SET taken_by = NULL, taken_at = NULL WHERE taken_by = s.id;
 
 	-- What a worker has lost, the hub may be the last to have.
-	PERFORM repcoord.rejoin_tables(s.id, source_moved AND EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = s.id));
+	PERFORM repcoord.rejoin_tables(s.id, source_moved AND EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = s.id), is_only_behind);
 
 	-- Rows that the source has lost must go back to it, where both write.
 	UPDATE repcoord.rule SET version = gen_random_uuid()

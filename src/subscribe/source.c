@@ -55,14 +55,14 @@ stop(const char *cause, const char *hint)
 
 /* Have the next worker start from a new slot, and level the tables. */
 RC_NORETURN static void
-start_anew(const RcRound *round, const char *cause)
+start_anew(const RcRound *round, const char *cause, bool is_only_behind)
 {
 	const RcSubscription *subscription = round->subscription;
 
 	ereport(LOG, errmsg("repcoord subscription \"%s\" starts anew, because %s", subscription->name, cause));
 	rc_transaction_begin();
-	rc_query_rows("SELECT repcoord.restart_subscription($1::uuid, $2::jsonb, $3::jsonb)", subscription->id_text,
-				  round->source, fetch_manifest(round));
+	rc_query_rows("SELECT repcoord.restart_subscription($1::uuid, $2::jsonb, $3::jsonb, $4::boolean)", subscription->id_text,
+				  round->source, fetch_manifest(round), is_only_behind ? "true" : "false");
 	rc_transaction_commit();
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
@@ -77,7 +77,7 @@ lose_place(const RcRound *round, const char *cause)
 {
 	if (!round->subscription->may_rejoin)
 		stop(cause, "Changes may have been missed. Call repcoord.rejoin() on the stream's target, or on the hub, to level the data.");
-	start_anew(round, cause);
+	start_anew(round, cause, false);
 }
 
 /* An origin only moves forward by itself, and a new slot may begin before it. */
@@ -190,7 +190,7 @@ check_slot(RcRound *round)
 	if (!slot.exists)
 		lose_place(round, psprintf("%s is missing", which));
 	if (slot.is_given_up && slot.lost != NULL)
-		start_anew(round, slot.lost);
+		start_anew(round, slot.lost, true);
 	if (slot.lost != NULL)
 		lose_place(round, rc_subscription_reads_outbox(round->subscription) ? slot.lost : psprintf("%s %s", which, slot.lost));
 	if (slot.confirmed_lsn > round->position)

@@ -26,9 +26,9 @@ scenario 'a new worker adds before the hub has read its table' => sub {
 	my $lock = open_session($hub, 'BEGIN; LOCK t IN SHARE MODE');
 	$hub->sql('SELECT ' . $worker->add_worker_call);
 	$worker->wait_until(q{to_regclass('t') IS NOT NULL});
-	$worker->wait_until('count(*) = 1 FROM t');
 	$hub->sql(q{SELECT repcoord.pause('w2_to_hub')});
 	$hub->wait_until(q{count(*) = 0 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted});
+	$worker->wait_until('count(*) = 1 FROM t');
 	$lock->query_safe('COMMIT');
 	$worker->sql('UPDATE t SET n = n + 7');
 	$hub->sql('UPDATE t SET n = n + 5; SELECT repcoord.resume()');

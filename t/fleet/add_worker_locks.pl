@@ -31,8 +31,10 @@ $obstacle->query_safe(
 	SELECT count(*) FROM usage_events e JOIN customers c ON c.id = e.customer_id}
 );
 
-my $senders_of_w1 = q{SELECT pid FROM pg_stat_replication
-	WHERE application_name IN ('hub_to_w1', 'w1_to_hub') ORDER BY 1};
+my $senders_of_w1 = q{SELECT pid FROM pg_stat_activity
+	WHERE application_name IN ('hub_to_w1', 'w1_to_hub') AND query ~ '^(START_REPLICATION|CALL repcoord.feed)' ORDER BY 1};
+$hub->wait_until(q{count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'repcoord apply' AND datname = 'hub'});
+$hub->sync;
 my $senders = $hub->rows($senders_of_w1);
 like($senders, qr/^\d+, \d+$/, 'the first worker has a stream each way');
 

@@ -26,6 +26,25 @@ for my $write_back (qw(true false))
 	};
 }
 
+scenario 'a purge takes its answers while a collected table is being shared' => sub {
+	my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.collect('t', write_back => false)");
+
+	$hub->sql(q{ALTER SYSTEM SET repcoord.purge_interval = '1h'; SELECT pg_reload_conf()});
+	$w1->sql('INSERT INTO t VALUES (1, 0, 0), (2, 0, 0)');
+	settle();
+	$hub->sql('DELETE FROM t WHERE id = 1');
+	my $answers = $hub->sql('SELECT repcoord.ask_sources()');
+	settle();
+
+	my $sharing = open_session($hub, q{BEGIN; SELECT repcoord.share('t')});
+	my $purge = open_session($hub, q{SET application_name = purge});
+	$purge->query_until(qr/sent/, "\\echo sent\nSELECT repcoord.take_answers('$answers');\n");
+	$hub->wait_until(q{query ~ 'take_answers' AND (state = 'idle' OR wait_event_type = 'Lock') FROM pg_stat_activity WHERE application_name = 'purge'});
+	$sharing->query_safe('COMMIT');
+	settle();
+	all_return($rows, '2|0|0', 'what the hub has deleted stays so');
+};
+
 # Only one of the two streams goes on at first.
 my %resumptions = (
 	"the worker's" => sub { $_[0]->sql('SELECT repcoord.resume()'); $_[0]->wait_until(q{ready_version = fleet_version AND state = 'streaming' FROM repcoord.worker, repcoord.local_node, repcoord.local_streams}) },

@@ -284,7 +284,7 @@ scenario 'a row moves by hand to another worker, and is updated there' => sub {
 	$hub->returns('TABLE e ORDER BY id', '1|2, 2|2', 'and so does a gap');
 };
 
-scenario 'a worker purges its entries before it hears that it has been removed' => sub {
+scenario 'a worker writes before it hears that it has been removed' => sub {
 	my ($hub, $w1) = fleet(1, q{CREATE TABLE t (id int PRIMARY KEY, n int); SELECT repcoord.collect('t', write_back => false)});
 
 	$w1->sql('INSERT INTO t VALUES (1, 0)');
@@ -295,11 +295,7 @@ scenario 'a worker purges its entries before it hears that it has been removed' 
 	my $delay = open_session($w1, 'BEGIN; LOCK repcoord.configuration_lock');
 	$hub->sql(q{SELECT repcoord.remove_worker('w1')});
 	$w1->sql('INSERT INTO t VALUES (2, 0); UPDATE t SET n = 2 WHERE id = 2');
-	for (1, 2)
-	{
-		my $now = $w1->sql('SELECT now()');
-		$w1->wait_until("heard_at > '$now' FROM repcoord.table_peer");
-	}
+	$w1->wait_until(q{state <> 'streaming' FROM repcoord.local_streams});
 	$delay->query_safe('COMMIT');
 	$w1->wait_until('count(*) = 0 FROM repcoord.status');
 	$hub->sql('SELECT ' . $w1->add_worker_call(1));

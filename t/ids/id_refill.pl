@@ -61,18 +61,18 @@ drain($staying, 'b');
 $staying->sql(sprintf q{SELECT repcoord.set_dsn('hub', $$%s$$)}, $hub->dsn);
 $staying->eventually_returns(q{SELECT count(*) FROM repcoord.id_ranges WHERE state = 'spare'}, 2, 'both get a spare when it is back');
 
-# With no worker slot free, the cleanup waits, and the ranges do not.  The launcher, the coordinator and
-# one stream have a slot each.
-my $tight = start_server('tight', conf => "max_worker_processes = 3\nmax_logical_replication_workers = 0");
+# With no worker slot free, the cleanup waits, and the ranges do not.  The launcher, the coordinator, the
+# dispatcher, the pool and one more stream have a slot each.
+my $tight = start_server('tight', conf => "max_worker_processes = 5\nmax_logical_replication_workers = 0");
 my $lone = new_node($tight, 'lone');
 
 $lone->sql(q{CREATE SEQUENCE a; SELECT repcoord.manage_sequence('a', range_size => 100)});
-$lone->new_worker($server, 'old');
-$lone->sync->sql(
+$lone->new_worker($server, $_) for qw(old new);
+$hub->sql(q{CREATE TABLE plain (id int PRIMARY KEY); SELECT repcoord.publish('plain', 'plain')});
+$lone->sync->subscribe($hub, 'plain')->sync->sql(
 	qq{SELECT repcoord.set_dsn('old', 'host=$folder port=1', check_dsn => false);
 	SELECT repcoord.remove_worker('old', drain => false)}
 );
-$lone->new_worker($server, 'new');
 $lone->eventually_returns(q{SELECT node FROM repcoord.leftovers WHERE error ~ 'max_worker_processes'}, 'old', 'a cleanup says that it lacks a slot');
 drain($lone, 'a');
 

@@ -470,7 +470,7 @@ sub kill_apply
 	return $fleet->run(
 		pick($step->{node}, $fleet->members),
 		q{SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-		WHERE backend_type IN ('repcoord apply', 'repcoord copy') AND datname = current_database()}
+		WHERE backend_type IN ('repcoord apply', 'repcoord copy', 'repcoord pool', 'repcoord dispatcher') AND datname = current_database()}
 	);
 }
 

@@ -75,19 +75,20 @@ sub await_standby
 }
 
 # A slot can be copied only once it has passed the standby's oldest WAL and catalog rows.
-# The standby's own worker would get there too, but naps for up to 30 s.  Nor can it be
+# The standby's worker naps for up to 30 s, unless a reload wakes it.  Nor can a slot be
 # copied while it stands right at a snapshot, so it gets time to pass each.
 sub await_failover_ready
 {
 	my ($source, $standby, $reader, $condition) = @_;
 
+	$standby->safe_psql('postgres', 'ALTER SYSTEM SET sync_replication_slots = on');
 	RepcoordTest::poll(
 		sub {
 			my $mark = $source->sql('SELECT repcoord.mark_position() FROM pg_log_standby_snapshot()');
 
 			$source->wait_until("count(*) = 0 FROM pg_replication_slots WHERE failover AND active AND confirmed_flush_lsn < '$mark'");
 			await_standby($source->server, $standby);
-			$standby->safe_psql('postgres', 'SELECT pg_sync_replication_slots()');
+			$standby->reload;
 			return $reader->sql("SELECT bool_and(failover_ready) FROM repcoord.status WHERE $condition") eq 't';
 		}
 	) or croak 'not ready for failover: ' . $reader->rows('SELECT failover_reason FROM repcoord.status');

@@ -108,17 +108,16 @@ $target->sql(q{SELECT repcoord.unsubscribe('main')});
 # A lasting error
 $source->sql(q{CREATE TABLE small (id int PRIMARY KEY); SELECT repcoord.publish('other', 'small')});
 $target->subscribe($source, 'other')->sync;
-$source->sql(
-	q{CREATE ROLE lesser; ALTER TABLE small OWNER TO lesser; REVOKE SELECT ON small FROM lesser});
+$source->sql('ALTER FUNCTION repcoord.published_digest RENAME TO out_of_reach');
 set_interval('100ms');
-$target->wait_until(q{count(*) = 1 FROM repcoord.verification WHERE error ~ 'permission denied'});
+$target->wait_until(q{count(*) = 1 FROM repcoord.verification WHERE error ~ 'does not exist'});
 set_interval('1d');
 $target->returns($findings, '', 'one failure is no problem');
 $target->sql('SELECT repcoord.note_slice_failure(subscription, source_id, error) FROM repcoord.verification') for 1, 2;
-$target->returns(q{SELECT object, problem ~ 'permission denied' FROM repcoord.health() WHERE check_name = 'verify_failing'},
+$target->returns(q{SELECT object, problem ~ 'does not exist' FROM repcoord.health() WHERE check_name = 'verify_failing'},
 	'public.small|t', 'a lasting error is reported');
 $target->returns('SELECT count(*) FROM repcoord.verification', 1, 'the records of an ended subscription are gone');
-$source->sql('GRANT SELECT ON small TO lesser');
+$source->sql('ALTER FUNCTION repcoord.out_of_reach RENAME TO published_digest');
 pass_over($target, 'small');
 $target->returns(qq{SELECT verified_at IS NOT NULL FROM repcoord.tables; $findings}, 't', 'and so is the error, once mended');
 $target->sql(q{SELECT repcoord.unsubscribe('other')});

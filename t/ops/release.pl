@@ -210,7 +210,8 @@ my %records = (
 	'conflict counters' => q{SELECT subscription, table_name, kind, count, last_at
 		FROM repcoord.conflict_stats() WHERE table_name::text ~ 'orders|badges' ORDER BY 1, 2, 3},
 	'ID ranges' => 'SELECT sequence_name, node, low, high, state FROM repcoord.id_ranges ORDER BY low',
-	'slots' => 'SELECT slot_name FROM pg_replication_slots WHERE database = current_database() AND NOT temporary ORDER BY 1',
+	'slots' => q{SELECT slot_name FROM pg_replication_slots WHERE database = current_database() AND NOT temporary AND slot_name !~ 'outbox'
+		EXCEPT SELECT repcoord.slot_name(worker_subscription) FROM repcoord.worker ORDER BY 1},
 
 	# No public view says when a table was copied.  The others are made or dropped in the backlog.
 	'times of the copies' => q{SELECT target::text, synced_at FROM repcoord.subscribed_table t
@@ -494,6 +495,7 @@ sub update_from
 	update_fleet($order eq 'first' ? ($hub, $w1, $w2) : ($w2, $w1, $hub));
 	$_->sync for $hub, $reports;
 	is_deeply(records($_), $before{$_}, "the $_ are as they were") for sort keys %records;
+	$hub->returns('SELECT count(*), (SELECT count(*) FROM repcoord.workers_slots) FROM repcoord.outbox_reader', '2|0', "but for the workers', which the outbox has taken over");
 
 	spend_ids(50_000_000_000);
 	$w1->sql('INSERT INTO alarms VALUES (1)');

@@ -6,23 +6,24 @@ use warnings FATAL => 'all';
 use RepcoordTest qw(start_server new_node new_database has_setting);
 use Test::More;
 
-my $tight = "max_wal_senders = 2\nmax_worker_processes = 5\nmax_wal_size = 32MB\nmin_wal_size = 32MB";
+my $tight = "max_wal_senders = 2\nmax_worker_processes = 6\nrepcoord.max_subscriptions = 3\nmax_wal_size = 32MB\nmin_wal_size = 32MB";
 my $hub = new_node(start_server('hub', conf => $tight), 'hub');
 my $workers = start_server('workers');
 my $cramped = new_database(start_server('cramped', conf => 'max_worker_processes = 3'), 'cramped');
 
-$hub->sql(q{CREATE TABLE t (id int PRIMARY KEY); SELECT repcoord.distribute('t')});
+$hub->sql(q{CREATE TABLE t (id int PRIMARY KEY); SELECT repcoord.distribute('t'), repcoord.publish('plain', 't')});
 $hub->refuses('SELECT ' . $cramped->add_worker_call, [ qr/node "cramped" has no room/, qr/^max_worker_processes = 14$/m ], "a worker's limit is named, with a value");
-my ($w1) = map { $hub->new_worker($workers, $_) } qw(w1 w2);
-$hub->sync->returns(q{SELECT count(*) FROM repcoord.status WHERE state = 'streaming'}, 4, 'workers that just fit are taken');
+$hub->new_worker($workers, $_) for qw(w1 w2 w3);
+$hub->sync->returns(q{SELECT count(*) FROM repcoord.status WHERE state = 'streaming'}, 6, 'a hub takes more workers than it has senders or processes for');
 $hub->refuses(
-	'SELECT ' . new_database($workers, 'w3')->add_worker_call,
-	[ qr/node "hub" has no room.*max_wal_senders is 2, and 3 are needed; max_worker_processes is 5, and 6/, qr/^max_wal_senders = 13$/m ],
-	"so are the hub's"
+	'SELECT ' . new_database($workers, 'w4')->add_worker_call,
+	[ qr/node "hub" has no room.*repcoord.max_subscriptions is 3, and 4 are needed/, qr/^repcoord.max_subscriptions = 14$/m ],
+	'and names the limit that is in the way'
 );
+my $subscriber = new_node($workers, 'subscriber')->subscribe($hub, 'plain')->sync;
 
 my $retention = q{SELECT severity, problem FROM repcoord.health() WHERE check_name = 'wal_retention'};
-my $slot = $hub->sql(q{SELECT repcoord.slot_name(worker_subscription) FROM repcoord.worker WHERE name = 'w1'});
+my $slot = $subscriber->sql('SELECT slot_name FROM repcoord.subscription');
 
 sub with_free_space
 {
@@ -30,7 +31,7 @@ sub with_free_space
 	return $hub->sql("SELECT severity, problem FROM repcoord.endangered_slots(pg_size_bytes('$size')) WHERE slot = '$slot'");
 }
 
-$w1->sql('SELECT repcoord.pause()');
+$subscriber->sql('SELECT repcoord.pause()');
 $hub->wait_until("NOT active FROM pg_replication_slots WHERE slot_name = '$slot'");
 $hub->sql(q{SELECT pg_logical_emit_message(false, 'filler', 'x'), pg_switch_wal()}) for 1 .. 4;
 like($hub->sql("SET repcoord.max_retained_wal = '32MB'; $retention"), qr/^warning\|the slot retains \d+ MB of WAL$/m, 'a slot past the setting is reported');

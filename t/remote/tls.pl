@@ -53,7 +53,7 @@ $hub->sql('UPDATE prices SET cents = cents + 1');
 $hub->sync;
 $w1->same_rows($hub, 'prices', 'the hub streams to it');
 $hub->same_rows($w1, 'usage_events', 'and it to the hub');
-$root{hub}->returns(q{SELECT count(*), bool_and(ssl) FROM pg_stat_replication JOIN pg_stat_ssl USING (pid)},
+$root{hub}->eventually_returns(q{SELECT count(*), bool_and(ssl) FROM pg_stat_activity JOIN pg_stat_ssl USING (pid) WHERE application_name ~ '_to_'},
 	'2|t', 'both over TLS');
 
 my %faults = (

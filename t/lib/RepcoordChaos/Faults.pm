@@ -21,14 +21,18 @@ my @worker_places = qw(w1 w2 w3);
 my @node_places = (qw(hub hub), @worker_places);
 my @places = ('standby', @node_places);
 
+# The title of a hub's feed ends in its statement's tag.
+my $senders = qr/walsender| CALL\b/;
+
 # The kinds of fault.  A round has each once, and some twice.
 my %kinds = (
-	'kill -9 of an apply worker' => sub { $_[0]->_signal('KILL', qr/repcoord apply/) },
-	'kill -9 of a walsender' => sub { $_[0]->_signal('KILL', qr/walsender/) },
+	'kill -9 of an apply worker' => sub { $_[0]->_signal('KILL', qr/repcoord (apply|pool)/) },
+	'kill -9 of a sender' => sub { $_[0]->_signal('KILL', qr/$senders/) },
+	'kill -9 of the dispatcher' => sub { $_[0]->_signal('KILL', qr/repcoord dispatcher/, 'hub') },
 	'kill -9 of a coordinator' => sub { $_[0]->_signal('KILL', qr/repcoord coordinator/) },
 	'kill -9 of the mirror worker' => sub { $_[0]->_signal('KILL', qr/repcoord mirror/, 'hub') },
-	'terminated process' => sub { $_[0]->_signal('TERM', qr/repcoord|walsender/) },
-	'frozen process' => sub { $_[0]->_signal('STOP', qr/repcoord|walsender/) },
+	'terminated process' => sub { $_[0]->_signal('TERM', qr/repcoord|$senders/) },
+	'frozen process' => sub { $_[0]->_signal('STOP', qr/repcoord|$senders/) },
 	'kill -9 of a server' => sub { $_[0]->_take_down(\&kill_server) },
 	'clean restart' => sub { $_[0]->_take_down(sub { $_[0]->stop }) },
 	'cut link' => sub { $_[0]->_break_link('cut') },
