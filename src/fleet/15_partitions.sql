@@ -1,13 +1,5 @@
 -- The hub's partition for each worker.
 
--- Is the table list-partitioned by this column alone?
-CREATE FUNCTION repcoord.is_split_by(tbl regclass, node_column text) RETURNS boolean
-STABLE LANGUAGE sql AS $$
-	SELECT EXISTS (SELECT FROM pg_partitioned_table p
-		JOIN pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
-		WHERE p.partrelid = tbl AND p.partstrat = 'l' AND a.attname = node_column)
-$$;
-
 CREATE FUNCTION repcoord.has_partition_for(tbl regclass, node_column text, value text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE

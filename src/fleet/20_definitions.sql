@@ -1,8 +1,7 @@
 -- The definitions that a worker's tables have, which only the hub may change.
 
--- On a worker, a table that the hub splits by node is a plain one.
 CREATE FUNCTION repcoord.fleet_definition(t repcoord.fleet_table) RETURNS jsonb STABLE LANGUAGE sql AS $$
-	SELECT repcoord.table_definition(t.relid, '{repcoord_distributed}') - CASE WHEN repcoord.is_split_by(t.relid, t.node_column) THEN 'tree' ELSE '' END
+	SELECT repcoord.table_definition(t.relid, '{repcoord_distributed}')
 $$;
 
 CREATE FUNCTION repcoord.on_table_restructured_in_fleet(tbl oid) RETURNS void LANGUAGE plpgsql AS $$

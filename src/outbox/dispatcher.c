@@ -58,6 +58,11 @@
 /* Nobody tells us when an asynchronous commit is flushed. */
 #define FLUSH_POLL_MS 10
 
+/* Waking a feed costs far more than a row. So a turn that has woken many is followed by a pause, in which commits gather. */
+#define PAUSE_PER_FEED_US 250
+#define MIN_PAUSE_US	  1000
+#define MAX_PAUSE_US	  50000
+
 /* A store deletes at most this many rows more than it inserts, so as not to hold up the next commits. */
 #define SPARE_DELETES 256
 
@@ -80,6 +85,7 @@ typedef struct Dispatcher
 	LogicalDecodingContext *decoding;
 	RcPosition position; /* all before it is in the journal or the table */
 
+	int woken; /* feeds, in this turn */
 	TimestampTz stored_at;
 	bool is_awaited; /* a mark has passed since then */
 	Backlog backlog;
@@ -149,6 +155,7 @@ announce(Dispatcher *self, List *lanes)
 
 	for (int i = 0; i < (wakes_all ? self->roster.count : list_length(woken)); i++)
 		rc_tail_wake(wakes_all ? self->roster.members[i].place : ((RcMember *) list_nth(woken, i))->place);
+	self->woken += wakes_all ? self->roster.count : list_length(woken);
 	list_free(woken);
 	self->is_awaited |= self->news.is_marked;
 	self->news.marked = NIL;
@@ -361,10 +368,15 @@ take_turn(Dispatcher *self)
 }
 
 static void
-rest(const Dispatcher *self)
+rest(Dispatcher *self)
 {
-	XLogRecPtr flushed = GetFlushRecPtr(NULL);
+	long pause_us = Min(self->woken * PAUSE_PER_FEED_US, MAX_PAUSE_US);
+	XLogRecPtr flushed;
 
+	self->woken = 0;
+	if (self->position.caught_up && pause_us >= MIN_PAUSE_US)
+		pg_usleep(pause_us);
+	flushed = GetFlushRecPtr(NULL);
 	if (self->decoding->reader->EndRecPtr < flushed)
 		return;
 	if (pg_atomic_read_u64(&self->database->dispatcher.last_commit) > flushed)

@@ -182,7 +182,8 @@ $$;
 -- Where the objects of those tables start from, or with null, those of the whole sets.
 CREATE FUNCTION repcoord.first_objects(sets text[], tables regclass[]) RETURNS TABLE (class regclass, object oid) STABLE LANGUAGE sql AS $$
 	WITH RECURSIVE found (class, object) AS (
-		SELECT 'pg_class'::regclass, member::oid FROM (SELECT * FROM repcoord.covered_tables(sets) tbl WHERE tables IS NULL OR tbl = ANY (tables)) covered, repcoord.tree(tbl) member
+		SELECT 'pg_class'::regclass, member::oid FROM (SELECT * FROM repcoord.covered_tables(sets) tbl WHERE tables IS NULL OR tbl = ANY (tables)) covered,
+			LATERAL (SELECT tbl UNION SELECT repcoord.tree(tbl) WHERE NOT repcoord.goes_unsplit(tbl, sets)) members (member)
 		UNION
 		SELECT w.* FROM repcoord.published_schema p JOIN pg_namespace n ON n.nspname = p.schema,
 			LATERAL (SELECT n.tableoid, n.oid UNION ALL SELECT classid, objid FROM pg_depend WHERE (refclassid, refobjid) = (n.tableoid, n.oid)) inside,

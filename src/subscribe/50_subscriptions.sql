@@ -30,8 +30,8 @@ BEGIN
 	INSERT INTO repcoord.subscription VALUES (s.*);
 	PERFORM repcoord.check_source_owners(), repcoord.set_connection(s.id, dsn), pg_replication_origin_create(repcoord.origin_name(s.id));
 
-	-- Ours are a launcher, a coordinator and one for each subscription, and core has a launcher.
-	IF (SELECT count(*) + 3 FROM repcoord.subscription) > current_setting('max_worker_processes')::int THEN
+	-- Ours are a launcher, a coordinator and one for each subscription, and core has a launcher.  add_worker() has its own check.
+	IF NOT s.in_fleet AND (SELECT count(*) + 3 FROM repcoord.subscription WHERE id NOT IN (SELECT subscription FROM repcoord.worker)) > current_setting('max_worker_processes')::int THEN
 		RAISE WARNING 'max_worker_processes is too low for all of this node''s subscriptions to run'
 			USING HINT = 'Raise it, and restart the server.';
 	END IF;
