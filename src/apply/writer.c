@@ -47,6 +47,8 @@
 #include "base/settings.h"
 
 static int longest_wait_ms;
+static int short_wait_ms = -1; /* the lock timeout, while that is one of giving way */
+static bool has_timed_out;
 
 /* Make a writer for a subscription's rows, in the current memory context. */
 RcWriter *
@@ -120,6 +122,36 @@ rc_writer_give_way(bool at_once)
 	LockTimeout = at_once ? Max(DeadlockTimeout / 4, 1) : rc_lock_timeout;
 	if (longest_wait_ms > 0 && (LockTimeout == 0 || LockTimeout > longest_wait_ms))
 		LockTimeout = longest_wait_ms;
+	short_wait_ms = LockTimeout != rc_lock_timeout ? LockTimeout : -1;
+}
+
+static void
+note_timeout(void *arg)
+{
+	has_timed_out |= geterrcode() == ERRCODE_LOCK_NOT_AVAILABLE && LockTimeout == short_wait_ms;
+}
+
+/*
+ * A trigger can catch the error that ends such a short wait, and go on without its write. So
+ * have each one noted as it is raised. Call this once, outside of any PG_TRY.
+ */
+void
+rc_writer_watch_timeouts(void)
+{
+	static ErrorContextCallback watcher = {.callback = note_timeout};
+
+	watcher.previous = error_context_stack;
+	error_context_stack = &watcher;
+}
+
+/* Has a short wait timed out since the last call? */
+bool
+rc_writer_take_timeout(void)
+{
+	bool was_noted = has_timed_out;
+
+	has_timed_out = false;
+	return was_noted;
 }
 
 /* Have this process wait no longer than that for any lock, as it has other streams to serve. */

@@ -137,6 +137,8 @@ extern void rc_writer_set_mode(RcWriter *writer, RcWriteMode mode);
 extern void rc_writer_set_copy_kind(RcWriter *writer, RcCopyKind kind);
 extern void rc_writer_check_clock(TimestampTz time);
 extern void rc_writer_give_way(bool at_once);
+extern void rc_writer_watch_timeouts(void);
+extern bool rc_writer_take_timeout(void);
 extern void rc_writer_limit_waits(int timeout_ms);
 extern void rc_writer_require_commit(const RcWriter *writer, const char *reason);
 extern void rc_writer_next_command(void);

@@ -36,6 +36,7 @@ rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 	Assert(!writer->open);
 	Assert(writer->xact_kind != RC_XACT_BY_HAND);
 
+	(void) rc_writer_take_timeout();
 	rc_transaction_begin();
 	if (author != NULL && (!lacks_origin || writer->parked > 0))
 		rc_parked_lock(&writer->subscription->id, false);
@@ -90,6 +91,8 @@ rc_xact_commit(RcWriter *writer, XLogRecPtr lsn, TimestampTz time)
 	Assert(lsn == InvalidXLogRecPtr || writer->xact_kind != RC_XACT_NO_ORIGIN);
 
 	rc_xact_settle(writer);
+	if (rc_writer_take_timeout())
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("a trigger has given up waiting for a lock"));
 	rc_tally_announce(writer);
 	PopActiveSnapshot();
 
@@ -127,6 +130,7 @@ void
 rc_xact_init_origin(void)
 {
 	before_shmem_exit(forget_origin, (Datum) 0);
+	rc_writer_watch_timeouts();
 
 	/* A commit need not wait for the disk, since we acknowledge only what is flushed. */
 	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);

@@ -1,7 +1,7 @@
 -- What a hub learns by asking its workers.
 --
 -- A few workers are asked whenever someone looks.  With more, that would take too long and cost them too
--- much.  There an errand keeps a report of each, for as long as the fleet is watched: see ops/reports.c.
+-- much.  There an errand keeps a report of each, for as long as the fleet is watched: see ops/72_renewal.sql.
 -- A report's streams are shown as the hub's own end of them is now.
 
 CREATE FUNCTION repcoord.keeps_reports() RETURNS boolean LANGUAGE sql AS $$
@@ -56,21 +56,12 @@ BEGIN
 END
 $$;
 
--- Reports of the workers that these subscriptions come from.  Only a thorough one has problems.
-CREATE FUNCTION repcoord.ask_workers(subscriptions uuid[], is_thorough boolean) RETURNS SETOF repcoord.worker_report LANGUAGE plpgsql AS $$
-DECLARE
-	started timestamptz := clock_timestamp();
-	reports repcoord.worker_report[] := ARRAY(
-		SELECT (subscription, started, outcomes, NULL) FROM repcoord.ask_each(ARRAY(
-			SELECT q FROM repcoord.worker w, unnest(ARRAY[repcoord.stream_question(w),
-				(subscription, 'source', format('SELECT repcoord.slot_state(%L)', (SELECT slot_name FROM repcoord.subscription WHERE id = subscription)))::repcoord.question]) q
-			WHERE w.subscription = ANY (subscriptions)), 2000));
-BEGIN
-	RETURN QUERY SELECT r.subscription, r.taken_at, r.answers, (SELECT jsonb_agg(p) FROM repcoord.answered_problems(r.subscription, outcomes) p WHERE outcomes IS NOT NULL)
-	FROM unnest(reports) r LEFT JOIN repcoord.ask_each(ARRAY(
-		SELECT q FROM unnest(reports) answered, repcoord.health_questions(subscription) q
-		WHERE is_thorough AND answers #>> '{source,value}' IS NOT NULL), 10000) USING (subscription);
-END
+-- Reports of the workers that these subscriptions come from, as yet without their problems.
+CREATE FUNCTION repcoord.ask_workers(subscriptions uuid[]) RETURNS SETOF repcoord.worker_report LANGUAGE sql AS $$
+	SELECT subscription, (outcomes #>> '{source,answered_at}')::timestamptz, outcomes, NULL::jsonb FROM repcoord.ask_each(ARRAY(
+		SELECT q FROM repcoord.worker w JOIN repcoord.subscription s ON s.id = w.subscription,
+			unnest(ARRAY[repcoord.stream_question(w), (s.id, 'source', format('SELECT repcoord.slot_state(%L)', s.slot_name))::repcoord.question]) q
+		WHERE s.id = ANY (subscriptions)), 2000)
 $$;
 
 -- Has a worker gone or come back, as far as the hub can see, since its report?
@@ -88,35 +79,5 @@ BEGIN
 		ELSE 1 END, '-infinity')
 	FROM repcoord.worker w JOIN repcoord.node n USING (name) LEFT JOIN repcoord.worker_report r USING (subscription),
 		repcoord.stream_status(w.subscription) s, repcoord.reader_place(n.node_id) p;
-END
-$$;
-
--- Renew some of the reports that are due, or were taken before "since".  Returns whether there were any.  Whether a stream
--- would survive a failover is judged now too, as that asks standbys.
-CREATE FUNCTION repcoord.renew_reports(since timestamptz = NULL) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-	due uuid[];
-BEGIN
-	IF NOT repcoord.keeps_reports() THEN
-		RETURN false;
-	END IF;
-	due := ARRAY(SELECT subscription FROM repcoord.report_schedule()
-		WHERE CASE WHEN since IS NULL THEN due_at <= clock_timestamp() ELSE (taken_at >= since) IS NOT TRUE END ORDER BY due_at LIMIT 8);
-	IF due = '{}' THEN
-		RETURN false;
-	END IF;
-
-	PERFORM repcoord.survey(ARRAY(SELECT dsn FROM repcoord.connection WHERE id = ANY (due) OR id = (SELECT uuid FROM repcoord.local_node)));
-	INSERT INTO repcoord.worker_report
-	SELECT r.subscription, r.taken_at, r.answers || (
-		SELECT jsonb_build_object('obstacles', jsonb_object_agg((x.s).subscription, repcoord.failover_obstacle(dsn, (x.s).source, source, (x.s).applied_lsn)))
-		FROM repcoord.reported_streams(ARRAY[r], is_fresh => true) x), r.problems
-	FROM repcoord.ask_workers(due, is_thorough => true) r ORDER BY 1
-	ON CONFLICT (subscription) DO UPDATE SET (taken_at, answers, problems) = (excluded.taken_at, excluded.answers, excluded.problems)
-	WHERE worker_report.taken_at < excluded.taken_at;
-	DELETE FROM repcoord.worker_report WHERE ctid = ANY (ARRAY(
-		SELECT ctid FROM repcoord.worker_report WHERE subscription NOT IN (SELECT subscription FROM repcoord.worker) FOR UPDATE SKIP LOCKED));
-	PERFORM repcoord.survey('{}');
-	RETURN true;
 END
 $$;

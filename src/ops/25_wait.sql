@@ -1,11 +1,10 @@
--- wait_for_sync(), and what the other procedures that wait share with it.  See node/procedure.c.
+-- Waiting for streams, for wait_for_sync() and the other procedures that do.  See node/procedure.c.
 --
 -- The state goes from poll to poll as JSON:
 --   marks   for each subscription, its source's position, taken once it streams
 --   mark    on a hub, its own position once it has all of its workers' rows
 --   done    the workers that have reached that mark
 --   parked  the number of parked changes of each stream seen
---   level   when all had been reached; a large fleet's reports are then renewed, so that health() is of after the wait
 
 -- Null if the stream has reached the mark, or else what it is doing.
 CREATE FUNCTION repcoord.stream_delay(stream jsonb, mark pg_lsn) RETURNS text LANGUAGE plpgsql AS $$
@@ -108,40 +107,3 @@ BEGIN
 	RETURN state;
 END
 $$;
-
-CREATE FUNCTION repcoord.wait_for_sync_poll(state jsonb, timeout interval) RETURNS jsonb SECURITY DEFINER LANGUAGE plpgsql AS $$
-DECLARE
-	delay text;
-	leftover record;
-BEGIN
-	IF EXISTS (SELECT FROM repcoord.local_node l JOIN repcoord.connection c ON c.id = l.uuid
-			WHERE CASE WHEN l.standing = 'unconfirmed' THEN (repcoord.misdirection(c.dsn)).problem IS NULL END) THEN
-		RETURN repcoord.keep_waiting(repcoord.begin_waiting(state), 'the promoted node is taking up its work', timeout);
-	END IF;
-
-	state := repcoord.begin_waiting(state);
-	IF NOT state ? 'level' THEN
-		SELECT * INTO state, delay FROM repcoord.await_fleet(state);
-		IF delay IS NOT NULL THEN
-			RETURN repcoord.keep_waiting(state, delay, timeout);
-		END IF;
-		state := state || jsonb_build_object('level', clock_timestamp());
-	END IF;
-	IF repcoord.renew_reports((state->>'level')::timestamptz) THEN
-		RETURN repcoord.keep_waiting(state, 'the workers are reporting', timeout) || '{"at_once": true}';
-	END IF;
-
-	FOR leftover IN SELECT * FROM repcoord.leftovers WHERE error IS NOT NULL LOOP
-		RAISE WARNING 'replication slot "%" is not yet removed: %', leftover.slot_name, leftover.error;
-	END LOOP;
-	FOR leftover IN SELECT * FROM jsonb_each_text(state->'parked') WHERE value <> '0' LOOP
-		RAISE WARNING 'stream "%" has % parked changes', leftover.key, leftover.value
-			USING HINT = 'The view repcoord.conflicts on its target shows them.';
-	END LOOP;
-	RETURN NULL;
-END
-$$;
-
-CREATE PROCEDURE repcoord.wait_for_sync(timeout interval = '10 min')
-	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_run_steps';
-COMMENT ON ROUTINE repcoord.wait_for_sync IS 'wait until what the sources have committed is applied';

@@ -305,6 +305,12 @@ CREATE FUNCTION repcoord.report_problems() RETURNS jsonb SECURITY DEFINER LANGUA
 	SELECT jsonb_agg(to_jsonb(p) || jsonb_build_object('problem', repcoord.redact(p.problem))) FROM repcoord.node_problems() p
 $$;
 
+-- The problems of the workers among the sources of those subscriptions, which have just answered.
+CREATE FUNCTION repcoord.examine_workers(subscriptions uuid[]) RETURNS TABLE (subscription uuid, problems jsonb) LANGUAGE sql AS $$
+	SELECT subscription, (SELECT jsonb_agg(p) FROM repcoord.answered_problems(subscription, outcomes) p)
+	FROM repcoord.ask_each(ARRAY(SELECT repcoord.health_questions(subscription) FROM repcoord.worker WHERE subscription = ANY (subscriptions)), 10000)
+$$;
+
 -- The rows of the view "status" come along, so that metrics() asks each node once.
 CREATE FUNCTION repcoord.problems(OUT problems repcoord.problem[], OUT streams repcoord.stream_row[]) LANGUAGE plpgsql AS $$
 DECLARE
@@ -313,11 +319,15 @@ DECLARE
 BEGIN
 	PERFORM repcoord.survey_peers();
 	own := ARRAY(SELECT repcoord.node_problems());
-	WITH seen AS MATERIALIZED (SELECT x.*, repcoord.stream_row(s, source, dsn) AS r FROM repcoord.streams(is_thorough => true) x)
+	WITH seen AS MATERIALIZED (SELECT x.*, repcoord.stream_row(s, source, dsn) AS r FROM repcoord.streams() x)
 	SELECT ARRAY(SELECT r FROM seen), own || ARRAY(
 		SELECT p FROM seen, repcoord.stream_problems(r, source, dsn, skew) p WHERE is_active
 		UNION ALL
-		SELECT p FROM seen, jsonb_populate_recordset(NULL::repcoord.problem, seen.problems) p WHERE is_active)
+		SELECT p FROM seen, jsonb_populate_recordset(NULL::repcoord.problem, seen.problems) p WHERE is_active
+		UNION ALL
+		SELECT p FROM repcoord.examine_workers(ARRAY(
+				SELECT (s).id FROM seen WHERE is_active AND source IS NOT NULL AND NOT (SELECT repcoord.keeps_reports()))) e,
+			jsonb_populate_recordset(NULL::repcoord.problem, e.problems) p)
 	INTO streams, problems;
 	PERFORM repcoord.survey('{}');
 END

@@ -3,14 +3,12 @@
  * reports.c
  *	  The coordinator's renewal of a large fleet's reports.
  *
- * A fleet that nobody looks at is not asked. See ops/18_reports.sql.
+ * A fleet that nobody looks at is not asked. See ops/72_renewal.sql.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "fmgr.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -27,27 +25,7 @@
 /* The least time between two errands. */
 #define REST_MS 200
 
-PG_FUNCTION_INFO_V1(repcoord_watch_fleet);
 PGDLLEXPORT void rc_reports_main(Datum arg);
-
-/* Note that the reports have been read, and whether any is due. */
-Datum
-repcoord_watch_fleet(PG_FUNCTION_ARGS)
-{
-	RcDatabase *database;
-
-	rc_shmem_require();
-	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	if ((database = rc_database_find(MyDatabaseId, false)) != NULL)
-	{
-		database->watched_at = GetCurrentTimestamp();
-		database->wants_reports |= PG_GETARG_BOOL(0);
-		if (database->latch != NULL)
-			SetLatch(database->latch);
-	}
-	LWLockRelease(rc_registry_lock);
-	PG_RETURN_VOID();
-}
 
 /* The errand's process. */
 void

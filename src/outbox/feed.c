@@ -382,7 +382,10 @@ stream(Feed *feed)
 		poll_ms = is_level ? FIRST_POLL_MS : Min(2 * poll_ms, LAST_POLL_MS);
 		if (await_news(feed->position.caught_up ? -1 : poll_ms))
 			take_replies(feed);
-		(void) rc_process_reload();
+
+		/* The check of a setting may read the catalogs, and that snapshot would hold back vacuum. */
+		if (rc_process_reload())
+			InvalidateCatalogSnapshot();
 	}
 }
 

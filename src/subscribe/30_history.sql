@@ -163,6 +163,12 @@ BEGIN
 END
 $$;
 
+-- A worker that levels by itself keeps the tables that its hub has dropped meanwhile, so health() has to name them.
+CREATE FUNCTION repcoord.note_missed_drops(subscription uuid, existing oid[]) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.mark_table(source, source_id, 'KEPT TABLE', relid::text) FROM repcoord.followed_table JOIN repcoord.subscription USING (source)
+	WHERE id = $1 AND source_id NOT IN (SELECT unnest(existing))
+$$;
+
 -- This node's streams from that source, or from all, may start anew if they have lost their place.
 CREATE FUNCTION repcoord.allow_rejoin(source text) RETURNS void LANGUAGE sql AS $$
 	UPDATE repcoord.subscription s SET may_rejoin = true, resumes = resumes + 1

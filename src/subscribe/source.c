@@ -61,6 +61,9 @@ start_anew(const RcRound *round, const char *cause, bool is_only_behind)
 
 	ereport(LOG, errmsg("repcoord subscription \"%s\" starts anew, because %s", subscription->name, cause));
 	rc_transaction_begin();
+	if (is_only_behind)
+		rc_query_rows("SELECT repcoord.note_missed_drops($1::uuid, $2::oid[])", subscription->id_text,
+					  rc_query_first(rc_remote_query(round->connection, "SELECT array_agg(oid) FROM pg_class WHERE relkind IN ('r', 'p')", 0)));
 	rc_query_rows("SELECT repcoord.restart_subscription($1::uuid, $2::jsonb, $3::jsonb, $4::boolean)", subscription->id_text,
 				  round->source, fetch_manifest(round), is_only_behind ? "true" : "false");
 	rc_transaction_commit();

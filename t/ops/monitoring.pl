@@ -85,7 +85,7 @@ my $seen = $hub->sql(
 like($seen, qr/^error\|stream_retrying\|w1_to_hub\|.*a superuser can see/m, 'pg_monitor sees that it is held');
 unlike($seen, qr/424242|secret_place|hunter2/, 'but no row data and no DSN');
 $hub->refuses($monitor . $_, [qr/permission denied/], "pg_monitor may not: $_")
-  for 'TABLE repcoord.conflicts', 'TABLE repcoord.connection', 'SELECT repcoord.streams(false)', 'SELECT repcoord.rejoin()';
+  for 'TABLE repcoord.conflicts', 'TABLE repcoord.connection', 'SELECT repcoord.streams()', 'SELECT repcoord.rejoin()';
 $hub->refuses("SET SESSION AUTHORIZATION plain; $_", [qr/permission denied/], "other roles may not: $_")
   for 'TABLE repcoord.status', 'SELECT repcoord.health()';
 

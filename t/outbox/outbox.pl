@@ -39,7 +39,7 @@ sub are_level
 sub copied_at
 {
 	my ($worker) = @_;
-	return $worker->sql('SELECT max(synced_at) FROM repcoord.subscribed_table');
+	return $worker->sql(q{SELECT synced_at FROM repcoord.subscribed_table WHERE target = 'routed'::regclass});
 }
 
 sub configure
@@ -88,6 +88,8 @@ are_level('after a crash of the hub');
 is(copied_at($w1), $copied, 'with no new copy');
 
 # Past the bound.
+$hub->sql(q{CREATE TABLE gone (id int PRIMARY KEY); SELECT repcoord.distribute('gone')});
+$hub->sync;
 configure(q{SET repcoord.max_outbox_size = '1MB'});
 $w1->sql('SELECT repcoord.pause()');
 $hub->sql(q{UPDATE routed SET v = noise(16) WHERE worker = 1});
@@ -96,17 +98,23 @@ $hub->sql(q{UPDATE routed SET v = noise(32) WHERE worker = 1; DELETE FROM everyo
 ok(RepcoordTest::poll(sub { $hub->sql($findings) =~ /^w1\|the hub no longer keeps/ }), 'and then that the worker is given up');
 $hub->eventually_returns('SELECT count(*) FROM repcoord.outbox', 0, 'which frees its share');
 $w1->sql(q{INSERT INTO events (v) VALUES ('meanwhile')});
-$hub->sql(q{DELETE FROM routed WHERE id % 5 = 0; ALTER TABLE routed ADD later int DEFAULT 7; ALTER TABLE routed DROP later});
+$hub->sql(q{DELETE FROM routed WHERE id % 5 = 0; ALTER TABLE routed ADD later int DEFAULT 7; ALTER TABLE routed DROP later; DROP TABLE gone});
 $copied = copied_at($w2);
 $w1->sql('SELECT repcoord.resume()');
 are_level('back from past the bound, with no call');
 is(copied_at($w2), $copied, 'the other worker is not copied');
 $hub->returns(q{SELECT count(*), count(*) FILTER (WHERE v = 'meanwhile') FROM events}, '20001|1', 'its own rows have all come');
+$hub->returns('SELECT check_name, object FROM repcoord.health()', 'values_kept|public.gone on w1', 'a table that was dropped meanwhile is reported');
+$w1->sql('DROP TABLE gone');
 
 $hub->sql(q{UPDATE routed SET v = noise(64) WHERE worker = 2});
 are_level('one transaction past the bound');
 is(copied_at($w2), $copied, 'does not cost a connected worker its place');
 configure('RESET repcoord.max_outbox_size');
+
+my $feeds = q{FROM pg_stat_activity WHERE query LIKE 'CALL repcoord.feed%'};
+$hub->sync->sql('SELECT pg_reload_conf()');
+$hub->sync->eventually_returns("SELECT count(*), count(backend_xmin) $feeds", '2|0', 'no feed holds back vacuum, even after a reload');
 
 # The dispatcher.
 $hub->start_load(qq{\\set id random(1, 5000)\nUPDATE routed SET v = md5(v), worker = 3 - worker WHERE id = :id;\n});

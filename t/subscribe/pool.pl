@@ -83,6 +83,23 @@ $hub->sql(q{SELECT nextval('permit')});
 count_is($_, 1, "the $_ one comes once") for qw(slow failing);
 are_pooled('and both are back in the pool');
 
+$hub->sql(
+	q{SET repcoord.replicate_ddl = off;
+	CREATE TABLE total AS SELECT 0 AS notes;
+	CREATE FUNCTION add_up() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+		UPDATE public.total SET notes = notes + 1; RETURN NULL;
+	EXCEPTION WHEN OTHERS THEN RAISE WARNING 'not added up'; RETURN NULL; END$$;
+	CREATE TRIGGER add_up AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION add_up();
+	ALTER TABLE notes ENABLE REPLICA TRIGGER add_up}
+);
+are_pooled('with a trigger that catches every error');
+$holder = $hub->session;
+$holder->query_safe('BEGIN; SELECT FROM total FOR UPDATE');
+$w1->sql('INSERT INTO notes DEFAULT VALUES');
+$hub->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE waitstart < now() - interval '0.5 s') OR (SELECT count(*) FROM notes) = 7});
+$holder->quit;
+$hub->eventually_returns('SELECT notes, (SELECT count(*) FROM notes) FROM total', '1|7', "the pool's short wait does not cost that its write");
+
 write_events('large', 100_000, $w2);
 count_is('large', 100_000, 'a transaction that is too large for the pool');
 are_pooled('has a process only for a while');
