@@ -107,8 +107,10 @@ repcoord_remote_values(PG_FUNCTION_ARGS)
 	RcQuestion *questions = palloc(sizeof(RcQuestion) * count);
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (result->setDesc->natts != OUTCOME_NATTS || list_length(labels) != count || list_length(statements) != count)
-		elog(ERROR, "the call of repcoord.remote_values() does not match the repcoord library");
+	if (result->setDesc->natts != OUTCOME_NATTS)
+		elog(ERROR, "repcoord.remote_values() does not match the repcoord library");
+	if (list_length(labels) != count || list_length(statements) != count)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("each DSN needs one label and one statement"));
 	for (int i = 0; i < count; i++)
 	{
 		questions[i] = (RcQuestion){rc_peer_options(list_nth(dsns, i), list_nth(labels, i)), list_nth(statements, i)};
