@@ -1,8 +1,20 @@
 -- Which of a source's definitions each table here has.
 
 -- A worker's rows say which of the hub's definitions they were written under.
+-- Once a table holds a domain inside another type, the source's checks of it that are not valid would refuse its own rows.
+CREATE FUNCTION repcoord.withdraw_domain_checks(source text, definition jsonb) RETURNS void LANGUAGE sql AS $$
+	SELECT repcoord.run_ddl(format('ALTER DOMAIN %s DROP CONSTRAINT %I', contypid::regtype, conname))
+	FROM repcoord.elements(definition->'types') t JOIN pg_constraint ON contypid = CASE WHEN t ? 'domain' THEN to_regtype(t->>'name') END
+	WHERE CASE WHEN NOT convalidated THEN repcoord.is_held_nested(contypid) AND EXISTS (
+		SELECT FROM repcoord.followed_table f WHERE f.source = $1 AND repcoord.by_id(f.definition->'types', t->'id')->'checks' ? conname
+		UNION ALL
+		SELECT FROM repcoord.subscription s JOIN repcoord.wanted_object w ON w.subscription = s.id
+		WHERE s.source = $1 AND w.id = 'pg_type/' || (t->>'id') AND w.made #> '{type,checks}' ? conname) END
+$$;
+
 CREATE FUNCTION repcoord.set_followed(tbl regclass, s repcoord.subscription, definition jsonb) RETURNS void
 LANGUAGE sql AS $$
+	SELECT repcoord.withdraw_domain_checks(s.source, definition) WHERE definition @? '$.types[*].domain';
 	DELETE FROM repcoord.followed_table WHERE source = s.source AND relid = tbl;
 	DELETE FROM repcoord.followed_table WHERE source = s.source AND source_id = (set_followed.definition->>'id')::oid;
 	INSERT INTO repcoord.followed_table VALUES (tbl, s.source, (definition->>'id')::oid, definition);

@@ -294,6 +294,9 @@ scenario "a domain's check is not valid" => sub {
 	settle();
 	$target->returns('SELECT id, fee, doc FROM app.t', '3|-1|1', 'older values are copied and updated, in an array too');
 	$target->refuses('INSERT INTO app.t VALUES (4, -1)', [qr/"positive"/], 'it binds local writes');
+	$source->sql('CREATE TABLE app.u (id int PRIMARY KEY, docs app.doc[]); INSERT INTO app.u SELECT 1, array_agg(doc) FROM app.t');
+	settle();
+	$target->returns('SELECT docs FROM app.u; SELECT * FROM repcoord.health()', '{1}', 'and in an array that comes after the check');
 	$target->sql('ALTER DOMAIN app.fee ADD CONSTRAINT own CHECK (VALUE <> 5) NOT VALID');
 	$source->sql('INSERT INTO app.t VALUES (5, 5)');
 	settle();
