@@ -114,6 +114,12 @@ CREATE FUNCTION repcoord.check_objects() RETURNS SETOF repcoord.problem LANGUAGE
 		repcoord.successor_advice(tbl, set_name)
 	FROM repcoord.left_out_successors
 	UNION ALL
+	SELECT 'warning', 'table_left_out', inhrelid::regclass::text, format('it inherits from %s, but only this worker has it, so its rows do not reach the hub', f.relid),
+		'Make it on the hub, and collect or share it there; or run ALTER TABLE ... NO INHERIT if it is to stay here.'
+	FROM repcoord.local_node, repcoord.fleet_table f JOIN pg_inherits ON inhparent = f.relid
+	WHERE role = 'worker' AND f.kind <> 'distributed' AND NOT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = inhrelid::regclass)
+		AND (SELECT NOT relispartition AND relpersistence = 'p' FROM pg_class WHERE oid = inhrelid)
+	UNION ALL
 	SELECT 'warning', 'values_kept', format('%s.%I', relid, attname), 'the source no longer has this column, and its values may be the only copy',
 		format('Save what you need of them, and run ALTER TABLE %s DROP %I.', relid, attname)
 	FROM repcoord.followed_table JOIN pg_attribute ON attrelid = relid WHERE attname >= 'repcoord_kept_' AND attname < 'repcoord_kept`'
