@@ -179,6 +179,15 @@ rc_stream_terminate(const RcStream *stream)
 	return rc_stream_terminate_loaders(&stream->status) || stream->pid != 0 || stream->status.copier_pid != 0;
 }
 
+/* The entry of a database in which a process may start, as no statement holds it; or NULL. */
+RcDatabase *
+rc_database_find_unheld(Oid dboid)
+{
+	RcDatabase *database = rc_database_find(dboid, false);
+
+	return database != NULL && database->holds == 0 ? database : NULL;
+}
+
 /* Give up the stream that this process has applied, and tell the coordinator. */
 void
 rc_stream_release(RcDatabase *database, RcStream *stream)

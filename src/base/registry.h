@@ -167,6 +167,7 @@ extern void rc_shmem_require(void);
 
 /* The caller of these holds the lock. */
 extern RcDatabase *rc_database_find(Oid dboid, bool create);
+extern RcDatabase *rc_database_find_unheld(Oid dboid);
 extern RcStream *rc_stream_find(const pg_uuid_t *id, bool create);
 extern bool rc_stream_terminate(const RcStream *stream);
 extern bool rc_stream_terminate_loaders(const RcStreamStatus *status);

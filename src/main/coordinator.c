@@ -279,8 +279,8 @@ attach(Oid dboid)
 	bool welcome;
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	database = rc_database_find(dboid, false);
-	welcome = database != NULL && database->holds == 0 && database->pid == 0;
+	database = rc_database_find_unheld(dboid);
+	welcome = database != NULL && database->pid == 0;
 	if (welcome)
 	{
 		database->pid = MyProcPid;

@@ -77,9 +77,9 @@ rc_mirror_attach(const pg_uuid_t *id)
 	bool welcome;
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	database = rc_database_find(MyDatabaseId, false);
+	database = rc_database_find_unheld(MyDatabaseId);
 	entry = rc_mirror_entry(id, false);
-	welcome = entry != NULL && entry->pid == 0 && database != NULL && database->holds == 0;
+	welcome = entry != NULL && entry->pid == 0 && database != NULL;
 	if (welcome)
 	{
 		entry->pid = MyProcPid;

@@ -36,6 +36,10 @@ CREATE FUNCTION repcoord.is_being_set_up(w repcoord.worker) RETURNS boolean IMMU
 	SELECT w.pushed_version < greatest(w.rejoin_version, 1)
 $$;
 
+CREATE FUNCTION repcoord.source_question(s repcoord.subscription) RETURNS repcoord.question STABLE LANGUAGE sql AS $$
+	SELECT s.id, 'source', format('SELECT repcoord.slot_state(%L)', s.slot_name)
+$$;
+
 CREATE FUNCTION repcoord.stream_question(w repcoord.worker) RETURNS repcoord.question STABLE LANGUAGE sql AS $$
 	SELECT w.subscription, 'stream', CASE WHEN NOT repcoord.is_being_set_up(w) THEN format('SELECT repcoord.report_stream(%L)', w.worker_subscription) END
 $$;
@@ -60,7 +64,7 @@ $$;
 CREATE FUNCTION repcoord.ask_workers(subscriptions uuid[]) RETURNS SETOF repcoord.worker_report LANGUAGE sql AS $$
 	SELECT subscription, (outcomes #>> '{source,answered_at}')::timestamptz, outcomes, NULL::jsonb FROM repcoord.ask_each(ARRAY(
 		SELECT q FROM repcoord.worker w JOIN repcoord.subscription s ON s.id = w.subscription,
-			unnest(ARRAY[repcoord.stream_question(w), (s.id, 'source', format('SELECT repcoord.slot_state(%L)', s.slot_name))::repcoord.question]) q
+			unnest(ARRAY[repcoord.stream_question(w), repcoord.source_question(s)]) q
 		WHERE s.id = ANY (subscriptions)), 2000)
 $$;
 

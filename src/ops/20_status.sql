@@ -111,8 +111,7 @@ BEGIN
 	RETURN QUERY SELECT repcoord.as_dispatched(l, outcomes #> '{source,value,place}'), (outcomes #>> '{source,value}')::jsonb, CASE WHEN is_active THEN c.dsn END,
 		repcoord.clock_skew(outcomes->'source'), NULL::jsonb
 	FROM repcoord.local_streams l LEFT JOIN repcoord.connection c USING (id) LEFT JOIN repcoord.ask_each(ARRAY(
-		SELECT (id, 'source', format('SELECT repcoord.slot_state(%L)', slot_name))::repcoord.question FROM repcoord.subscription
-		WHERE is_active AND id = ANY (others)), 2000) a ON a.subscription = l.id
+		SELECT repcoord.source_question(x) FROM repcoord.subscription x WHERE is_active AND id = ANY (others)), 2000) a ON a.subscription = l.id
 	WHERE l.id = ANY (others) ORDER BY l.subscription;
 
 	IF workers = '{}' THEN

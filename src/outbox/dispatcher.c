@@ -465,8 +465,8 @@ attach(Oid dboid)
 	bool welcome;
 
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	database = rc_database_find(dboid, false);
-	welcome = database != NULL && database->holds == 0 && database->dispatcher.latch == NULL;
+	database = rc_database_find_unheld(dboid);
+	welcome = database != NULL && database->dispatcher.latch == NULL;
 	if (welcome)
 		database->dispatcher.latch = MyLatch;
 	rc_registry->has_had_dispatcher = true;

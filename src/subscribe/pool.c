@@ -209,13 +209,10 @@ release_streams(int code, Datum arg)
 static void
 attach(Oid dboid)
 {
-	bool welcome;
-
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	database = rc_database_find(dboid, false);
-	welcome = database != NULL && database->holds == 0;
+	database = rc_database_find_unheld(dboid);
 	LWLockRelease(rc_registry_lock);
-	if (!welcome)
+	if (database == NULL)
 		proc_exit(0);
 	on_shmem_exit(release_streams, (Datum) 0);
 }

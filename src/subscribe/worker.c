@@ -119,8 +119,8 @@ static void
 attach(Oid dboid, const pg_uuid_t *id)
 {
 	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	database = rc_database_find(dboid, false);
-	for (int i = 0; database != NULL && database->holds == 0 && i < rc_registry->nstreams; i++)
+	database = rc_database_find_unheld(dboid);
+	for (int i = 0; database != NULL && i < rc_registry->nstreams; i++)
 	{
 		RcStream *entry = &rc_registry->streams[i];
 
