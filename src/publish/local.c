@@ -37,6 +37,7 @@ read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr recor
 void
 rc_local_slot_make(const char *name)
 {
+	MemoryContext caller = CurrentMemoryContext;
 	LogicalDecodingContext *ctx;
 
 	if (SearchNamedReplicationSlot(name, true) != NULL)
@@ -47,6 +48,9 @@ rc_local_slot_make(const char *name)
 											   .segment_close = wal_segment_close),
 									NULL, NULL, NULL);
 	DecodingContextFindStartpoint(ctx);
+
+	/* To pass a commit that has changed the catalogs takes a subtransaction, which leaves us in its parent's memory. */
+	MemoryContextSwitchTo(caller);
 	FreeDecodingContext(ctx);
 }
 

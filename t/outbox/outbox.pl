@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use RepcoordTest qw(start_server new_node crash_and_restart);
+use RepcoordTest qw(start_server new_database new_node crash_and_restart);
 use Test::More;
 
 my $server = start_server('hub', conf => "logical_decoding_work_mem = 64kB\nmax_prepared_transactions = 1");
@@ -16,7 +16,23 @@ $hub->sql(
 	CREATE FUNCTION noise(int) RETURNS text LANGUAGE sql RETURN (SELECT string_agg(md5(random()::text), '') FROM generate_series(1, $1));
 	SELECT repcoord.distribute('everyones'), repcoord.distribute('routed', route_by => 'worker'), repcoord.collect('events')}
 );
-my ($w1, $w2) = map { $hub->new_worker($workers, $_) } qw(w1 w2);
+
+# Each of these holds up a step in the making of the dispatcher's slot.  The last step sees DDL commit.
+my @holders = map { $hub->session } 1 .. 2;
+my ($w1, $w2) = map { new_database($workers, $_) } qw(w1 w2);
+my $xid = $holders[0]->query_safe('BEGIN; SELECT pg_current_xact_id()');
+$hub->sql('SELECT ' . $_->add_worker_call) for $w1, $w2;
+for my $step (0 .. $#holders)
+{
+	$hub->wait_until(
+		qq{count(*) = 1 FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE backend_type = 'repcoord dispatcher' AND transactionid = '$xid'}
+	);
+	if ($step < $#holders) { $xid = $holders[ $step + 1 ]->query_safe('BEGIN; SELECT pg_current_xact_id()') }
+	else                   { $hub->sql('CREATE TABLE meanwhile ()') }
+	$holders[$step]->query_safe('COMMIT');
+	$holders[$step]->quit;
+}
 $hub->sync;
 
 my $share = q{SELECT bytes FROM repcoord.outbox_shares WHERE node_id = };
