@@ -41,16 +41,25 @@ refuse(const RcArrival *change, const char *reason)
 	return false;
 }
 
+/* Up to when, by the source's clock, a move has brought us all that it has written of a tenant; or 0. */
+static TimestampTz
+drained_at(const RcTarget *target, const char *name)
+{
+	return rc_text_to_timestamp(rc_tenants_query("SELECT drained->>$2 FROM repcoord.placement WHERE tenant = $1", name,
+												 rc_uuid_to_text(&target->writer->subscription->source_uuid)));
+}
+
 /* In a copy: is it merely a row that the worker has had from the hub, or sent before? */
 static bool
-is_no_news(const RcArrival *change)
+is_no_news(const RcArrival *change, const char *name)
 {
 	RcTarget *target = change->target;
 	const RcRowState *state = change->state;
 	RcLeaf *leaf;
 
 	if (state != NULL && target->remote->seen != 0)
-		return state->stored_at <= target->remote->seen || !rc_uuid_equal(&state->version.author, &target->writer->subscription->source_uuid);
+		return state->stored_at <= target->remote->seen || !rc_uuid_equal(&state->version.author, &target->writer->subscription->source_uuid) ||
+			   state->stored_at <= drained_at(target, name);
 	leaf = rc_plain_find(change);
 	return change->row == NULL || (leaf != NULL && rc_found_equals(leaf, change->row));
 }
@@ -74,7 +83,7 @@ admits_row(const RcArrival *change, const RcRow *row, bool is_new)
 	/* A worker that has had the table before removes such rows as it levels it. */
 	if (!is_copy || target->remote->seen == 0)
 		change->attempt->stray_tenant = name;
-	if (is_copy && is_no_news(change))
+	if (is_copy && is_no_news(change, name))
 		return false;
 	return refuse(change, name != NULL ? psprintf("tenant \"%s\" is not placed on the worker that wrote this", name) : "the row has no tenant");
 }

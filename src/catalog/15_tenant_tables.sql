@@ -7,7 +7,8 @@ CREATE TABLE repcoord.placement (
 	next_node_id int,			-- a worker that it is moving to, and which gets its changes too
 	is_live boolean NOT NULL,	-- the tenants' table has its row
 	ordered_at timestamptz NOT NULL,	-- of the last order about it
-	move uuid
+	move uuid,
+	drained jsonb				-- by the UUID of each worker that has handed it over: when, by that one's clock
 );
 CREATE INDEX ON repcoord.placement (node_id, is_live);
 CREATE INDEX ON repcoord.placement (move) WHERE move IS NOT NULL;

@@ -113,9 +113,12 @@ BEGIN
 END
 $$;
 
+-- "clock" is the source's, at a time by which we have had all that it has written of them; or null.
 CREATE FUNCTION repcoord.flip_move(m repcoord.tenant_move, tenants text[], clock timestamptz) RETURNS repcoord.tenant_move LANGUAGE plpgsql AS $$
 BEGIN
-	UPDATE repcoord.placement SET node_id = m.target, next_node_id = NULL, ordered_at = greatest(ordered_at, clock) WHERE move = m.id;
+	UPDATE repcoord.placement SET node_id = m.target, next_node_id = NULL, ordered_at = greatest(ordered_at, clock),
+		drained = coalesce((SELECT coalesce(drained, '{}') || jsonb_build_object(uuid, clock) FROM repcoord.node WHERE node_id = m.source AND clock IS NOT NULL), drained)
+	WHERE move = m.id;
 	UPDATE repcoord.worker SET is_drained = false WHERE name = repcoord.fleet_node(m.target) AND is_drained;
 	PERFORM repcoord.dismiss_tenants(m.source, tenants), repcoord.announce_tenants(tenants, m.target);
 	PERFORM repcoord.give_order(m.target, tenants, 'serving') WHERE m.source <> 0;

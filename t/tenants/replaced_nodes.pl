@@ -47,10 +47,15 @@ for my $case ([qw(source lags)], [qw(target lags)], [qw(hub lags)], [qw(source k
 	$root{hub}->attempt("SET statement_timeout = '500ms'; CALL repcoord.move_tenant('1', '$target')");
 	$root{hub}->wait_until(q{count(*) > 0 FROM repcoord.tenant_move WHERE phase = 'catch_up'});
 	is(serving(), $home, "$what: before, the source serves");
+
+	# With its stream paused, the standby will still have the tenant's rows when the hub copies from it.
+	my $is_stale = $lags && $name eq $home;
+	node($name)->sql("SELECT repcoord.pause('hub_to_$name')") if $is_stale;
 	await_standby($root{$name}->server, $standby);
 	if ($lags)
 	{
 		$standby->stop;
+		node($name)->sql("SELECT repcoord.resume('hub_to_$name')") if $is_stale;
 		$writer->query_safe('COMMIT');
 		$root{hub}->wait_until('NOT repcoord.has_tenant_work()');
 		is(serving(), $target, 'and then the target');
@@ -70,6 +75,11 @@ for my $case ([qw(source lags)], [qw(target lags)], [qw(hub lags)], [qw(source k
 	isnt(serving(), 'w1 w2', 'nor once it has taken over') if $name eq $home;
 	set_dsn(node('hub'), $name, node($name)->dsn) if $name ne 'hub';
 	node($name)->sql('SELECT repcoord.rejoin()');
+	if ($is_stale)
+	{
+		$root{hub}->wait_until("state = 'streaming' FROM repcoord.status WHERE subscription = '${name}_to_hub'");
+		node($name)->sql("SELECT repcoord.resume('hub_to_$name')");
+	}
 	$root{hub}->wait_until(q{bool_and(state = 'streaming') FROM repcoord.status});
 	$root{hub}->sync->wait_until('NOT repcoord.has_tenant_work()');
 	$root{hub}->sync;

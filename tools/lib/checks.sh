@@ -106,9 +106,9 @@ check_server_logs() {
 		-e 'was terminated by signal (4|7|8|11):' -e '^(free|malloc|realloc)\(\): |^double free|^corrupted |stack smashing'
 		-e 'WARNING: .*(write past chunk end|problem in alloc set| leak: |resource was not closed|snapshot 0x.* still active)')
 
-	! grep -rE --include='*.log' --include='regress_log_*' "${findings[@]}" "$work" >"$work/findings" || {
+	! grep -rE --include='*.log' --include='regress_log_*' --exclude=findings.log "${findings[@]}" "$work" >"$work/findings.log" || {
 		note "the servers' logs show faults:"
-		sed "s|^$work/||; 20q" "$work/findings" >&2
+		sed "s|^$work/||; 20q" "$work/findings.log" >&2
 		return 1
 	}
 }

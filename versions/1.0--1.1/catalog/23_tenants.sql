@@ -8,7 +8,8 @@ CREATE TABLE repcoord.placement (
 	next_node_id int,
 	is_live boolean NOT NULL,
 	ordered_at timestamptz NOT NULL,
-	move uuid
+	move uuid,
+	drained jsonb
 );
 CREATE INDEX ON repcoord.placement (node_id, is_live);
 CREATE INDEX ON repcoord.placement (move) WHERE move IS NOT NULL;
