@@ -89,7 +89,7 @@ require_reader(void)
 {
 	Oid caller = rc_session_caller();
 
-	if (!OidIsValid(caller) || !has_rolreplication(caller))
+	if (!OidIsValid(caller) || !(superuser_arg(caller) || has_rolreplication(caller)))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("role \"%s\" may not read the outbox", GetUserNameFromId(OidIsValid(caller) ? caller : GetUserId(), false)),
