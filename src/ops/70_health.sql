@@ -117,7 +117,7 @@ CREATE FUNCTION repcoord.check_objects() RETURNS SETOF repcoord.problem LANGUAGE
 	SELECT 'warning', 'table_left_out', inhrelid::regclass::text, format('it inherits from %s, but only this worker has it, so its rows do not reach the hub', f.relid),
 		'Make it on the hub, and collect or share it there; or run ALTER TABLE ... NO INHERIT if it is to stay here.'
 	FROM repcoord.local_node, repcoord.fleet_table f JOIN pg_inherits ON inhparent = f.relid
-	WHERE role = 'worker' AND f.kind <> 'distributed' AND NOT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = inhrelid::regclass)
+	WHERE role = 'worker' AND inhrelid::regclass NOT IN (SELECT relid FROM repcoord.fleet_table UNION ALL SELECT relid FROM repcoord.followed_table)
 		AND (SELECT NOT relispartition AND relpersistence = 'p' FROM pg_class WHERE oid = inhrelid)
 	UNION ALL
 	SELECT 'warning', 'values_kept', format('%s.%I', relid, attname), 'the source no longer has this column, and its values may be the only copy',

@@ -79,9 +79,12 @@ finds($hub, 'schema_drift', qr/^error\|public.prices on w1\|.*skip_ddl\(\d+\)/, 
 $w1->sql('DROP VIEW in_the_way');
 is_healthy('once the schemas agree');
 
-$w1->sql('CREATE TABLE more_events () INHERITS (usage_events)');
-finds($hub, 'table_left_out', qr/^warning\|public.more_events on w1\|.*do not reach the hub/, "a worker's own heir of a collected table");
-$w1->sql('DROP TABLE more_events');
+for my $parent (qw(usage_events plans))
+{
+	$w1->sql("CREATE TABLE heir () INHERITS ($parent)");
+	finds($hub, 'table_left_out', qr/^warning\|public.heir on w1\|.*from public.$parent.*do not reach the hub/, "a worker's own heir of $parent");
+	$w1->sql('DROP TABLE heir');
+}
 
 $hub->sql(q{CREATE TABLE keyless (n int); SELECT repcoord.publish('other', 'keyless')});
 finds($hub, 'weak_identity', qr/^warning\|public.keyless\|.*primary key/, 'a table with no key');
