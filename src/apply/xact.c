@@ -9,7 +9,6 @@
 
 #include "access/xact.h"
 #include "pgstat.h"
-#include "replication/message.h"
 #include "storage/ipc.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -24,6 +23,7 @@
 #include "apply/tally.h"
 #include "apply/xact.h"
 #include "base/query.h"
+#include "catalog/message.h"
 #include "catalog/note.h"
 #include "conflict/record.h"
 
@@ -52,7 +52,7 @@ rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 		if (lacks_origin)
 			rc_note_write(&(RcNote){RC_NOTE_PROVENANCE, .provenance = &provenance});
 		else
-			rc_log_message(RC_MESSAGE_PREFIX, (const char *) &provenance, sizeof(provenance), true);
+			rc_provenance_write(&provenance);
 	}
 
 	writer->open = true;

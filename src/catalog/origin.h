@@ -11,10 +11,7 @@
 #include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
-/* The prefix of the logical messages that repcoord writes. */
-#define RC_MESSAGE_PREFIX "repcoord"
-
-/* The content of that message, at the start of each transaction of an apply worker. */
+/* What each transaction of an apply worker starts with, as a logical message. */
 typedef struct RcProvenance
 {
 	pg_uuid_t author; /* where the changes were first written */

@@ -38,6 +38,7 @@
 
 #include "base/errors.h"
 #include "base/query.h"
+#include "catalog/message.h"
 #include "mirror/apply.h"
 #include "mirror/catalog.h"
 #include "mirror/changelog.h"
@@ -245,7 +246,7 @@ remember_snapshot(RcMirrorTable *table, Snapshot snapshot)
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
 		table->copy_running = lappend_oid(table->copy_running, snapshot->xip[i]);
 	table->copy_xmax = snapshot->xmax;
-	table->copy_lsn = table->mirror->ready_lsn = rc_mirror_mark();
+	table->copy_lsn = table->mirror->ready_lsn = rc_mark_write(NULL);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -17,7 +17,6 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "replication/message.h"
 #include "replication/slot.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
@@ -28,7 +27,7 @@
 #include "base/errors.h"
 #include "base/process.h"
 #include "base/query.h"
-#include "catalog/origin.h"
+#include "catalog/message.h"
 #include "mirror/catalog.h"
 #include "mirror/changes.h"
 #include "mirror/commit.h"
@@ -50,16 +49,6 @@
 
 static LogicalDecodingContext *decoding;
 static RcMirrorFormat *format;
-
-/* Write to the WAL, and return a flushed position that is after every commit so far. */
-XLogRecPtr
-rc_mirror_mark(void)
-{
-	XLogRecPtr lsn = rc_log_message(RC_MESSAGE_PREFIX, "", 0, false);
-
-	XLogFlush(lsn);
-	return lsn;
-}
 
 /* A commit that the new slot will not send has to be in every copy's snapshot. */
 static void
@@ -91,7 +80,7 @@ create_slot(RcMirror *mirror)
 
 	mirror->captured_lsn = MyReplicationSlot->data.confirmed_flush;
 	mirror->captured_at = mirror->waiting_since = GetCurrentTimestamp();
-	mirror->ready_lsn = rc_mirror_mark();
+	mirror->ready_lsn = rc_mark_write(NULL);
 	ReplicationSlotRelease();
 	rc_mirror_commit(mirror, false);
 }

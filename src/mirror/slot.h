@@ -10,7 +10,6 @@
 
 #include "mirror/mirror.h"
 
-extern XLogRecPtr rc_mirror_mark(void);
 extern void rc_mirror_open_slot(RcMirror *mirror);
 extern bool rc_mirror_capture(RcMirror *mirror, XLogRecPtr wanted);
 

@@ -14,13 +14,12 @@
 #include "access/xlogrecovery.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "replication/message.h"
 #include "utils/pg_lsn.h"
 
 #include "base/compat.h"
 #include "base/principal.h"
 #include "base/registry.h"
-#include "catalog/origin.h"
+#include "catalog/message.h"
 #include "node/wal.h"
 
 PG_FUNCTION_INFO_V1(repcoord_require_peer);
@@ -84,8 +83,7 @@ repcoord_mark_position(PG_FUNCTION_ARGS)
 	if (RecoveryInProgress())
 		PG_RETURN_LSN(rc_wal_end());
 
-	lsn = rc_log_message(RC_MESSAGE_PREFIX, PG_NARGS() > 0 ? PG_GETARG_POINTER(0) : "", PG_NARGS() > 0 ? UUID_LEN : 0, false);
-	XLogFlush(lsn);
+	lsn = rc_mark_write(PG_NARGS() > 0 ? PG_GETARG_UUID_P(0) : NULL);
 	rc_dispatcher_wake();
 	PG_RETURN_LSN(lsn);
 }

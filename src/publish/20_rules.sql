@@ -27,6 +27,14 @@ CREATE FUNCTION repcoord.claim_name(set_name text, tbl regclass) RETURNS void LA
 	DELETE FROM repcoord.vacated_name v WHERE (v.schema, v.name, v.set_name) = ((repcoord.home_of(tbl))[1], (repcoord.home_of(tbl))[2], $1)
 $$;
 
+CREATE FUNCTION repcoord.write_outdated(set_name text, tbl regclass, reason text) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_outdated';
+
+-- Tell the readers of JSON that a set's rows of a table change with no row events.  Call this while the table has its rule.
+CREATE FUNCTION repcoord.note_outdated(set_name text, tbl regclass, reason text) RETURNS void STRICT LANGUAGE sql AS $$
+	SELECT repcoord.write_outdated(set_name, tbl, reason) WHERE EXISTS (SELECT FROM repcoord.tree(tbl) member WHERE pg_relation_size(member) > 0)
+$$;
+
 -- Beside the operations that users name there is 'write_back', for a hub's edits of a collected table, and 'by_tenant', which marks
 -- a colocated one.
 CREATE FUNCTION repcoord.set_rule(set_name text, tbl regclass, operations text[],
@@ -83,6 +91,8 @@ BEGIN
 	IF new IS DISTINCT FROM old THEN
 		EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', tbl);
 		PERFORM repcoord.raise_event('rule_changed', tbl::oid::text);
+		PERFORM repcoord.note_outdated(set_name, tbl, CASE WHEN old.version IS NULL THEN 'it has joined a set with its rows'
+			WHEN new.version <> old.version THEN 'its rule has changed' END);
 	END IF;
 END
 $$;
@@ -219,7 +229,7 @@ BEGIN
 	PERFORM repcoord.begin_configuring(), repcoord.check_set_name(set_name),
 		repcoord.require('tbl', tbl), repcoord.require_relation(tbl), repcoord.require_sets(ARRAY[set_name]);
 
-	PERFORM repcoord.claim_name(set_name, tbl);
+	PERFORM repcoord.claim_name(set_name, tbl), repcoord.note_outdated(set_name, tbl, 'it has left a set');
 	DELETE FROM repcoord.rule r WHERE r.relid = tbl AND r.set_name = set_name;
 	IF NOT FOUND THEN
 		RAISE NOTICE 'table % has no rule in set "%"', tbl, set_name;

@@ -8,6 +8,7 @@
 #ifndef RC_PUBLISH_FORMAT_H
 #define RC_PUBLISH_FORMAT_H
 
+#include "access/xact.h"
 #include "replication/logical.h"
 
 #include "catalog/origin.h"
@@ -53,6 +54,10 @@ struct RcFormat
 	/* One that serves all of a hub's workers has these. */
 	bool (*address)(RcFormat *format, const RcAudience *audience); /* for what follows; false if that is nobody */
 	List *(*workers)(RcFormat *format);							   /* RcRecipient */
+
+	/* One whose readers follow no DDL has these. A message's "txn" is NULL if it is not transactional. */
+	void (*outdated)(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, const RcTable *table, const char *reason);
+	void (*message)(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, const char *prefix, const char *content, int size);
 };
 
 /* Where the plugin keeps its format. */
@@ -67,6 +72,20 @@ static inline RcBegin
 rc_format_begin_of(const ReorderBufferTXN *txn, const pg_uuid_t *author)
 {
 	return (RcBegin){txn->final_lsn, txn->xact_time.commit_time, author != NULL, author != NULL ? *author : (pg_uuid_t){{0}}};
+}
+
+/* When this server committed the transaction at hand, which is not a streamed one. The WAL's reader is at its commit record. */
+static inline TimestampTz
+rc_format_local_time(const LogicalDecodingContext *ctx)
+{
+	return ((const xl_xact_commit *) XLogRecGetData(ctx->reader))->xact_time;
+}
+
+/* When its author did. A copy has none. */
+static inline TimestampTz
+rc_format_commit_time(const LogicalDecodingContext *ctx, const ReorderBufferTXN *txn)
+{
+	return txn->xact_time.commit_time != 0 ? txn->xact_time.commit_time : rc_format_local_time(ctx);
 }
 
 /* native.c and json.c */

@@ -7,12 +7,18 @@
  */
 #include "postgres.h"
 
+#include "catalog/partition.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "base/names.h"
+#include "catalog/access.h"
 #include "publish/notes.h"
 #include "publish/routing.h"
+
+PG_FUNCTION_INFO_V1(repcoord_write_outdated);
 
 /* "writers" is NULL where the changes that were written for others end. */
 static void
@@ -186,6 +192,39 @@ send_attachment(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCach
 	}
 }
 
+static bool
+has_rule(const RcDecoder *plugin, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, plugin->options.sets)
+	{
+		if (rc_access_exists("rule", 2, (Datum[]){ObjectIdGetDatum(relid), CStringGetTextDatum(lfirst(cell))}))
+			return true;
+	}
+	return false;
+}
+
+/* The table may be half dropped, so this does not open it. */
+static void
+send_outdated(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, const RcNote *note)
+{
+	RcTable table = {InvalidOid};
+	ListCell *cell;
+
+	if (plugin->format->outdated == NULL || (note->set_name != NULL && !rc_name_listed(plugin->options.sets, note->set_name)))
+		return;
+	foreach(cell, lcons_oid(note->relid, get_rel_relispartition(note->relid) ? get_partition_ancestors(note->relid) : NIL))
+		table.id = has_rule(plugin, lfirst_oid(cell)) ? lfirst_oid(cell) : table.id;
+	if (!OidIsValid(table.id) || (plugin->options.tables != NIL && !list_member_oid(plugin->options.tables, table.id)))
+		return;
+
+	table.nspname = get_namespace_name(get_rel_namespace(table.id));
+	table.relname = get_rel_name(table.id);
+	rc_decoder_begin_output(plugin, txn);
+	plugin->format->outdated(plugin->format, txn, lsn, &table, note->text);
+}
+
 static void
 follow_for_table(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relation rel, const RcNote *note)
 {
@@ -238,6 +277,8 @@ rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote
 		if (!current->echo && rc_name_listed(plugin->options.sets, note.set_name))
 			send_step(plugin, txn, &note, NULL, RC_SPARE_ECHO);
 	}
+	else if (note.kind == RC_NOTE_OUTDATED)
+		send_outdated(plugin, txn, lsn, &note);
 	else if (note.kind == RC_NOTE_ORDER)
 	{
 		foreach(cell, rc_name_listed(plugin->options.sets, "repcoord_distributed") ? routed_workers(plugin, &note) : NIL)
@@ -250,4 +291,13 @@ rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote
 		follow_for_table(plugin, txn, lsn, rel, &note);
 		RelationClose(rel);
 	}
+}
+
+/* Write the note that send_outdated() reads. */
+Datum
+repcoord_write_outdated(PG_FUNCTION_ARGS)
+{
+	rc_note_write(&(RcNote){RC_NOTE_OUTDATED, .set_name = text_to_cstring(PG_GETARG_TEXT_PP(0)), .relid = PG_GETARG_OID(1),
+							.text = text_to_cstring(PG_GETARG_TEXT_PP(2))});
+	PG_RETURN_VOID();
 }

@@ -18,41 +18,10 @@
 #include "base/names.h"
 #include "base/query.h"
 #include "catalog/installed.h"
+#include "publish/option_values.h"
 #include "publish/options.h"
 #include "publish/rule.h"
 #include "wire/message.h"
-
-RC_NORETURN static void
-invalid_value(DefElem *option, const char *expected)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid value \"%s\" for option \"%s\"", defGetString(option),
-				   option->defname),
-			errhint("Give %s.", expected));
-}
-
-/* An option given with no value is on. */
-static bool
-parse_flag(DefElem *option)
-{
-	bool value = true;
-
-	if (option->arg != NULL && !parse_bool(defGetString(option), &value))
-		invalid_value(option, "true or false");
-	return value;
-}
-
-/* Returns whether the option has the first of two values. */
-static bool
-parse_choice(DefElem *option, const char *first, const char *second)
-{
-	if (pg_strcasecmp(defGetString(option), first) == 0)
-		return true;
-	if (pg_strcasecmp(defGetString(option), second) != 0)
-		invalid_value(option, psprintf("\"%s\" or \"%s\"", first, second));
-	return false;
-}
 
 /* Set names keep their case; one with a comma or a space goes in double quotes. */
 static List *
@@ -61,22 +30,29 @@ parse_sets(DefElem *option)
 	List *sets;
 
 	if (!SplitGUCList(pstrdup(defGetString(option)), ',', &sets) || sets == NIL)
-		invalid_value(option, "set names with commas between them, in double quotes if need be");
+		rc_option_invalid(option, "set names with commas between them, in double quotes if need be");
 	return sets;
 }
 
 static List *
 parse_oids(DefElem *option)
 {
-	List *words;
-	List *oids = NIL;
-	ListCell *cell;
+	List *oids = rc_option_oids(option);
 
-	if (!SplitGUCList(pstrdup(defGetString(option)), ',', &words) || words == NIL)
-		invalid_value(option, "OIDs with commas between them");
-	foreach(cell, words)
-		oids = lappend_oid(oids, rc_text_to_oid(lfirst(cell)));
+	if (oids == NIL)
+		rc_option_invalid(option, "at least one OID");
 	return oids;
+}
+
+/* A consumer of wal2json names no "format". */
+static void
+check_format_version(DefElem *option)
+{
+	if (strcmp(defGetString(option), "2") != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("format-version %s is not supported", defGetString(option)),
+				errhint("Give format-version=2, which has an object for each change instead of one for each transaction."));
 }
 
 /* Passing over commits that have yet to happen would lose them without a word. */
@@ -106,7 +82,7 @@ parse_range(DefElem *option, RcOutputOptions *options)
 		options->ranges = pg_strtoint16(slash + 1);
 	}
 	if (slash == NULL || options->range < 0 || options->range >= options->ranges)
-		invalid_value(option, "a number from 0, a slash, and how many there are");
+		rc_option_invalid(option, "a number from 0, a slash, and how many there are");
 }
 
 static RcRecipient *
@@ -117,47 +93,23 @@ recipient_of(RcOutputOptions *options)
 	return options->recipient;
 }
 
-static bool *
-find_flag(RcOutputOptions *options, const char *name)
-{
-	const struct
-	{
-		const char *name;
-		bool *flag;
-	} flags[] = {
-		{"streaming", &options->streaming},
-		{"include-transaction", &options->include_transaction},
-		{"include-xids", &options->include_xids},
-		{"include-timestamp", &options->include_timestamp},
-		{"include-lsn", &options->include_lsn},
-		{"include-types", &options->include_types},
-		{"numeric-data-types-as-string", &options->numbers_as_strings},
-	};
-
-	for (size_t i = 0; i < lengthof(flags); i++)
-	{
-		if (strcmp(flags[i].name, name) == 0)
-			return flags[i].flag;
-	}
-	return NULL;
-}
-
 static void
 parse_option(DefElem *option, RcOutputOptions *options)
 {
 	const char *name = option->defname;
-	bool *flag = find_flag(options, name);
 
-	if (flag != NULL)
-		*flag = parse_flag(option);
+	if (strcmp(name, "streaming") == 0)
+		options->streaming = rc_option_flag(option);
 	else if (strcmp(name, "sets") == 0)
 		options->sets = parse_sets(option);
 	else if (strcmp(name, "format") == 0)
-		options->json = parse_choice(option, "json", "native");
+		options->json = rc_option_choice(option, "json", "native");
+	else if (strcmp(name, "format-version") == 0)
+		check_format_version(option);
 	else if (strcmp(name, "origin") == 0)
-		options->local_only = parse_choice(option, "none", "any");
+		options->local_only = rc_option_choice(option, "none", "any");
 	else if (strcmp(name, "compression") == 0)
-		options->compress = parse_choice(option, "zstd", "none");
+		options->compress = rc_option_choice(option, "zstd", "none");
 	else if (strcmp(name, "start_lsn") == 0)
 		options->start_lsn = parse_start(option);
 	else if (strcmp(name, "range") == 0)
@@ -182,7 +134,7 @@ parse_option(DefElem *option, RcOutputOptions *options)
 		options->node_uuid = palloc(sizeof(pg_uuid_t));
 		*options->node_uuid = rc_text_to_uuid(defGetString(option));
 	}
-	else
+	else if (!rc_json_option_parse(option, &options->lines))
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown option \"%s\" for output plugin repcoord", name),
@@ -200,8 +152,7 @@ rc_output_options_parse(List *given, RcOutputOptions *options)
 		.protocol = RC_PROTOCOL_VERSION,
 		.compress = true,
 		.ranges = 1,
-		.include_transaction = true,
-		.include_types = true,
+		.lines = RC_JSON_DEFAULTS,
 	};
 
 	foreach(cell, given)
@@ -217,6 +168,7 @@ rc_output_options_parse(List *given, RcOutputOptions *options)
 		parse_option(option, options);
 	}
 
+	options->json |= rc_name_listed(seen, "format-version") && !rc_name_listed(seen, "format");
 	if (!options->json && options->protocol < RC_PROTOCOL_VERSION)
 		ereport(ERROR,
 				errcode(ERRCODE_CANNOT_CONNECT_NOW),

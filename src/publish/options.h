@@ -13,6 +13,7 @@
 #include "utils/uuid.h"
 
 #include "publish/filter.h"
+#include "publish/json_options.h"
 
 typedef struct RcOutputOptions
 {
@@ -38,13 +39,7 @@ typedef struct RcOutputOptions
 
 	List *tables; /* OIDs, if only their changes are wanted */
 
-	/* The JSON format. */
-	bool include_transaction;
-	bool include_xids;
-	bool include_timestamp;
-	bool include_lsn;
-	bool include_types;
-	bool numbers_as_strings;
+	RcJsonOptions lines; /* of the JSON format */
 } RcOutputOptions;
 
 extern void rc_output_options_parse(List *given, RcOutputOptions *options);

@@ -32,6 +32,7 @@
 
 #include "base/names.h"
 #include "base/query.h"
+#include "catalog/message.h"
 #include "catalog/note.h"
 #include "catalog/origin.h"
 #include "publish/format.h"
@@ -96,7 +97,7 @@ on_filter_by_origin(LogicalDecodingContext *ctx, RepOriginId origin)
 {
 	const RcDecoder *plugin = ctx->output_plugin_private;
 
-	return plugin->options.local_only && origin != InvalidRepOriginId;
+	return origin != InvalidRepOriginId && (plugin->options.local_only || list_member_oid(plugin->options.lines.filtered_origins, origin));
 }
 
 static void
@@ -106,26 +107,6 @@ on_begin(LogicalDecodingContext *ctx, ReorderBufferTXN *txn)
 
 	plugin->whole = (RcSentXact){.at_start = true, .is_past = txn->end_lsn <= plugin->options.start_lsn};
 	plugin->current = &plugin->whole;
-}
-
-static void
-on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, bool transactional,
-		   const char *prefix, Size size, const char *message)
-{
-	RcDecoder *plugin = ctx->output_plugin_private;
-	RcSentXact *current = plugin->current;
-	bool is_ours = strcmp(prefix, RC_MESSAGE_PREFIX) == 0;
-
-	/* Anyone can write a mark, but all it does is to have a position stored sooner. */
-	if (!transactional && is_ours && plugin->format->marked != NULL)
-		plugin->format->marked(plugin->format, size == UUID_LEN ? (const pg_uuid_t *) message : NULL);
-	if (!transactional || !current->at_start)
-		return;
-
-	current->at_start = false;
-	current->claims_relay = is_ours && size == sizeof(RcProvenance);
-	if (current->claims_relay)
-		memcpy(&current->provenance, message, sizeof(RcProvenance));
 }
 
 /* Before its commit, only a transaction's changes say which origin it has. */
@@ -139,6 +120,51 @@ check_provenance(RcDecoder *plugin, RepOriginId origin)
 	current->echo = current->relayed && rc_decoder_has_seen(plugin, &current->provenance);
 	current->claims_relay = false;
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+take_own_message(RcDecoder *plugin, bool transactional, Size size, const char *message)
+{
+	pg_uuid_t node;
+
+	if (transactional && plugin->current->at_start)
+		plugin->current->claims_relay = rc_provenance_read(message, size, &plugin->current->provenance);
+
+	/* Anyone can write a mark, but all it does is to have a position stored sooner. */
+	if (!transactional && plugin->format->marked != NULL)
+		plugin->format->marked(plugin->format, rc_mark_read(message, size, &node) ? &node : NULL);
+}
+
+static void
+send_message(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, const char *prefix, Size size, const char *message)
+{
+	MemoryContext caller;
+
+	if (txn != NULL && plugin->current->claims_relay)
+		check_provenance(plugin, txn->origin_id);
+	if (txn != NULL ? plugin->current->is_past || plugin->current->echo : lsn <= plugin->options.start_lsn)
+		return;
+
+	MemoryContextReset(plugin->change_context);
+	caller = MemoryContextSwitchTo(plugin->change_context);
+	if (txn != NULL)
+		rc_decoder_begin_output(plugin, txn);
+	plugin->format->message(plugin->format, txn, lsn, prefix, message, (int) size);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+on_message(LogicalDecodingContext *ctx, ReorderBufferTXN *txn, XLogRecPtr lsn, bool transactional,
+		   const char *prefix, Size size, const char *message)
+{
+	RcDecoder *plugin = ctx->output_plugin_private;
+
+	if (strcmp(prefix, RC_MESSAGE_PREFIX) == 0)
+		take_own_message(plugin, transactional, size, message);
+	else if (plugin->format->message != NULL)
+		send_message(plugin, transactional ? txn : NULL, lsn, prefix, size, message);
+	if (transactional)
+		plugin->current->at_start = false;
 }
 
 /* Call before each change. Returns false if the transaction is not sent. */

@@ -46,7 +46,6 @@ describe_columns(RcSource *source, Relation rel)
 	source->table.ncolumns = projection->ncolumns;
 	source->table.columns = palloc(sizeof(RcColumn) * projection->ncolumns);
 	source->output = palloc(sizeof(FmgrInfo) * projection->ncolumns);
-	source->type_names = palloc(sizeof(char *) * projection->ncolumns);
 
 	for (int i = 0; i < projection->ncolumns; i++)
 	{
@@ -65,7 +64,6 @@ describe_columns(RcSource *source, Relation rel)
 
 		getTypeOutputInfo(attribute->atttypid, &output, &is_varlena);
 		fmgr_info(output, &source->output[i]);
-		source->type_names[i] = format_type_with_typemod(attribute->atttypid, attribute->atttypmod);
 	}
 }
 

@@ -17,7 +17,6 @@ typedef struct RcSource
 	RcTable table;
 	StringInfoData description; /* the table's protocol message */
 	FmgrInfo *output;			/* for each of the table's columns */
-	char **type_names;			/* likewise */
 	Bitmapset *identity;		/* the columns that the replica identity logs */
 	bool served;				/* whether those are enough */
 

@@ -93,6 +93,19 @@ CREATE FUNCTION repcoord.rule_reads(r repcoord.rule, names text[]) RETURNS boole
 		SELECT token[1] FROM regexp_matches(r.row_filter, $token$(?:"[^"]*")+|(?:'[^']*')+|\w+$token$, 'g') token))
 $$;
 
+-- Why a reader that follows no DDL has the wrong rows after a statement, or null.
+CREATE FUNCTION repcoord.outdating_reason(r repcoord.rule, facts jsonb) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	changed text[] := ARRAY(SELECT attname FROM pg_attribute a WHERE attrelid = r.relid AND attname = ANY (repcoord.changed_columns(r.relid, facts))
+		AND (NOT facts->'added' ? attname OR attidentity <> '' OR facts->'redefined' ? attname OR (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid) IS NOT NULL));
+BEGIN
+	RETURN CASE WHEN repcoord.by_id(facts->'moved', to_jsonb(r.relid::oid::bigint)) IS NOT NULL THEN 'it has another name'
+		WHEN (facts->'reworded')::boolean THEN 'a name or a type that its rows use has changed'
+		WHEN changed <> '{}' AND (changed && repcoord.published_columns(r.relid, ARRAY[r.set_name]) OR repcoord.rule_reads(r, changed))
+			THEN 'a statement has given its rows other values' END;
+END
+$$;
+
 -- Where a rule has no deletes, reading the table again adds each row that it cannot pair by key.
 CREATE FUNCTION repcoord.check_pairing(r repcoord.rule, step jsonb, facts jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -203,6 +216,7 @@ BEGIN
 	FOR r IN SELECT *, rule, facts->'created' @> to_jsonb(relid::oid::bigint) AND pg_relation_size(relid) = 0 AS is_new
 			FROM repcoord.rule WHERE relid = ANY (tables) AND set_name <> 'repcoord_collected' AND operations <> '{write_back}'
 			ORDER BY is_new DESC, relid::oid LOOP
+		PERFORM repcoord.note_outdated(r.set_name, r.relid, repcoord.outdating_reason(r.rule, facts)) WHERE NOT r.is_new;
 		PERFORM repcoord.emit_step(r.set_name, 'move_table', jsonb_build_object('moved', repcoord.relation_basics(r.relid), 'former', former))
 		FROM repcoord.by_id(facts->'moved', to_jsonb(r.relid::oid::bigint)) former WHERE former IS NOT NULL;
 		CONTINUE WHEN r.set_name = 'repcoord_distributed' AND repcoord.workers_write(r.relid);

@@ -38,6 +38,7 @@
 #include "catalog/access.h"
 #include "catalog/installed.h"
 #include "catalog/known.h"
+#include "catalog/note.h"
 #include "publish/rule.h"
 #include "schema/capture.h"
 #include "schema/conversion.h"
@@ -59,6 +60,7 @@ struct RcCapture
 	bool is_detached;
 	List *restructured; /* in a way that a worker may not */
 	List *dropped_objects;
+	bool rewords;				/* the rows of its tables print otherwise afterwards */
 	List *renames;				/* RenameStmt, of columns and schemas */
 	StringInfoData conversions; /* the elements of JSON arrays */
 	StringInfoData added;
@@ -214,8 +216,11 @@ rc_capture_statement(RcCapture *capture, const Node *statement, bool is_subcomma
 	if (!is_subcommand)
 		capture->creates_table = capture->statements++ == 0 && IsA(statement, CreateStmt);
 
-	if (IsA(statement, AlterTableStmt))
+	if (IsA(statement, AlterEnumStmt))
+		capture->rewords |= ((const AlterEnumStmt *) statement)->oldVal != NULL;
+	else if (IsA(statement, AlterTableStmt))
 	{
+		capture->rewords |= ((const AlterTableStmt *) statement)->objtype == OBJECT_TYPE;
 		foreach(cell, ((const AlterTableStmt *) statement)->cmds)
 			note_command(capture, (const AlterTableStmt *) statement, lfirst(cell));
 	}
@@ -223,6 +228,7 @@ rc_capture_statement(RcCapture *capture, const Node *statement, bool is_subcomma
 	{
 		const RenameStmt *rename = (const RenameStmt *) statement;
 
+		capture->rewords |= rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_SCHEMA;
 		if (rename->renameType == OBJECT_COLUMN || rename->renameType == OBJECT_ATTRIBUTE ||
 			rename->renameType == OBJECT_SCHEMA)
 			capture->renames = lappend(capture->renames, copyObjectImpl(rename));
@@ -289,7 +295,11 @@ note_drop(RcCapture *capture, Oid classid, Oid objectid, int subid)
 			  get_rel_persistence(objectid) != RELPERSISTENCE_TEMP))
 		capture->dropped_objects = lappend_oid(capture->dropped_objects, objectid);
 	else if (classid == RelationRelationId && !get_rel_relispartition(objectid) && rc_table_is_covered(objectid))
+	{
 		note_move(capture, objectid);
+		if (rc_catalog_matches())
+			rc_note_write(&(RcNote){RC_NOTE_OUTDATED, .relid = objectid, .text = "it has been dropped"});
+	}
 }
 
 /* The new relation is in the relcache, and finding it in the catalogs would cost more. */
@@ -579,9 +589,9 @@ rc_capture_emit(RcCapture *capture, List *altered, List *rewritten)
 	List *reviewed = tables_to_review(capture);
 	List *covered = NIL;
 	char *facts = psprintf("{\"conversions\": [%s], \"added\": [%s], \"redefined\": [%s], \"moved\": [%s], "
-						   "\"created\": [%s], \"rewritten\": [%s]}",
+						   "\"created\": [%s], \"rewritten\": [%s], \"reworded\": %s}",
 						   capture->conversions.data, capture->added.data, capture->redefined.data,
-						   capture->moved.data, oid_list(capture->created), oid_list(rewritten));
+						   capture->moved.data, oid_list(capture->created), oid_list(rewritten), capture->rewords ? "true" : "false");
 	ListCell *cell;
 
 	foreach(cell, arrived)

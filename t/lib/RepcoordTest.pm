@@ -115,7 +115,7 @@ sub start_server
 		push @conf, 'wal_level = logical', 'track_commit_timestamp = on',
 		  "shared_preload_libraries = 'repcoord'",
 		  "repcoord.max_retry_interval = '200ms'";
-		push @conf, "output_plugin_libraries = 'repcoord, pgoutput, wal2json'"
+		push @conf, "output_plugin_libraries = 'repcoord, pgoutput, wal2json, test_decoding'"
 		  if has_setting($server, 'output_plugin_libraries');
 	}
 

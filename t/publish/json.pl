@@ -7,7 +7,7 @@ use JSON::PP qw(decode_json);
 use RepcoordTest qw(start_server new_node literal);
 use Test::More;
 
-my $server = start_server('json');
+my $server = start_server('json', conf => 'timezone = UTC');
 my $node = new_node($server, 'source');
 my $has_wal2json = -e $server->config_data('--pkglibdir') . '/wal2json.so';
 
@@ -49,11 +49,12 @@ sub in_short
 
 $node->sql(
 	q{CREATE TYPE mood AS ENUM ('sad', 'glad');
+	CREATE TYPE "Quoted" AS ENUM ('q');
 	CREATE DOMAIN label AS varchar(9);
 	CREATE TABLE typed (id int PRIMARY KEY, big bigint, exact numeric(12, 3),
 		free numeric, ratio float8, flag boolean, body text, code varchar(5), raw bytea,
 		day date, moment timestamptz(3), doc jsonb, tags text[], mood mood, label label,
-		large text);
+		large text, "char" "char", quoted "Quoted", given text NOT NULL DEFAULT 'x');
 	ALTER TABLE typed ALTER large SET STORAGE EXTERNAL;
 	CREATE SCHEMA "Odd ""one""";
 	CREATE TABLE "Odd ""one"""."tå ble" ("a\b" int, "ü" text);
@@ -84,8 +85,13 @@ $node->sql(
 		'2024-02-01 03:04:05.678+02', '{"a": [1]}', '{x,NULL}', 'glad', 'named',
 		repeat(md5('x'), 512));
 	INSERT INTO typed (id) VALUES (2);
-	INSERT INTO typed (id, free, ratio, flag) VALUES (3, 'NaN', '-Infinity', false);
+	INSERT INTO typed (id, flag, quoted) VALUES (3, false, 'q');
+	SELECT pg_logical_emit_message(true, 'outbox', 'paid "é"');
 	COMMIT;
+	SELECT pg_logical_emit_message(false, 'heart beat', '');
+	SELECT pg_replication_origin_create('elsewhere'), pg_replication_origin_session_setup('elsewhere');
+	BEGIN; SELECT pg_replication_origin_xact_setup('0/1', '2020-01-01'); INSERT INTO typed (id) VALUES (5); COMMIT;
+	SELECT pg_replication_origin_session_reset();
 	UPDATE typed SET flag = false WHERE id = 1;
 	UPDATE typed SET id = 4 WHERE id = 2;
 	DELETE FROM typed WHERE id = 3;
@@ -96,19 +102,24 @@ $node->sql(
 );
 
 is( join('', map { substr $_, 0, 1 } @{ in_short(sets => 'all') }),
-	'BIIICBUCBUCBDCBIICBUCBDCBTTC',
+	'BIIIMCMBICBUCBUCBDCBIICBUCBDCBTTC',
 	'one line for each change, begin and commit'
 );
 
 SKIP:
 {
+	my @off = qw(include-transaction include-types include-schemas include-typmod);
+	my @on = qw(include-xids include-timestamp include-lsn include-origin include-pk include-type-oids include-domain-data-type
+	  include-column-positions include-not-null include-default pretty-print write-in-chunks);
 	my @option_sets = (
 		[],
-		[ 'include-xids' => 1 ],
-		[ 'include-timestamp' => 1 ],
-		[ 'include-lsn' => 1 ],
-		[ 'include-transaction' => 0 ],
-		[ 'include-types' => 0 ]
+		(map { [ $_ => 0 ] } @off),
+		(map { [ $_ => 1 ] } @on),
+		[ map { $_ => 'true' } @on ],
+		(map { [ actions => $_ ] } 'insert', 'update, delete', 'truncate'),
+		(map { ([ 'add-tables' => $_ ], [ 'filter-tables' => "repcoord.*,$_" ]) } 'public.typed', '*.tå\ ble', 'Odd\ "one".*, public.none', 'public.\*'),
+		(map { ([ 'add-msg-prefixes' => $_ ], [ 'filter-msg-prefixes' => $_ ]) } 'outbox', 'other, outbox'),
+		[ 'filter-origins' => '1,7' ],
 	);
 
 	skip 'wal2json is not installed', scalar @option_sets unless $has_wal2json;
@@ -116,19 +127,12 @@ SKIP:
 	for my $options (@option_sets)
 	{
 		# wal2json also prints empty transactions, which autovacuum can cause.
-		my $theirs = join "\n",
-		  @{peek(
-				'theirs',
-				'format-version' => 2,
-				'filter-tables' => 'repcoord.*',
-				@$options
-			)
-		  },
-		  '';
+		my %given = ('format-version' => 2, 'filter-tables' => 'repcoord.*', @$options);
+		my $theirs = join "\n", @{ peek('theirs', %given) }, '';
 		$theirs =~ s/^.*"action": "B".*\n.*"action": "C".*\n//mg;
 
 		is_deeply(
-			peek('ours', sets => 'all', format => 'json', @$options),
+			peek('ours', sets => 'all', %given),
 			[ split /\n/, $theirs ],
 			"the same as wal2json with (@$options)"
 		);
@@ -136,7 +140,8 @@ SKIP:
 }
 
 $node->sql(
-	q{INSERT INTO people VALUES (1, 'Oslo', 'x'), (2, 'Bergen', 'x');
+	q{SELECT pg_replication_slot_advance('ours', repcoord.mark_position());
+	INSERT INTO people VALUES (1, 'Oslo', 'x'), (2, 'Bergen', 'x');
 	UPDATE people SET city = 'Oslo' WHERE id = 2;
 	INSERT INTO people VALUES (3, 'Bergen', 'x');
 	INSERT INTO parted VALUES (1);
@@ -182,6 +187,10 @@ is_deeply(
 
 # Any role with REPLICATION can pass options.
 my %bad_options = (
+	q{'sets', 'all', 'format-version', '1'} => qr/format-version 1 is not supported.*Give format-version=2/s,
+	q{'sets', 'all', 'format-version', '2', 'add-tables', 'typed'} => qr/with its schema/,
+	q{'sets', 'all', 'format-version', '2', 'actions', 'upsert'} => qr/insert, update/,
+	q{'sets', 'all', 'format-version', '2', 'include-unchanged-toast', '1'} => qr/REPLICA IDENTITY FULL/,
 	q{'format', 'json'} => qr/sets/,
 	q{'sets', 'all', 'format', 'yaml'} => qr/yaml/,
 	q{'sets', 'all', 'format', 'json', 'colour', 'red'} => qr/colour/,
@@ -201,7 +210,7 @@ my $end = $node->sql(
 );
 
 # Type names follow the search path, which pg_recvlogical empties.
-my %options = (sets => 'all,oslo', format => 'json', 'include-types' => 'off');
+my %options = (sets => 'oslo', format => 'json', 'include-types' => 'off');
 my $expected = [ map { decode_json($_) } @{ peek('ours', %options) } ];
 my $received = $server->pg_recvlogical_upto('source', 'ours', $end, 180, %options);
 

@@ -40,7 +40,7 @@ INSERT INTO items VALUES (4);
 ROLLBACK;
 SELECT changes();
 
--- JSON has no number for NaN, so it is null unless numbers are strings.
+-- JSON has no number for NaN, so it is a string.
 INSERT INTO kinds VALUES (true, 1.5, 'NaN', '\x00ff', '{1,2}', '{"a": 1}');
 SELECT changes('include-transaction', 'off');
 INSERT INTO kinds (n, f) VALUES (1.5, 'NaN');
