@@ -27,6 +27,7 @@ int rc_max_copy_workers = 4;
 int rc_apply_pool_size = 0;
 int rc_report_interval = 120000;
 int rc_min_copy_range_size = 256 * 1024;
+int rc_live_view_max_lag = 60000;
 bool rc_compression = true;
 bool rc_decode_bursts = true;
 bool rc_failover_slots = true;
@@ -96,6 +97,8 @@ rc_settings_init(void)
 			   &rc_max_copy_workers, 1, RC_MAX_COPY_WORKERS, PGC_SIGHUP, 0);
 	define_int("repcoord.min_copy_range_size", "Sets the least of a table that gets a copy worker of its own.",
 			   &rc_min_copy_range_size, 64, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
+	define_int("repcoord.live_view_max_lag", "Sets how stale a live view may be without a warning, or -1 to read even a stopped mirror's.",
+			   &rc_live_view_max_lag, -1, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
 	DefineCustomBoolVariable("repcoord.compression",
 							 "Asks sources to compress what they send.", NULL,
 							 &rc_compression, true, PGC_SIGHUP, 0, NULL, NULL, NULL);

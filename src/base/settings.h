@@ -25,6 +25,7 @@ extern int rc_max_copy_workers;
 extern int rc_apply_pool_size;
 extern int rc_report_interval;
 extern int rc_min_copy_range_size;
+extern int rc_live_view_max_lag;
 extern bool rc_compression;
 extern bool rc_decode_bursts;
 extern bool rc_failover_slots;

@@ -28,6 +28,7 @@
 #include "ids/nextval.h"
 #include "ids/redirect.h"
 #include "main/hooks.h"
+#include "mirror/live_checks.h"
 #include "mirror/registry.h"
 #include "node/runs.h"
 #include "node/seal.h"
@@ -263,6 +264,9 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 
 	rc_ids_check_statement(statement);
 	rc_visibility_before_statement(statement);
+#ifdef RC_WITH_MIRROR
+	rc_live_before_statement(statement);
+#endif
 	if (OidIsValid(held))
 		run_holding_database(&utility, held);
 	else if (IsA(statement, TruncateStmt))

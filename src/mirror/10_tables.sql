@@ -71,7 +71,10 @@ CREATE TABLE repcoord.mirror_table (
 
 	live oid UNIQUE,			-- its live view
 	live_definition text,		-- as that was last made
-	live_error text
+	live_error text,
+
+	owes_reload boolean,
+	stale_since timestamptz		-- its live view has stood still since then
 );
 CREATE INDEX ON repcoord.mirror_table (mirror);
 CREATE INDEX ON repcoord.mirror_table (log);
@@ -88,6 +91,8 @@ CREATE TABLE repcoord.mirror_column (
 	is_key boolean NOT NULL,
 	traits text NOT NULL,
 	rewritten boolean NOT NULL,
+	is_text boolean NOT NULL DEFAULT false,
+	fill bytea,
 	PRIMARY KEY (tbl, position)
 );
 
@@ -99,7 +104,9 @@ CREATE TABLE repcoord.mirror_lake (
 	schemas bytea[] NOT NULL,	-- JSON, in UTF-8
 	location text NOT NULL,		-- of its newest metadata file
 	previous_location text,
-	oldest_ms bigint			-- in a change log, when the first of its files ends
+	oldest_order bigint,		-- in a change log, where the first of its files ends
+	identity uuid NOT NULL,
+	watermark bigint NOT NULL DEFAULT 0
 );
 
 -- The snapshots that its newest metadata file has.
@@ -136,7 +143,16 @@ CREATE TABLE repcoord.mirror_run (
 	due timestamptz				-- once it has ended, when to sweep for it a last time
 );
 
--- The values that were written as NULL.
+-- All of a mirror's changes before "next_order" had been captured by "until".  Retention goes by this.
+CREATE TABLE repcoord.mirror_capture (
+	mirror uuid,
+	since timestamptz,
+	until timestamptz NOT NULL,
+	next_order bigint NOT NULL,
+	PRIMARY KEY (mirror, since)
+);
+
+-- The values that were written as NULL: see mirror/reject.c.
 CREATE TABLE repcoord.mirror_reject (
 	id bigserial PRIMARY KEY,
 	mirror uuid NOT NULL,
@@ -145,8 +161,15 @@ CREATE TABLE repcoord.mirror_reject (
 	column_name text NOT NULL,
 	key jsonb,
 	value text NOT NULL,
-	lsn pg_lsn
+	lsn pg_lsn,
+	status text NOT NULL DEFAULT 'nulled' CHECK (status IN ('held', 'corrected', 'nulled')),
+	problem text,
+	tbl uuid,
+	field_id int,
+	row_id text
 );
+CREATE INDEX ON repcoord.mirror_reject (tbl, field_id, row_id) WHERE status = 'held';
+CREATE INDEX ON repcoord.mirror_reject (mirror, recorded_at) WHERE status = 'corrected';
 
 CREATE TRIGGER changed AFTER INSERT OR UPDATE OF version OR DELETE ON repcoord.mirror
 	FOR EACH ROW EXECUTE FUNCTION repcoord.state_changed();
@@ -160,21 +183,30 @@ CREATE VIEW repcoord.mirror_detail AS
 		'repcoord_mirror_' || m.generation AS slot_name, m.captured_lsn, m.applied_lsn, m.ready_lsn, m.next_order,
 		(extract(epoch FROM m.captured_at) * 1000000)::bigint - 946684800000000 AS captured_at,
 		(extract(epoch FROM m.waiting_since) * 1000000)::bigint - 946684800000000 AS waiting_since,
-		pg_catalog.pg_has_role(m.owner::oid, 'pg_write_server_files', 'USAGE') AS trusted, o.*
+		pg_catalog.pg_has_role(m.owner::oid, 'pg_write_server_files', 'USAGE') AS trusted, o.*,
+		m.options->>'time_type' = 'string' AS times_as_text
 	FROM repcoord.mirror m,
 		pg_catalog.jsonb_to_record(m.options) o (endpoint text, region text, ca_file text, request_attempts text,
 			capture_interval text, apply_interval text, snapshot_retention text, log_retention text, file_retention text,
 			keep_snapshots text, file_size text, merge_memory text, max_deleted_share text, on_unrepresentable text);
 
 CREATE VIEW repcoord.mirror_lake_detail AS
-	SELECT l.id, l.folder, v.manifest_list, v.sequence
+	SELECT l.id, l.folder, v.manifest_list, v.sequence, l.identity, l.watermark
 	FROM repcoord.mirror_lake l,
 		LATERAL (SELECT * FROM repcoord.mirror_version WHERE lake = l.id ORDER BY sequence DESC LIMIT 1) v;
+
+CREATE FUNCTION repcoord.held_fields(tbl uuid) RETURNS SETOF int STABLE LANGUAGE sql AS $$
+	SELECT field_id FROM repcoord.mirror_column c
+	WHERE tbl = $1 AND (SELECT true FROM repcoord.mirror_reject r WHERE (r.tbl, r.field_id) = ($1, c.field_id) AND status = 'held' LIMIT 1)
+$$;
 
 CREATE VIEW repcoord.mirror_table_detail AS
 	SELECT t.*, target.folder AS target_folder, target.manifest_list AS target_list, target.sequence AS target_sequence,
 		log.folder AS log_folder, log.manifest_list AS log_list, log.sequence AS log_sequence,
-		c.position, c.field_id, c.attnum, c.name AS column_name, c.type, c.typmod, c.is_list, c.is_key, c.traits, c.rewritten
+		target.identity AS target_identity, target.watermark AS target_watermark, log.identity AS log_identity, log.watermark AS log_watermark,
+		(extract(epoch FROM t.stale_since) * 1000000)::bigint - 946684800000000 AS stale_us,
+		CASE WHEN c.position = 0 THEN (SELECT pg_catalog.string_agg(' ' || id, '') FROM repcoord.held_fields(t.id) id) END AS held,
+		c.is_text, c.fill, c.position, c.field_id, c.attnum, c.name AS column_name, c.type, c.typmod, c.is_list, c.is_key, c.traits, c.rewritten
 	FROM repcoord.mirror_table t
 	LEFT JOIN repcoord.mirror_lake_detail target ON target.id = t.target
 	LEFT JOIN repcoord.mirror_lake_detail log ON log.id = t.log

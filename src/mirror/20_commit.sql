@@ -18,38 +18,68 @@ END
 $$;
 
 -- Returns the past runs.  A worker whose mirror has just changed gets none to sweep.
-CREATE FUNCTION repcoord.begin_run(mirror uuid, version bigint, token text) RETURNS TABLE (past text, committed bigint)
+CREATE FUNCTION repcoord.begin_run(mirror uuid, version bigint, tokens text[]) RETURNS TABLE (past text, committed bigint)
 LANGUAGE sql AS $$
 	SELECT FROM repcoord.mirror WHERE id = $1 FOR NO KEY UPDATE;
 	UPDATE repcoord.mirror_run SET due = repcoord.removal_time($1) WHERE mirror = $1 AND due IS NULL;
-	INSERT INTO repcoord.mirror_run SELECT $3, id FROM repcoord.mirror WHERE id = $1;
+	INSERT INTO repcoord.mirror_run SELECT unnest($3), id FROM repcoord.mirror WHERE id = $1;
 	SELECT r.token, r.committed FROM repcoord.mirror_run r JOIN repcoord.mirror m ON m.id = r.mirror
 	WHERE m.id = $1 AND m.version = $2 AND r.due IS NOT NULL;
 $$;
 
+-- A row spans a hundredth of the retention at most.
+CREATE FUNCTION repcoord.record_capture(m repcoord.mirror) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	latest repcoord.mirror_capture := (SELECT c FROM repcoord.mirror_capture c WHERE mirror = m.id ORDER BY since DESC LIMIT 1);
+	now timestamptz := greatest(clock_timestamp(), latest.until + interval '1 us');
+BEGIN
+	IF latest.next_order = m.next_order THEN
+		RETURN;
+	ELSIF latest.since > now - (m.options->'log_retention')::bigint * interval '10 us' THEN
+		UPDATE repcoord.mirror_capture SET until = now, next_order = m.next_order WHERE (mirror, since) = (m.id, latest.since);
+	ELSE
+		INSERT INTO repcoord.mirror_capture VALUES (m.id, now, now, m.next_order);
+	END IF;
+END
+$$;
+
+-- Returns the order number before which all changes are past their retention.
+CREATE FUNCTION repcoord.expire_captures(mirror uuid) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+	horizon timestamptz := (SELECT now() - (options->'log_retention')::bigint * interval '1 ms' FROM repcoord.mirror WHERE id = $1);
+	expired bigint := (SELECT max(next_order) FROM repcoord.mirror_capture c WHERE c.mirror = $1 AND until <= horizon);
+BEGIN
+	DELETE FROM repcoord.mirror_capture c WHERE c.mirror = $1 AND next_order < expired;
+	DELETE FROM repcoord.mirror_reject r WHERE r.mirror = $1 AND status = 'corrected' AND recorded_at < horizon - interval '1 day';
+	RETURN coalesce(expired, 0);
+END
+$$;
+
 -- Returns false if the mirror is no longer at that version.
 CREATE FUNCTION repcoord.store_position(mirror uuid, version bigint, captured pg_lsn, applied pg_lsn, ready pg_lsn,
-	captured_us bigint, waiting_us bigint, next_order bigint, token text, files bigint)
+	captured_us bigint, waiting_us bigint, next_order bigint, tokens text[], files bigint[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
 	epoch CONSTANT timestamptz := '2000-01-01 00:00+00';
+	stored repcoord.mirror;
 BEGIN
 	UPDATE repcoord.mirror m SET captured_lsn = captured, applied_lsn = nullif(applied, '0/0'), ready_lsn = ready,
 		captured_at = epoch + captured_us * interval '1 us', waiting_since = epoch + nullif(waiting_us, 0) * interval '1 us',
 		next_order = next_order
-	WHERE m.id = mirror AND m.version = version;
+	WHERE m.id = mirror AND m.version = version RETURNING m.* INTO stored;
 	IF NOT FOUND THEN
 		RETURN false;
 	END IF;
-	UPDATE repcoord.mirror_run r SET committed = files WHERE r.token = token AND r.committed <> files;
+	UPDATE repcoord.mirror_run r SET committed = number FROM unnest(tokens, files) run (name, number) WHERE r.token = name AND r.committed <> number;
+	PERFORM repcoord.record_capture(stored);
 	RETURN true;
 END
 $$;
 
 -- The location is null if no metadata file was written.  "garbage" maps URIs to sequence numbers.
 CREATE FUNCTION repcoord.store_lake(mirror uuid, lake uuid, folder text, schemas bytea[], location text,
-	first_sequence bigint, oldest_ms bigint, garbage jsonb)
+	first_sequence bigint, oldest_order bigint, garbage jsonb, identity uuid, watermark bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -57,13 +87,13 @@ DECLARE
 BEGIN
 	SELECT * INTO old FROM repcoord.mirror_lake l WHERE l.id = lake;
 	IF NOT FOUND THEN
-		INSERT INTO repcoord.mirror_lake VALUES (lake, mirror, folder, schemas, location);
+		INSERT INTO repcoord.mirror_lake VALUES (lake, mirror, folder, schemas, location, NULL, NULL, identity, watermark);
 	ELSE
 		UPDATE repcoord.mirror_lake l SET
 			schemas = CASE WHEN l.schemas = schemas THEN l.schemas ELSE schemas END,
 			location = coalesce(location, l.location),
 			previous_location = CASE WHEN location IS NULL THEN l.previous_location ELSE l.location END,
-			oldest_ms = nullif(coalesce(oldest_ms, l.oldest_ms), -1)
+			oldest_order = nullif(coalesce(oldest_order, l.oldest_order), -1), folder = folder, watermark = watermark
 		WHERE l.id = lake;
 	END IF;
 
@@ -71,7 +101,7 @@ BEGIN
 	INSERT INTO repcoord.mirror_garbage (mirror, lake, uri, sequence)
 	SELECT mirror, lake, key, value::bigint FROM jsonb_each(garbage)
 	UNION ALL
-	SELECT mirror, lake, old.location, 0 WHERE location <> old.location;
+	SELECT mirror, lake, old.location, 0 WHERE location <> old.location AND folder = old.folder;
 
 	-- A change log is published with each commit.
 	PERFORM repcoord.release_garbage(mirror, lake) FROM repcoord.mirror_table t WHERE t.log = lake;
@@ -93,6 +123,12 @@ CREATE FUNCTION repcoord.forget_lakes(lakes uuid[]) RETURNS void LANGUAGE sql AS
 	DELETE FROM repcoord.mirror_garbage WHERE lake = ANY (lakes) AND due IS NULL;
 	DELETE FROM repcoord.mirror_version WHERE lake = ANY (lakes);
 	DELETE FROM repcoord.mirror_lake WHERE id = ANY (lakes);
+$$;
+
+-- A table that takes the name of a dropped one, or of an export, keeps the UUID that readers know for that name.
+CREATE FUNCTION repcoord.former_identity(mirror uuid, schema text, name text, is_log boolean) RETURNS uuid STABLE LANGUAGE sql AS $$
+	SELECT identity FROM repcoord.mirror_table t JOIN repcoord.mirror_lake l ON l.id = CASE WHEN is_log THEN t.log ELSE t.target END
+	WHERE t.mirror = $1 AND (published_schema, published_name) = ($2, $3) AND (state = 'exported' OR state = 'dropped' AND NOT keeps_rows)
 $$;
 
 -- Its files go too, unless they are of an earlier generation.
@@ -120,6 +156,24 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION repcoord.is_released_name(location text) RETURNS boolean IMMUTABLE LANGUAGE sql AS $$
+	SELECT location ~ '/\w+-\d+\.metadata\.json$'
+$$;
+
+-- Those that mirror/released.c has yet to renew, and that no copy is going to replace.
+CREATE FUNCTION repcoord.released_mirror_tables(mirror uuid) RETURNS SETOF repcoord.mirror_table STABLE LANGUAGE sql AS $$
+	SELECT t.* FROM repcoord.mirror m JOIN repcoord.mirror_table t ON t.mirror = m.id JOIN repcoord.mirror_lake l ON l.id = t.target
+	WHERE m.id = $1 AND repcoord.is_released_name(l.location) AND CASE t.state WHEN 'dropped' THEN t.keeps_rows
+		WHEN 'stale' THEN NOT t.discard AND starts_with(l.folder, format('%s/%s/', m.location, m.generation)) ELSE true END
+$$;
+
+CREATE FUNCTION repcoord.publish_exports(mirror uuid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM repcoord.publish_table(t.id) FROM repcoord.mirror_table t JOIN repcoord.mirror_lake l ON l.id = t.target
+	WHERE t.mirror = $1 AND t.state = 'exported' AND t.published_location <> l.location;
+END
+$$;
+
 -- Move all of a mirror's targets, as readers see them, to their newest state.
 CREATE FUNCTION repcoord.publish_mirror(mirror uuid) RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
@@ -144,7 +198,7 @@ END
 $$;
 
 -- The tables that have snapshots to expire, or a change log to trim.
-CREATE FUNCTION repcoord.due_for_upkeep(mirror uuid) RETURNS SETOF oid LANGUAGE plpgsql AS $$
+CREATE FUNCTION repcoord.due_for_upkeep(mirror uuid, expired_order bigint) RETURNS SETOF oid LANGUAGE plpgsql AS $$
 DECLARE
 	m repcoord.mirror := (SELECT x FROM repcoord.mirror x WHERE x.id = $1);
 	now_ms bigint := floor(extract(epoch FROM now()) * 1000);
@@ -153,7 +207,7 @@ BEGIN
 	FROM repcoord.mirror_table t JOIN repcoord.mirror_lake l ON l.id = ANY (ARRAY[t.target, t.log])
 	WHERE t.mirror = m.id AND t.relid IS NOT NULL AND t.state IN ('active', 'ended')
 		AND starts_with(l.folder, format('%s/%s/', m.location, m.generation))
-		AND (l.oldest_ms <= now_ms - (m.options->'log_retention')::bigint
+		AND (l.oldest_order < expired_order
 			OR (SELECT v.time_ms FROM repcoord.mirror_version v WHERE v.lake = l.id ORDER BY v.sequence OFFSET 1 LIMIT 1)
 				<= now_ms - (m.options->'snapshot_retention')::bigint);
 END

@@ -1,7 +1,7 @@
 -- Keeping the live views up to date with their tables.
 --
 -- A view is altered in place, so that it keeps its grants and whatever is built on it.
--- It uses only built-in types, or it would stand in the way of the application's DDL.
+-- It has its table's types and collations, and lets go of those that are to be dropped.
 
 CREATE FUNCTION repcoord.live_handler() RETURNS fdw_handler
 	LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_live_handler';
@@ -12,17 +12,23 @@ CREATE FUNCTION repcoord.live_schema(mirror text, schema text) RETURNS text IMMU
 	SELECT mirror || '_live' || CASE WHEN schema = 'public' THEN '' ELSE '_' || schema END
 $$;
 
--- Text stands in where a type is a user's, names objects that may be gone, or cannot be read back.
-CREATE FUNCTION repcoord.live_type(c repcoord.mirror_column) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT coalesce((
-		SELECT format_type(c.type, c.typmod) FROM pg_type
-		WHERE oid = c.type AND oid < 10000 AND typtype IN ('b', 'r', 'm') AND typarray <> 0
-			AND typname !~ '^(reg|aclitem$|gtsvector$)'), 'text')
-		|| CASE WHEN c.is_list THEN '[]' ELSE '' END
+-- Text stands in where a type is gone, is a table's, names objects that may be gone, or cannot be read back.
+CREATE FUNCTION repcoord.live_type(type oid) RETURNS oid STABLE LANGUAGE sql AS $$
+	SELECT coalesce((SELECT oid FROM pg_type WHERE oid = $1 AND typarray <> 0 AND CASE
+		WHEN oid < 16384 THEN oid < 10000 AND typtype IN ('b', 'r', 'm') AND typname !~ '^(reg|aclitem$|gtsvector$)'
+		ELSE typtype <> 'c' OR (SELECT relkind FROM pg_class WHERE oid = typrelid) = 'c' END), 'text'::regtype)
+$$;
+
+-- A column's type, and its collation if that is not the type's, as DDL gives them.
+CREATE FUNCTION repcoord.type_clause(type oid, typmod int, collation_id oid) RETURNS text STABLE LANGUAGE sql AS $$
+	SELECT format_type(type, typmod) || CASE WHEN typcollation <> 0 AND collation_id NOT IN (0, typcollation) THEN ' COLLATE ' || collation_id::regcollation ELSE '' END
+	FROM pg_type WHERE oid = type
 $$;
 
 CREATE FUNCTION repcoord.live_columns(tbl uuid) RETURNS TABLE (attnum int, name text, type text) STABLE LANGUAGE sql AS $$
-	SELECT c.attnum, c.name, repcoord.live_type(c) FROM repcoord.mirror_column c WHERE c.tbl = $1 AND c.attnum <> 0
+	SELECT c.attnum, c.name, repcoord.type_clause(CASE WHEN c.is_list THEN y.typarray ELSE y.oid END, CASE y.oid WHEN c.type THEN c.typmod END,
+		(SELECT attcollation FROM repcoord.mirror_table t JOIN pg_attribute a ON (a.attrelid, a.attnum) = (t.relid, c.attnum) WHERE t.id = $1 AND NOT attisdropped))
+	FROM repcoord.mirror_column c JOIN pg_type y ON y.oid = repcoord.live_type(c.type) WHERE c.tbl = $1 AND c.attnum <> 0
 	ORDER BY c.position
 $$;
 
@@ -65,7 +71,7 @@ DECLARE
 	spare text;
 	command text;
 BEGIN
-	FOR c IN SELECT a.attname, format_type(a.atttypid, a.atttypmod) AS old_type, w.*
+	FOR c IN SELECT a.attname, repcoord.type_clause(a.atttypid, a.atttypmod, a.attcollation) AS old_type, w.*
 			FROM (SELECT * FROM pg_attribute WHERE attrelid = live AND attnum > 0 AND NOT attisdropped) a
 			FULL JOIN repcoord.live_columns(tbl) w ON array_to_string(a.attfdwoptions, ',') = 'attnum=' || w.attnum
 			ORDER BY w.attnum NULLS FIRST LOOP
@@ -73,7 +79,7 @@ BEGIN
 		IF c.name IS NULL THEN
 			PERFORM repcoord.run_ddl(format('ALTER FOREIGN TABLE %s DROP COLUMN %I', live, c.attname), owner);
 		ELSIF c.attname IS NULL THEN
-			renames := renames || format('ADD COLUMN %I %s OPTIONS (attnum %L)', c.name, c.type, c.attnum);
+			renames := renames || ARRAY[format('ADD COLUMN %I %s', c.name, c.type), format('ALTER COLUMN %I OPTIONS (attnum %L)', c.name, c.attnum)];
 		ELSIF c.type <> c.old_type THEN
 			PERFORM repcoord.run_ddl(format('ALTER FOREIGN TABLE %s ALTER COLUMN %I TYPE %s', live, c.attname, c.type), owner);
 		END IF;
@@ -113,9 +119,10 @@ BEGIN
 
 	IF ours IS NULL THEN
 		EXECUTE format('CREATE FOREIGN TABLE %I.%I (%s) SERVER repcoord_live', schema, t.table_name,
-			(SELECT string_agg(format('%I %s OPTIONS (attnum %L)', name, type, attnum), ', ') FROM repcoord.live_columns(t.id)));
+			(SELECT string_agg(format('%I %s', name, type), ', ') FROM repcoord.live_columns(t.id)));
 		ours := format('%I.%I', schema, t.table_name);
-		EXECUTE format('ALTER FOREIGN TABLE %s OWNER TO %s', ours, owner);
+		EXECUTE format('ALTER FOREIGN TABLE %s %s OWNER TO %s', ours,
+			(SELECT string_agg(format('ALTER %I OPTIONS (attnum %L), ', name, attnum), '') FROM repcoord.live_columns(t.id)), owner);
 	ELSIF ours IS DISTINCT FROM holder THEN
 		EXECUTE format('ALTER FOREIGN TABLE %s RENAME TO %I', ours, repcoord.spare_name());
 		EXECUTE format('ALTER FOREIGN TABLE %s SET SCHEMA %I', ours, schema);
@@ -156,6 +163,30 @@ BEGIN
 		END;
 	END LOOP;
 	RETURN done;
+END
+$$;
+
+CREATE FUNCTION repcoord.bare_type(type oid) RETURNS oid STRICT STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_bare_type';
+
+-- Before something is dropped: the worker may not have seen yet that a table has given up a type or a collation.  If
+-- a view cannot let go of it, the drop will say what is in the way.
+CREATE FUNCTION repcoord.release_live_types() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	c record;
+BEGIN
+	FOR c IN SELECT t.live::regclass, v.attname, (SELECT relowner FROM pg_class WHERE oid = t.live) AS owner,
+				CASE WHEN v.atttypid < 16384 THEN format_type(v.atttypid, v.atttypmod) WHEN m.is_list THEN 'text[]' ELSE 'text' END AS type
+			FROM repcoord.mirror_table t JOIN pg_attribute v ON v.attrelid = t.live AND NOT v.attisdropped AND greatest(v.atttypid, v.attcollation) >= 16384
+			LEFT JOIN repcoord.mirror_column m ON m.tbl = t.id AND array_to_string(v.attfdwoptions, ',') = 'attnum=' || m.attnum
+			LEFT JOIN pg_attribute s ON (s.attrelid, s.attnum) = (t.relid, m.attnum) AND NOT s.attisdropped
+			WHERE repcoord.is_live_view(t.live) AND (s.attcollation = v.attcollation AND (s.atttypid = v.atttypid
+				OR repcoord.bare_type(s.atttypid) = repcoord.bare_type(v.atttypid))) IS NOT TRUE LOOP
+		BEGIN
+			PERFORM repcoord.run_ddl(format('ALTER FOREIGN TABLE %s ALTER COLUMN %I TYPE %s', c.live, c.attname, c.type), c.owner);
+		EXCEPTION WHEN feature_not_supported THEN
+			NULL;
+		END;
+	END LOOP;
 END
 $$;
 

@@ -1,6 +1,6 @@
 -- Checking a mirror's location and options.  No message here may show a key.
 
--- Times are in milliseconds and sizes in bytes.
+-- Times are in milliseconds and sizes in bytes.  A kind with a bar lists the choices.
 CREATE VIEW repcoord.mirror_option (name, kind, fallback, low, high) AS VALUES
 	('endpoint', 'url', NULL, NULL::numeric, NULL::numeric),
 	('region', 'word', NULL, NULL, NULL),
@@ -18,7 +18,9 @@ CREATE VIEW repcoord.mirror_option (name, kind, fallback, low, high) AS VALUES
 	('file_size', 'size', '128 MB', 1024, pg_catalog.pg_size_bytes('4 GB')),
 	('merge_memory', 'size', '64 MB', 64 * 1024, pg_catalog.pg_size_bytes('16 GB')),
 	('max_deleted_share', 'share', '0.3', 0, 1),
-	('on_unrepresentable', 'choice', 'stop', NULL, NULL);
+	('on_unrepresentable', 'stop|null', 'stop', NULL, NULL),
+	('time_type', 'time|string', 'time', NULL, NULL),
+	('table_names', 'exact|lower', 'exact', NULL, NULL);
 
 CREATE FUNCTION repcoord.parse_mirror_option(option repcoord.mirror_option, given text) RETURNS jsonb
 LANGUAGE plpgsql AS $$
@@ -41,8 +43,7 @@ BEGIN
 		WHEN 'word' THEN given ~ '^[A-Za-z0-9_-]+$'
 		WHEN 'key' THEN given ~ '^[!-~]+$'
 		WHEN 'path' THEN given LIKE '/%'
-		WHEN 'choice' THEN given IN ('stop', 'null')
-		ELSE amount BETWEEN option.low AND option.high END;
+		ELSE coalesce(amount BETWEEN option.low AND option.high, option.low IS NULL AND given = ANY (string_to_array(option.kind, '|'))) END;
 	IF valid IS NOT TRUE THEN
 		RAISE invalid_parameter_value USING
 			MESSAGE = format('invalid value for option "%s"%s', option.name,
@@ -52,12 +53,12 @@ BEGIN
 				WHEN 'word' THEN 'a name such as eu-west-1'
 				WHEN 'key' THEN 'the key as a string, with no spaces or line breaks'
 				WHEN 'path' THEN 'the absolute path of a file on the server'
-				WHEN 'choice' THEN '"stop" or "null", as a string'
 				WHEN 'time' THEN format('an interval such as "%s", from %s ms to %s days', option.fallback, option.low,
 					round(option.high / 86400e3))
 				WHEN 'size' THEN format('a size from %s to %s', pg_size_pretty(option.low), pg_size_pretty(option.high))
 				WHEN 'count' THEN format('a whole number from %s to %s', option.low, option.high)
-				ELSE 'a number from 0 to 1' END || '.';
+				WHEN 'share' THEN 'a number from 0 to 1'
+				ELSE format('"%s", as a string', replace(option.kind, '|', '" or "')) END || '.';
 	END IF;
 	RETURN coalesce(to_jsonb(amount), to_jsonb(given));
 END

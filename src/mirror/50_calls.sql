@@ -23,6 +23,27 @@ $$;
 CREATE FUNCTION repcoord.claim_location(mirror uuid, node text, is_new boolean) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_claim_location';
 
+CREATE FUNCTION repcoord.outdate_mirror_table(tbl uuid, reason text, discard boolean) RETURNS void LANGUAGE sql AS $$
+	UPDATE repcoord.mirror_table t SET state = 'stale', reason = $2, discard = t.discard OR $3, streams = false,
+		stale_order = CASE WHEN t.state = 'stale' THEN t.stale_order ELSE 9223372036854775807 END,
+		stale_since = coalesce(t.stale_since, (SELECT captured_at FROM repcoord.mirror WHERE id = t.mirror))
+	WHERE t.id = tbl AND t.state IN ('active', 'stale')
+$$;
+
+-- The rows that only an archive has would be left with the other type.
+CREATE FUNCTION repcoord.change_time_type(t repcoord.mirror_table, as_text boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	IF t.state NOT IN ('active', 'stale') OR t.discard
+			OR NOT EXISTS (SELECT FROM repcoord.mirror_column WHERE tbl = t.id AND attnum <> 0 AND type = 'time'::regtype AND is_text <> as_text) THEN
+		RETURN;
+	ELSIF t.keeps_rows THEN
+		RAISE feature_not_supported USING MESSAGE = format('cannot change option "time_type", as table %s has a time and a rule without deletes', t.relid::regclass),
+			HINT = 'Make another mirror with that option.';
+	END IF;
+	PERFORM repcoord.outdate_mirror_table(t.id, 'the option time_type has changed', false);
+END
+$$;
+
 CREATE FUNCTION repcoord.set_mirror_options(m repcoord.mirror, wanted jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	parsed record := repcoord.parse_mirror_options(m.location, wanted);
@@ -35,6 +56,8 @@ BEGIN
 
 	UPDATE repcoord.mirror SET given = parsed.given, options = parsed.options, version = version + 1 WHERE id = m.id;
 	INSERT INTO repcoord.mirror_key VALUES (m.id, parsed.keys) ON CONFLICT (mirror) DO UPDATE SET keys = excluded.keys;
+	PERFORM repcoord.accept_rejects(m.id) WHERE parsed.options->>'on_unrepresentable' = 'null';
+	PERFORM repcoord.change_time_type(t, parsed.options->>'time_type' = 'string') FROM repcoord.mirror_table t WHERE t.mirror = m.id;
 	PERFORM repcoord.claim_location(m.id, uuid::text, is_new) FROM repcoord.local_node;
 END
 $$;
@@ -104,6 +127,7 @@ CREATE FUNCTION repcoord.end_mirror(m repcoord.mirror) RETURNS void LANGUAGE sql
 	DELETE FROM repcoord.mirror_column WHERE tbl IN (SELECT id FROM repcoord.mirror_table WHERE mirror = m.id);
 	DELETE FROM repcoord.mirror_table WHERE mirror = m.id;
 	DELETE FROM repcoord.mirror_reject WHERE mirror = m.id;
+	DELETE FROM repcoord.mirror_capture WHERE mirror = m.id;
 	DELETE FROM repcoord.mirror_key WHERE mirror = m.id;
 	DELETE FROM repcoord.mirror WHERE id = m.id;
 $$;
@@ -134,17 +158,16 @@ ALTER TABLE repcoord.replication_set ENABLE ALWAYS TRIGGER end_mirrors;
 ALTER TABLE repcoord.node ENABLE ALWAYS TRIGGER end_mirrors;
 
 -- Start again with a new slot and a new folder.  Readers keep the old files, which are
--- never written or removed from here on, until all tables have been copied.
+-- never written or removed from here on, until all tables have been copied.  Consumers
+-- may have seen order numbers that this server has lost, so the new ones go by the clock.
 CREATE FUNCTION repcoord.new_generation(m repcoord.mirror, reason text, discard boolean) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.leave_generation(m);
 	UPDATE repcoord.mirror SET version = version + 1, generation = replace(gen_random_uuid()::text, '-', ''),
 		system = repcoord.this_system(), timeline = repcoord.timeline(), directory = repcoord.directory_hash(),
-		captured_lsn = NULL, applied_lsn = NULL, ready_lsn = NULL
+		captured_lsn = NULL, applied_lsn = NULL, ready_lsn = NULL, next_order = greatest(next_order, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)
 	WHERE id = m.id;
-	UPDATE repcoord.mirror_table t SET state = 'stale', reason = $2, discard = t.discard OR $3, streams = false, copy_lsn = NULL,
-		stale_order = CASE WHEN t.state = 'stale' THEN t.stale_order ELSE 9223372036854775807 END
-	WHERE t.mirror = m.id AND t.state IN ('active', 'stale');
-	UPDATE repcoord.mirror_table SET pending = false WHERE mirror = m.id AND state <> 'stale';
+	SELECT repcoord.outdate_mirror_table(id, $2, $3) FROM repcoord.mirror_table WHERE mirror = m.id;
+	UPDATE repcoord.mirror_table SET copy_lsn = NULL, pending = pending AND state = 'stale', owes_reload = false WHERE mirror = m.id;
 $$;
 
 -- Copy one table again, or all, and give up whatever only the files hold.
@@ -160,8 +183,7 @@ BEGIN
 	END IF;
 
 	PERFORM repcoord.restart_mirror(m.id);
-	UPDATE repcoord.mirror_table SET state = 'stale', reason = 'resync_mirror() was called', discard = true, streams = false,
-		stale_order = CASE WHEN state = 'stale' THEN stale_order ELSE 9223372036854775807 END
+	PERFORM repcoord.outdate_mirror_table(id, 'resync_mirror() was called', true) FROM repcoord.mirror_table
 	WHERE mirror = m.id AND relid = tbl AND state IN ('active', 'stale');
 	IF NOT FOUND THEN
 		RAISE undefined_table USING

@@ -4,14 +4,16 @@
 CREATE VIEW repcoord.mirror_state AS
 	SELECT m.id, m.name, m.owner, m.location, m.sets, m.given, m.options, m.captured_lsn, m.applied_lsn, m.ready_lsn,
 		'repcoord_mirror_' || m.generation AS slot_name, s.errors,
-		CASE WHEN problem IS NULL THEN s.state ELSE 'stopped' END AS state,
-		coalesce(problem, s.reason) AS reason,
-		CASE WHEN problem IS NULL THEN s.detail END AS detail,
-		CASE WHEN problem IS NULL THEN s.hint
+		CASE WHEN problem IS NULL AND hold.reason IS NULL THEN s.state ELSE 'stopped' END AS state,
+		coalesce(problem, hold.reason, s.reason) AS reason,
+		CASE WHEN problem IS NULL THEN coalesce(hold.detail, s.detail) END AS detail,
+		CASE WHEN problem IS NULL THEN coalesce(hold.hint, s.hint)
 			ELSE coalesce(node.fix, 'Call repcoord.rejoin_mirrors() to copy the tables again, into a new folder.') END AS hint,
 		greatest(pg_catalog.clock_timestamp() - least(m.waiting_since,
-			CASE WHEN problem IS NOT NULL OR s.state <> 'streaming' OR s.behind THEN m.captured_at END), interval '0') AS lag
+			CASE WHEN problem IS NOT NULL OR s.state <> 'streaming' OR s.behind THEN m.captured_at END), interval '0') AS lag,
+		problem IS NULL AND hold.reason IS NOT NULL AS is_held
 	FROM repcoord.mirror m, repcoord.mirror_status(m.id, m.version) s, repcoord.hindrance() node (hindrance, fix),
+		repcoord.mirror_hold(CASE WHEN s.state = 'streaming' THEN m.id END) hold,
 		coalesce(repcoord.mirror_problem(m),
 			(SELECT hindrance FROM repcoord.local_node WHERE standing IN ('mismatched', 'unconfirmed', 'restored'))) problem;
 
@@ -28,18 +30,19 @@ CREATE VIEW repcoord.mirror_tables AS
 		coalesce(pg_catalog.quote_ident(t.schema_name) || '.' || pg_catalog.quote_ident(t.table_name),
 			repcoord.qualified(t.relid)) AS table_name,
 		CASE t.state WHEN 'stale' THEN 'copying' WHEN 'active' THEN 'ready' ELSE t.state END AS state,
-		t.row_count AS rows, t.changes, t.copies, t.reason AS copy_reason, t.live::regclass AS live_view
+		t.row_count AS rows, t.changes, t.copies, t.reason AS copy_reason, t.live::regclass AS live_view,
+		(SELECT watermark FROM repcoord.mirror_lake WHERE id = t.log) AS trimmed_order
 	FROM repcoord.mirror_table t JOIN repcoord.mirror m ON m.id = t.mirror
 	WHERE t.state <> 'dropped';
 COMMENT ON VIEW repcoord.mirror_tables IS 'the state of each mirrored table';
 
 CREATE VIEW repcoord.mirror_rejects WITH (security_barrier) AS
-	SELECT r.id, m.name AS mirror, r.recorded_at, r.table_name, r.column_name, r.key, r.value, r.lsn
+	SELECT r.id, m.name AS mirror, r.recorded_at, r.table_name, r.column_name, r.key, r.value, r.lsn, r.status
 	FROM repcoord.mirror_reject r JOIN repcoord.mirror m ON m.id = r.mirror WHERE repcoord.can_act_as(m.owner);
 COMMENT ON VIEW repcoord.mirror_rejects IS 'values that a mirror has written as NULL';
 
 CREATE FUNCTION repcoord.clear_mirror_rejects_body(name text, up_to bigint = NULL) RETURNS void LANGUAGE sql AS $$
-	DELETE FROM repcoord.mirror_reject WHERE mirror = (SELECT id FROM repcoord.find_mirror(name)) AND id <= coalesce(up_to, id);
+	DELETE FROM repcoord.mirror_reject WHERE mirror = (SELECT id FROM repcoord.find_mirror(name)) AND id <= coalesce(up_to, id) AND status <> 'held';
 	SELECT FROM repcoord.find_mirror(name);
 $$;
 SELECT repcoord.make_gate('clear_mirror_rejects');
@@ -49,17 +52,19 @@ COMMENT ON ROUTINE repcoord.clear_mirror_rejects IS 'forget values that a mirror
 -- needs.  Where names collide, a mirrored table keeps its own, and the others get a suffix.
 CREATE VIEW repcoord.iceberg_tables AS
 	SELECT m.name AS catalog_name, entry.namespace AS table_namespace,
-		t.published_name || CASE WHEN pg_catalog.row_number() OVER (
-				PARTITION BY m.name, entry.namespace, t.published_name
-				ORDER BY t.in_cut DESC, entry.is_log, t.published_at DESC, t.id) = 1
+		shown.name || CASE WHEN pg_catalog.row_number() OVER (
+				PARTITION BY m.name, entry.namespace, shown.name
+				ORDER BY t.in_cut DESC, entry.is_log, CASE WHEN NOT t.in_cut THEN t.published_at END DESC, t.published_name DESC, t.id) = 1
 			THEN '' ELSE '_' || pg_catalog.left(t.id::text, 8) END AS table_name,
-		entry.location AS metadata_location, entry.previous AS previous_metadata_location
+		entry.location AS metadata_location, entry.previous AS previous_metadata_location, text 'TABLE' AS iceberg_type
 	FROM repcoord.mirror m
 	JOIN repcoord.mirror_table t ON t.mirror = m.id AND t.published_location IS NOT NULL
 	LEFT JOIN repcoord.mirror_lake log ON log.id = t.log,
+	LATERAL (SELECT CASE m.options->>'table_names' WHEN 'lower' THEN pg_catalog.lower(t.published_schema) ELSE t.published_schema END,
+		CASE m.options->>'table_names' WHEN 'lower' THEN pg_catalog.lower(t.published_name) ELSE t.published_name END) shown (schema, name),
 	LATERAL (VALUES
-		(false, t.published_schema, t.published_location, t.previous_location),
-		(true, t.published_schema || '_changes', log.location, log.previous_location)) entry (is_log, namespace, location, previous)
+		(false, shown.schema, t.published_location, t.previous_location),
+		(true, shown.schema || '_changes', log.location, log.previous_location)) entry (is_log, namespace, location, previous)
 	WHERE entry.location IS NOT NULL;
 COMMENT ON VIEW repcoord.iceberg_tables IS 'the mirrors'' tables, as an Iceberg JDBC catalog';
 
@@ -107,7 +112,7 @@ RETURNS TABLE (severity text, check_name text, object text, problem text, fix te
 	SELECT 'warning', 'mirror_rejects', mirror,
 		format('%s values of column "%s" of table %s were written as NULL', count(*), column_name, table_name),
 		'See the view repcoord.mirror_rejects, and then call repcoord.clear_mirror_rejects().'
-	FROM repcoord.mirror_rejects GROUP BY mirror, table_name, column_name
+	FROM repcoord.mirror_rejects WHERE status = 'nulled' GROUP BY mirror, table_name, column_name
 $$;
 COMMENT ON ROUTINE repcoord.mirror_health IS 'the mirrors'' part of health()';
 
@@ -125,7 +130,7 @@ RETURNS TABLE (name text, kind text, help text, labels jsonb, value float8) LANG
 		('garbage_files', 'gauge', 'Files that wait to be removed.',
 			(SELECT count(*) FROM repcoord.mirror_garbage WHERE mirror = m.id)),
 		('rejected_values', 'gauge', 'Recorded values that were written as NULL.',
-			(SELECT count(*) FROM repcoord.mirror_reject WHERE mirror = m.id)),
+			(SELECT count(*) FROM repcoord.mirror_reject WHERE mirror = m.id AND status <> 'corrected')),
 		('errors_total', 'counter', 'Errors that have ended the mirror''s worker.', m.errors)) metric (name, kind, help, value)
 	WHERE value IS NOT NULL
 	UNION ALL

@@ -14,6 +14,7 @@ DECLARE
 	now numeric := extract(epoch FROM clock_timestamp());
 	m record;
 	delay text;
+	is_stuck boolean;
 BEGIN
 	IF state IS NULL THEN
 		PERFORM repcoord.require('apply', apply), repcoord.find_mirror(name);
@@ -29,9 +30,12 @@ BEGIN
 	PERFORM repcoord.hurry_mirror(m.id, (state->>'mark')::pg_lsn, apply);
 
 	delay := format('mirror "%s" is %s%s', name, replace(m.state, 'streaming', 'catching up'), ': ' || m.reason);
-	IF m.state = 'stopped' OR now - (state->'started')::numeric >= extract(epoch FROM timeout) THEN
+
+	-- A value that holds the mirror may have been corrected before the mark.
+	is_stuck := m.state = 'stopped' AND (NOT m.is_held OR m.captured_lsn >= (state->>'mark')::pg_lsn);
+	IF is_stuck OR now - (state->'started')::numeric >= extract(epoch FROM timeout) THEN
 		RAISE object_not_in_prerequisite_state USING
-			MESSAGE = CASE WHEN m.state = 'stopped' THEN 'cannot flush: ' ELSE 'timed out waiting for the flush: ' END || delay,
+			MESSAGE = CASE WHEN is_stuck THEN 'cannot flush: ' ELSE 'timed out waiting for the flush: ' END || delay,
 			HINT = coalesce(nullif(concat_ws(' ', m.detail, m.hint), ''), 'The views repcoord.mirrors and repcoord.mirror_tables say more.');
 	ELSIF now - (state->'reported')::numeric >= 5 THEN
 		RAISE NOTICE 'waiting: %', delay;
@@ -53,7 +57,7 @@ BEGIN
 	FOR m IN SELECT s.*, slot.active FROM repcoord.mirror_state s LEFT JOIN pg_replication_slots slot USING (slot_name)
 			WHERE NOT repcoord.mirror_has_reached(s.id, mark, true) AND (slot.active IS NOT NULL OR NOT drained) LOOP
 		-- No worker is started on a node that is drained.
-		IF m.state = 'stopped' OR drained AND NOT m.active THEN
+		IF m.state = 'stopped' AND (NOT m.is_held OR m.captured_lsn >= mark) OR drained AND NOT m.active THEN
 			RAISE object_not_in_prerequisite_state USING
 				MESSAGE = concat(format('mirror "%s" has stopped', m.name), ': ' || m.reason),
 				HINT = CASE WHEN drained THEN 'Call repcoord.finish_upgrade(), and prepare again once the mirror runs.'

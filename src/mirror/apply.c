@@ -11,8 +11,6 @@
  */
 #include "postgres.h"
 
-#include "utils/timestamp.h"
-
 #include "mirror/apply.h"
 #include "mirror/lake_write.h"
 #include "mirror/merge.h"
@@ -45,7 +43,7 @@ remove_dead_rows(RcMirrorTable *table, RcLake *lake, RcDataFile *file, RcFileWri
 	int64 dead = file->killed + (file->deletes != NULL ? file->deletes->contents.rows : 0);
 
 	file->all_dead |= dead == rows;
-	if (file->all_dead || table->rewrite || (double) dead > (double) rows * table->mirror->max_deleted_share)
+	if (file->all_dead || (double) dead > (double) rows * table->mirror->max_deleted_share)
 	{
 		rc_datafile_copy_rows(&table->mirror->store, file, table->shape->fields, table->shape->ncolumns, writer);
 		rc_lake_remove(lake, file);
@@ -103,21 +101,23 @@ compact(RcMirror *mirror, RcLake *lake, const char *folder, const RcField *field
 static void
 trim_log(RcMirrorTable *table, RcLake *log)
 {
-	int64 limit_ms = rc_unix_ms(GetCurrentTimestamp()) - table->mirror->log_retention_ms;
-	int64 oldest_ms = -1;
+	int64 oldest = -1;
 	ListCell *cell;
 
 	foreach(cell, rc_lake_data_files(log, 0))
 	{
 		RcZone zone = {((RcDataFile *) lfirst(cell))->entry, NULL, -1};
-		int64 last_ms = rc_zone_range(&zone, &table->shape->log_fields[RC_LOG_TIME]).upper.integer / 1000;
+		int64 last = rc_zone_range(&zone, &table->shape->log_fields[RC_LOG_ORDER]).upper.integer;
 
-		if (last_ms <= limit_ms)
+		if (last < table->mirror->expired_order)
+		{
 			rc_lake_remove(log, lfirst(cell));
-		else if (oldest_ms < 0 || last_ms < oldest_ms)
-			oldest_ms = last_ms;
+			table->log.watermark = Max(table->log.watermark, last);
+		}
+		else if (oldest < 0 || last < oldest)
+			oldest = last;
 	}
-	rc_lake_set_oldest(log, oldest_ms);
+	rc_lake_set_oldest(log, oldest);
 	rc_lake_snapshot(log, false);
 }
 
@@ -149,6 +149,12 @@ rc_mirror_table_apply(RcMirrorTable *table)
 		return;
 	}
 
+	/* A reload's mark is going to have that number. */
+	if (table->owes_reload)
+		table->target.watermark = mirror->next_order++;
+	else if (changes != NIL || table->target.watermark < table->log.watermark)
+		table->target.watermark = mirror->next_order - 1;
+
 	foreach(cell, rows)
 		remove_dead_rows(table, target, lfirst(cell), writer);
 	foreach(cell, changes)
@@ -161,18 +167,12 @@ rc_mirror_table_apply(RcMirrorTable *table)
 
 	rc_lake_set_schema(log, shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns, shape->last_field_id);
 	trim_log(table, log);
-	if (table->rewrite)
-	{
-		merge_files(mirror, log, table->log.folder, rc_lake_data_files(log, 0),
-					shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);
-		rc_lake_snapshot(log, true);
-	}
 	compact(mirror, log, table->log.folder, shape->log_fields, RC_LOG_COLUMNS + shape->ncolumns);
 	rc_lake_finish(log);
 
 	table->applied_sequence = table->log.sequence;
 	table->rows = rc_lake_rows(target);
-	table->pending = table->rewrite = false;
+	table->pending = false;
 	table->dirty = true;
 }
 
@@ -181,7 +181,7 @@ rc_mirror_table_apply(RcMirrorTable *table)
  * entries. The table itself does not change.
  */
 List *
-rc_mirror_table_rewrite(RcMirrorTable *table, const char *folder)
+rc_mirror_table_carry_over(RcMirrorTable *table, const char *folder)
 {
 	RcMirror *mirror = table->mirror;
 	const RcShape *shape = table->shape;

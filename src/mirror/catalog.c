@@ -164,6 +164,7 @@ read_options(RcMirror *mirror, Row row)
 	mirror->merge_memory = int_of(row, "merge_memory");
 	mirror->max_deleted_share = strtod(text_of(row, "max_deleted_share"), NULL);
 	mirror->write_nulls = strcmp(text_of(row, "on_unrepresentable"), "null") == 0;
+	mirror->times_as_text = bool_of(row, "times_as_text");
 }
 
 /*
@@ -229,6 +230,24 @@ state_of(const char *name)
 	elog(ERROR, "a mirrored table has an unknown state");
 }
 
+static RcLakeRef
+lake_of(Row row, const char *which)
+{
+	return (RcLakeRef){text_of(row, which), text_of(row, psprintf("%s_folder", which)), text_of(row, psprintf("%s_list", which)),
+					   int_of(row, psprintf("%s_sequence", which)), text_of(row, psprintf("%s_identity", which)),
+					   .watermark = int_of(row, psprintf("%s_watermark", which))};
+}
+
+static RcSpan
+bytes_of(Row row, const char *column)
+{
+	bool isnull;
+	Datum value = SPI_getbinval(row.tuple, row.desc, number_of(row, column), &isnull);
+	const bytea *bytes = isnull ? NULL : DatumGetByteaPCopy(value);
+
+	return isnull ? (RcSpan){NULL, 0} : (RcSpan){(const uint8 *) VARDATA(bytes), VARSIZE(bytes) - VARHDRSZ};
+}
+
 static void
 read_table(RcMirrorTable *table, Row row)
 {
@@ -243,14 +262,16 @@ read_table(RcMirrorTable *table, Row row)
 	table->copy_lsn = lsn_of(row, "copy_lsn");
 	table->copy_xmax = (TransactionId) int_of(row, "copy_xmax");
 	table->copy_running = numbers_of(row, "copy_running");
-	table->target = (RcLakeRef){text_of(row, "target"), text_of(row, "target_folder"),
-								text_of(row, "target_list"), int_of(row, "target_sequence")};
-	table->log = (RcLakeRef){text_of(row, "log"), text_of(row, "log_folder"),
-							 text_of(row, "log_list"), int_of(row, "log_sequence")};
+	table->target = lake_of(row, "target");
+	table->log = lake_of(row, "log");
+	table->log.is_log = true;
 	table->applied_sequence = int_of(row, "applied_sequence");
 	table->stale_order = int_of(row, "stale_order");
 	table->pending = bool_of(row, "pending");
 	table->rewrite = bool_of(row, "rewrite");
+	table->owes_reload = bool_of(row, "owes_reload");
+	table->held = numbers_of(row, "held");
+	table->stale_since = int_of(row, "stale_us");
 	table->rows = int_of(row, "row_count");
 	table->changes = int_of(row, "changes");
 	table->copies = int_of(row, "copies");
@@ -278,10 +299,11 @@ read_shape(RcMirrorTable *table, const SPITupleTable *result, uint64 first)
 		shape->columns[i] = (RcMirrorColumn){
 			.attnum = (AttrNumber) int_of(row, "attnum"),
 			.name = text_of(row, "column_name"),
-			.type = {(Oid) int_of(row, "type"), (int32) int_of(row, "typmod"), bool_of(row, "is_list")},
+			.type = {(Oid) int_of(row, "type"), (int32) int_of(row, "typmod"), bool_of(row, "is_list"), bool_of(row, "is_text")},
 			.is_key = bool_of(row, "is_key"),
 			.field_id = (int) int_of(row, "field_id"),
 			.traits = numbers_of(row, "traits"),
+			.fill = bytes_of(row, "fill"),
 			.rewritten = bool_of(row, "rewritten"),
 		};
 	}
@@ -311,15 +333,10 @@ rc_mirror_load_tables(RcMirror *mirror)
 	end_view();
 }
 
-/*
- * Read the table that a live view shows, with a mirror of its own, at the active snapshot.
- * Returns NULL if there is none.
- */
-RcMirrorTable *
-rc_mirror_load_live(Oid live)
+static RcMirrorTable *
+load_one(const char *query, const char *parameter, RcMirror *mirror)
 {
-	SPITupleTable *result = read_view("SELECT * FROM repcoord.mirror_table_detail WHERE live = $1::oid ORDER BY position",
-									  rc_oid_to_text(live));
+	SPITupleTable *result = read_view(query, parameter);
 	RcMirrorTable *table = NULL;
 
 	if (result->numvals > 0)
@@ -329,12 +346,62 @@ rc_mirror_load_live(Oid live)
 		table = palloc0(sizeof(RcMirrorTable));
 		read_table(table, row);
 		read_shape(table, result, 0);
-		table->mirror = rc_mirror_load(text_of(row, "mirror"));
+		table->mirror = mirror != NULL ? mirror : rc_mirror_load(text_of(row, "mirror"));
 		if (table->mirror == NULL || table->shape == NULL)
 			table = NULL;
 	}
 	end_view();
 	return table;
+}
+
+/* Read one of a mirror's tables that has no source, at the active snapshot. Returns NULL if there is none. */
+RcMirrorTable *
+rc_mirror_load_table(RcMirror *mirror, const char *id)
+{
+	return load_one("SELECT * FROM repcoord.mirror_table_detail WHERE id = $1::uuid ORDER BY position", id, mirror);
+}
+
+/* The same for the table that a live view shows, which gets a mirror of its own. */
+RcMirrorTable *
+rc_mirror_load_live(Oid live)
+{
+	return load_one("SELECT * FROM repcoord.mirror_table_detail WHERE live = $1::oid ORDER BY position", rc_oid_to_text(live), NULL);
+}
+
+/* Why this server must not go on with the mirror, at the active snapshot; or NULL. */
+char *
+rc_mirror_problem(const RcMirror *mirror)
+{
+	SPITupleTable *result = read_view("SELECT repcoord.mirror_problem(m) FROM repcoord.mirror m WHERE id = $1::uuid", mirror->id);
+	char *problem = result->numvals > 0 ? SPI_getvalue(result->vals[0], result->tupdesc, 1) : NULL;
+
+	end_view();
+	return problem;
+}
+
+/* Read again in which fields a table's files lack a value. */
+void
+rc_mirror_table_load_held(RcMirrorTable *table)
+{
+	List *rows = rc_query_records("SELECT repcoord.held_fields($1::uuid) AS id", table->id);
+	MemoryContext caller = MemoryContextSwitchTo(table->mirror->context);
+	ListCell *cell;
+
+	list_free(table->held);
+	table->held = NIL;
+	foreach(cell, rows)
+		table->held = lappend_oid(table->held, rc_text_to_oid(rc_field(lfirst(cell), "id")));
+	MemoryContextSwitchTo(caller);
+}
+
+static char *
+bytes_to_text(RcSpan bytes)
+{
+	char *digits = bytes.data != NULL ? palloc0(2 * bytes.length + 1) : NULL;
+
+	if (digits != NULL)
+		(void) hex_encode((const char *) bytes.data, bytes.length, digits);
+	return digits;
 }
 
 #define BOOL(value) ((value) ? "true" : "false")
@@ -354,13 +421,13 @@ store_shape(const RcMirrorTable *table)
 		const RcMirrorColumn *column = &shape->columns[i];
 
 		rc_query_rows(("INSERT INTO repcoord.mirror_column "
-					   "(tbl, position, field_id, attnum, name, type, typmod, is_list, is_key, traits, rewritten) "
+					   "(tbl, position, field_id, attnum, name, type, typmod, is_list, is_key, traits, rewritten, is_text, fill) "
 					   "VALUES ($1::uuid, $2::int, $3::int, $4::int, $5, "
-					   "$6::oid, $7::int, $8::boolean, $9::boolean, $10, $11::boolean)"),
+					   "$6::oid, $7::int, $8::boolean, $9::boolean, $10, $11::boolean, $12::boolean, decode($13, 'hex'))"),
 					  table->id, rc_int_to_text(i), rc_int_to_text(column->field_id), rc_int_to_text(column->attnum),
 					  column->name, rc_oid_to_text(column->type.id), rc_int_to_text(column->type.typmod),
 					  BOOL(column->type.is_list), BOOL(column->is_key), numbers_to_text(column->traits),
-					  BOOL(column->rewritten));
+					  BOOL(column->rewritten), BOOL(column->type.is_text), bytes_to_text(column->fill));
 	}
 }
 
@@ -369,21 +436,22 @@ void
 rc_mirror_table_store(RcMirrorTable *table)
 {
 	/* A dropped table's OID may come back as another's. */
-	bool has_relid = table->state != RC_MIRROR_TABLE_EXPORTED && (table->state != RC_MIRROR_TABLE_DROPPED || table->pending);
+	bool has_relid = table->state != RC_MIRROR_TABLE_EXPORTED && (table->state != RC_MIRROR_TABLE_DROPPED || table->pending || table->owes_reload);
 
 	rc_query_rows("INSERT INTO repcoord.mirror_table (id, mirror) VALUES ($1::uuid, $2::uuid) ON CONFLICT DO NOTHING; "
 				  "UPDATE repcoord.mirror_table SET (relid, state, reason, discard, signature, keeps_rows, inexact, "
 				  "copy_lsn, copy_xmax, copy_running, target, log, applied_sequence, stale_order, pending, "
-				  "row_count, changes, copies, rewrite, streams) = ($3::oid, $4, $5, $6::boolean, $7::bigint, $8::boolean, $9::boolean, "
+				  "row_count, changes, copies, rewrite, streams, owes_reload, stale_since) = ($3::oid, $4, $5, $6::boolean, $7::bigint, $8::boolean, $9::boolean, "
 				  "$10::pg_lsn, $11::bigint, $12, $13::uuid, $14::uuid, $15::bigint, $16::bigint, $17::boolean, "
-				  "$18::bigint, $19::bigint, $20::bigint, $21::boolean, $22::boolean) WHERE id = $1::uuid",
+				  "$18::bigint, $19::bigint, $20::bigint, $21::boolean, $22::boolean, $23::boolean, "
+				  "CASE WHEN $4 = 'stale' THEN coalesce(stale_since, (SELECT captured_at FROM repcoord.mirror WHERE id = $2::uuid)) END) WHERE id = $1::uuid",
 				  table->id, table->mirror->id, has_relid ? rc_oid_to_text(table->relid) : NULL,
 				  state_names[table->state], table->reason, BOOL(table->discard), rc_int_to_text(table->signature),
 				  BOOL(table->keeps_rows), BOOL(table->inexact), rc_lsn_to_text(table->copy_lsn),
 				  rc_int_to_text(table->copy_xmax), numbers_to_text(table->copy_running), table->target.id,
 				  table->log.id, rc_int_to_text(table->applied_sequence), rc_int_to_text(table->stale_order),
 				  BOOL(table->pending), rc_int_to_text(table->rows), rc_int_to_text(table->changes),
-				  rc_int_to_text(table->copies), BOOL(table->rewrite), BOOL(table->streams));
+				  rc_int_to_text(table->copies), BOOL(table->rewrite), BOOL(table->streams), BOOL(table->owes_reload));
 	if (table->reshaped)
 		store_shape(table);
 	table->dirty = table->reshaped = false;

@@ -15,6 +15,9 @@ extern void rc_mirror_leave_catalog(bool entered);
 
 extern RcMirror *rc_mirror_load(const char *id);
 extern void rc_mirror_load_tables(RcMirror *mirror);
+extern char *rc_mirror_problem(const RcMirror *mirror);
+extern void rc_mirror_table_load_held(RcMirrorTable *table);
+extern RcMirrorTable *rc_mirror_load_table(RcMirror *mirror, const char *id);
 extern RcMirrorTable *rc_mirror_load_live(Oid live);
 
 extern RcMirror *rc_mirror_load_existing(const char *id);

@@ -285,7 +285,7 @@ rc_changelog_append(RcMirrorTable *table, const RcLogChange *change)
 	cells[RC_LOG_OP] = rc_cell_of_span(rc_span_of(change->op));
 	cells[RC_LOG_LSN] = (RcCell){.integer = (int64) change->commit_lsn};
 	cells[RC_LOG_TIME] = (RcCell){.integer = change->commit_time + rc_unix_ms(0) * 1000};
-	cells[RC_LOG_ORDER] = (RcCell){.integer = mirror->next_order++};
+	cells[RC_LOG_ORDER] = (RcCell){.integer = change->order != 0 ? change->order : mirror->next_order++};
 	table->changes++;
 
 	if (likely(change->unchanged == NULL && writer->waiting == NULL))
@@ -300,14 +300,16 @@ rc_changelog_append(RcMirrorTable *table, const RcLogChange *change)
 		limit_memory(mirror);
 }
 
-/* Have a new log get its first snapshot, with no change in it. */
+/* Have the log say that it lacks some of the changes so far. A new one gets its first snapshot by this. */
 void
-rc_changelog_start(RcMirrorTable *table)
+rc_changelog_break(RcMirrorTable *table)
 {
+	table->owes_reload = table->copies > 0;
+	table->log.watermark = table->owes_reload ? table->mirror->next_order++ : table->mirror->next_order - 1;
 	(void) writer_of(table);
 }
 
-/* Append a change that has no row: a truncate, or the start of a copy. */
+/* Append a change that has no row: a truncate or a reload. */
 void
 rc_changelog_mark(RcMirrorTable *table, RcLogChange change)
 {

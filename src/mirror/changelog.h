@@ -23,10 +23,12 @@ typedef struct RcLogChange
 	/* The columns whose values the WAL lacks, and then the row that has them. */
 	Bitmapset *unchanged;
 	const RcCell *old_key; /* a cell for each of the table's columns */
+
+	int64 order; /* if one has been kept for it */
 } RcLogChange;
 
-extern void rc_changelog_start(RcMirrorTable *table);
 extern void rc_changelog_append(RcMirrorTable *table, const RcLogChange *change);
+extern void rc_changelog_break(RcMirrorTable *table);
 extern void rc_changelog_mark(RcMirrorTable *table, RcLogChange change);
 extern void rc_changelog_end_shape(RcMirrorTable *table);
 extern void rc_changelog_close_all(RcMirror *mirror);

@@ -11,9 +11,10 @@
 
 #include "storage/procarray.h"
 
-#include "mirror/changelog.h"
 #include "mirror/changes.h"
+#include "mirror/reject.h"
 #include "mirror/row.h"
+#include "mirror/stage.h"
 
 static RcLogChange
 change_of(const RcMirrorFormat *format, const char *op)
@@ -27,18 +28,23 @@ mirror_begin(RcFormat *base, ReorderBufferTXN *txn, const pg_uuid_t *author)
 	RcMirrorFormat *format = (RcMirrorFormat *) base;
 
 	format->txn = (RcDecoded){txn->xid, txn->final_lsn, format->mirror->next_order};
-	format->commit_time = txn->xact_time.commit_time;
+	format->commit_time = rc_format_commit_time(format->decoding, txn);
+	format->local_time = rc_format_local_time(format->decoding);
 }
 
 /* A mapper lasts as long as the plugin's cache entry. Returns NULL if the table has gone stale. */
 static RcRowMapper *
 mapper_of(RcMirrorFormat *format, RcMirrorTable *table, RcCachedTable *cached)
 {
-	RcRowMapper *mapper = (RcRowMapper *) (uintptr_t) cached->described;
+	RcRowMapper **mapper;
 	MemoryContext caller;
 
-	if (likely(mapper != NULL && mapper->shape == table->shape))
-		return mapper;
+	/* There is one for the table, and one for its successor. */
+	if (unlikely(cached->described == 0))
+		cached->described = (uintptr_t) MemoryContextAllocZero(cached->context, 2 * sizeof(RcRowMapper *));
+	mapper = (RcRowMapper **) (uintptr_t) cached->described + (table->staged != NULL);
+	if (likely(*mapper != NULL && (*mapper)->shape == table->shape))
+		return *mapper;
 
 	rc_follow_shape(table, &format->txn, cached->source->projection->ncolumns);
 	if (!rc_mirror_table_takes_changes(table))
@@ -48,10 +54,9 @@ mapper_of(RcMirrorFormat *format, RcMirrorTable *table, RcCachedTable *cached)
 	table->inexact |= cached->source->table.whole_rows;
 
 	caller = MemoryContextSwitchTo(cached->context);
-	mapper = rc_mapper_create(table, cached->source->new_slot->tts_tupleDescriptor, cached->source->projection->published);
+	*mapper = rc_mapper_create(table, cached->source->new_slot->tts_tupleDescriptor, cached->source->projection->published);
 	MemoryContextSwitchTo(caller);
-	cached->described = (uintptr_t) mapper;
-	return mapper;
+	return *mapper;
 }
 
 /* A partition's replica identity need not be the key of the table that it belongs to. */
@@ -102,6 +107,28 @@ same_key(const RcShape *shape, const RcCell *a, const RcCell *b)
 	return rc_span_equal(rc_blob_span(&left), rc_blob_span(&right));
 }
 
+static void
+append(RcMirrorTable *table, const RcLogChange *change)
+{
+	if (unlikely(table->staged != NULL))
+		rc_stage_change(table->staged, table->shape, change);
+	else if (change->cells == NULL)
+		rc_changelog_mark(table, *change);
+	else
+		rc_changelog_append(table, change);
+}
+
+/* Returns whether the new row may keep a value that holds the table. */
+static bool
+release_old_values(const RcRowMapper *mapper, const RcSourceChange *change, const Bitmapset *unchanged)
+{
+	const RcMirrorTable *table = mapper->table;
+
+	if (likely(!rc_rejects_may_hold(table)) || (change->type == RC_MSG_INSERT && (!table->inexact || table->shape->keyless)))
+		return false;
+	return rc_mapper_release(mapper, change->old_row != NULL ? change->old_row : change->new_row, change->new_row, unchanged);
+}
+
 /* An update that changes the key is logged as a delete and an insert. */
 static void
 log_change(RcMirrorFormat *format, RcRowMapper *mapper, const RcSourceChange *change)
@@ -109,45 +136,46 @@ log_change(RcMirrorFormat *format, RcRowMapper *mapper, const RcSourceChange *ch
 	const RcShape *shape = mapper->shape;
 	size_t size = sizeof(RcCell) * (RC_LOG_COLUMNS + shape->ncolumns);
 	RcLogChange old = change_of(format, RC_OP_NAME_DELETE);
-	RcLogChange new = change_of(format, RC_OP_NAME_INSERT);
+	RcLogChange new = change_of(format, NULL);
+	RcMapped mapped = RC_MAPPED_NOT;
+	bool has_old_key = false;
+	bool is_update;
+	bool is_partial;
 
 	if (change->old_row != NULL)
 	{
 		old.cells = palloc(size);
-		rc_mapper_key(mapper, change->old_row, old.cells + RC_LOG_COLUMNS);
+		has_old_key = rc_mapper_key(mapper, change->old_row, old.cells + RC_LOG_COLUMNS);
 	}
-	if (change->type == RC_MSG_DELETE)
+	if (change->type != RC_MSG_DELETE)
+		new.unchanged = find_unchanged(mapper, change);
+	is_partial = release_old_values(mapper, change, new.unchanged);
+	if (change->type != RC_MSG_DELETE)
 	{
-		rc_changelog_append(mapper->table, &old);
-		return;
+		new.cells = palloc(size);
+		mapped = rc_mapper_row(mapper, change->new_row, new.unchanged, new.commit_lsn, new.cells + RC_LOG_COLUMNS);
+		new.old_key = (old.cells != NULL ? old.cells : new.cells) + RC_LOG_COLUMNS;
 	}
 
-	new.cells = palloc(size);
-	new.unchanged = find_unchanged(mapper, change);
-	rc_mapper_row(mapper, change->new_row, new.unchanged, new.commit_lsn, new.cells + RC_LOG_COLUMNS);
-	new.old_key = (old.cells != NULL ? old.cells : new.cells) + RC_LOG_COLUMNS;
-
-	if (old.cells != NULL && (shape->keyless || !same_key(shape, new.old_key, new.cells + RC_LOG_COLUMNS)))
-		rc_changelog_append(mapper->table, &old);
-	else if (change->type == RC_MSG_UPDATE)
-		new.op = RC_OP_NAME_UPDATE;
-	rc_changelog_append(mapper->table, &new);
+	is_update = change->type == RC_MSG_UPDATE && mapped != RC_MAPPED_NOT &&
+				(old.cells == NULL || (!shape->keyless && same_key(shape, new.old_key, new.cells + RC_LOG_COLUMNS)));
+	if (has_old_key && !is_update)
+		append(mapper->table, &old);
+	if (mapped == RC_MAPPED_NOT)
+		return;
+	if (is_partial || mapped == RC_MAPPED_PARTLY)
+		new.op = is_update ? RC_OP_NAME_PARTIAL_UPDATE : RC_OP_NAME_PARTIAL_INSERT;
+	else
+		new.op = is_update ? RC_OP_NAME_UPDATE : RC_OP_NAME_INSERT;
+	append(mapper->table, &new);
 }
 
 static void
-mirror_change(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *cached,
-			  const RcSourceChange *change)
+take_change(RcMirrorFormat *format, RcMirrorTable *table, RcCachedTable *cached, const RcSourceChange *change)
 {
-	RcMirrorFormat *format = (RcMirrorFormat *) base;
-	RcMirrorTable *table = rc_follow_table(format->mirror, cached->source->table.id, &format->txn);
 	RcRowMapper *mapper;
 
-	if (table == NULL)
-	{
-		table = rc_mirror_table_find(format->mirror, cached->source->table.id, false);
-		format->survey_needed |= table == NULL || rc_mirror_table_is_absent(table);
-	}
-	else if (change->type == RC_MSG_GAP)
+	if (change->type == RC_MSG_GAP)
 		rc_mirror_table_set_outdated(table, format->txn.first_order, change->gap_reason);
 	else if ((mapper = mapper_of(format, table, cached)) == NULL)
 		return;
@@ -158,17 +186,36 @@ mirror_change(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTab
 }
 
 static void
+mirror_change(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, RcCachedTable *cached,
+			  const RcSourceChange *change)
+{
+	RcMirrorFormat *format = (RcMirrorFormat *) base;
+	RcMirrorTable *table = rc_mirror_table_find(format->mirror, cached->source->table.id, false);
+
+	format->survey_needed |= table == NULL || rc_mirror_table_is_absent(table);
+	for (; table != NULL; table = table->successor)
+	{
+		if (rc_follow_takes(table, &format->txn))
+			take_change(format, table, cached, change);
+	}
+}
+
+static void
 mirror_truncate(RcFormat *base, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tables)
 {
 	RcMirrorFormat *format = (RcMirrorFormat *) base;
+	RcLogChange change = change_of(format, RC_OP_NAME_TRUNCATE);
 	ListCell *cell;
 
 	foreach(cell, tables)
 	{
-		RcMirrorTable *table = rc_follow_table(format->mirror, ((RcTable *) lfirst(cell))->id, &format->txn);
-
-		if (table != NULL)
-			rc_changelog_mark(table, change_of(format, RC_OP_NAME_TRUNCATE));
+		for (RcMirrorTable *table = rc_mirror_table_find(format->mirror, ((RcTable *) lfirst(cell))->id, false); table != NULL; table = table->successor)
+		{
+			if (!rc_follow_takes(table, &format->txn))
+				continue;
+			append(table, &change);
+			rc_reject_release_all(table);
+		}
 	}
 }
 
@@ -205,7 +252,7 @@ mirror_commit(RcFormat *base, ReorderBufferTXN *txn)
 
 	format->took_changes = true;
 	if (mirror->waiting_since == 0)
-		mirror->waiting_since = format->commit_time;
+		mirror->waiting_since = format->local_time;
 }
 
 /* Make the output format through which the plugin hands its changes to this mirror. */

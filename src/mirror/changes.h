@@ -15,8 +15,10 @@ typedef struct RcMirrorFormat
 {
 	RcFormat format;
 	RcMirror *mirror;
+	const LogicalDecodingContext *decoding;
 	RcDecoded txn;
-	TimestampTz commit_time;
+	TimestampTz commit_time; /* its author's */
+	TimestampTz local_time;
 	bool survey_needed;
 
 	/* Since the last batch. */

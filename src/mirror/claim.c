@@ -18,6 +18,7 @@
 
 #include "access/xact.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #include "base/errors.h"
 #include "base/query.h"
@@ -77,7 +78,7 @@ claim_location(RcMirror *mirror, const char *node, bool is_new)
 	if (is_new && store->methods->prepare != NULL)
 		store->methods->prepare(store);
 	try_store(store);
-	if (!is_new || store->methods->put(store, uri, ours, false))
+	if (!is_new || store->methods->put(store, uri, ours, RC_PUT_CLAIM))
 		return;
 
 	theirs = read_text(store, uri);
@@ -85,7 +86,7 @@ claim_location(RcMirror *mirror, const char *node, bool is_new)
 	{
 		rival = rc_query_value("SELECT name FROM repcoord.mirror WHERE id::text = btrim($1) AND id <> $2::uuid",
 							   theirs + strlen(prefix), mirror->id);
-		if (rival == NULL && store->methods->put(store, uri, ours, true))
+		if (rival == NULL && store->methods->put(store, uri, ours, RC_PUT_REPLACE))
 			return;
 	}
 	ereport(ERROR,
@@ -111,8 +112,11 @@ repcoord_claim_location(PG_FUNCTION_ARGS)
 void
 rc_claim_check_server(RcMirror *mirror)
 {
-	char *problem = rc_query_value("SELECT repcoord.mirror_problem(m) FROM repcoord.mirror m WHERE id = $1::uuid", mirror->id);
+	char *problem;
 
+	PushActiveSnapshot(GetTransactionSnapshot());
+	problem = rc_mirror_problem(mirror);
+	PopActiveSnapshot();
 	if (problem != NULL)
 		ereport(ERROR, errcode(RC_ERRCODE_MIRROR_LOST), errmsg("%s", problem), errhint(RC_REJOIN_HINT));
 }
@@ -135,7 +139,7 @@ rc_claim_check_folder(RcMirror *mirror)
 	bool known = rc_text_to_bool(rc_query_value("SELECT repcoord.knows_fence($1::uuid, $2)", mirror->id, fence));
 
 	rc_mirror_leave_catalog(entered);
-	if (fence == NULL && (!known || mirror->token != NULL))
+	if (fence == NULL && (!known || mirror->run.token != NULL))
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_FILE),
 				errmsg("the files of mirror \"%s\" are missing from \"%s\"", mirror->name, mirror->folder),
@@ -153,8 +157,8 @@ void
 rc_claim_record_commit(RcMirror *mirror)
 {
 	Assert(!IsTransactionState());
-	Assert(mirror->token != NULL);
+	Assert(mirror->run.token != NULL);
 
 	mirror->store.methods->put(&mirror->store, fence_of(mirror),
-							   rc_span_of(psprintf("%s " INT64_FORMAT "\n", mirror->token, mirror->files)), true);
+							   rc_span_of(psprintf("%s " INT64_FORMAT "\n", mirror->run.token, mirror->run.files)), RC_PUT_REPLACE);
 }

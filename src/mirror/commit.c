@@ -13,7 +13,9 @@
 
 #include "access/xact.h"
 #include "storage/ipc.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "base/query.h"
 #include "mirror/apply.h"
@@ -22,7 +24,13 @@
 #include "mirror/claim.h"
 #include "mirror/commit.h"
 #include "mirror/lake_write.h"
-#include "mirror/row.h"
+#include "mirror/reject.h"
+
+static bool
+can_be_applied(const RcMirrorTable *table)
+{
+	return table->state != RC_MIRROR_TABLE_STALE && !table->rewrite && table->held == NIL;
+}
 
 /* Could all tables be brought to the captured position? */
 bool
@@ -33,7 +41,7 @@ rc_mirror_is_cut(RcMirror *mirror)
 	RcMirrorTable *table;
 
 	rc_mirror_foreach_table(table, scan, mirror)
-		cut &= table->state != RC_MIRROR_TABLE_STALE;
+		cut &= can_be_applied(table);
 	return cut;
 }
 
@@ -42,10 +50,11 @@ store_position(RcMirror *mirror)
 {
 	bool current = rc_text_to_bool(rc_query_value(
 		("SELECT repcoord.store_position($1::uuid, $2::bigint, $3::pg_lsn, $4::pg_lsn, $5::pg_lsn, "
-		 "$6::bigint, $7::bigint, $8::bigint, $9, $10::bigint)"),
+		 "$6::bigint, $7::bigint, $8::bigint, ARRAY[$9, $10], ARRAY[$11, $12]::bigint[])"),
 		mirror->id, mirror->version, rc_lsn_to_text(mirror->captured_lsn), rc_lsn_to_text(mirror->applied_lsn),
 		rc_lsn_to_text(mirror->ready_lsn), rc_int_to_text(mirror->captured_at), rc_int_to_text(mirror->waiting_since),
-		rc_int_to_text(mirror->next_order), mirror->token, rc_int_to_text(mirror->files)));
+		rc_int_to_text(mirror->next_order), mirror->run.token, mirror->job_run.token, rc_int_to_text(mirror->run.files),
+		rc_int_to_text(mirror->job_files_committed)));
 
 	/* A call has changed or dropped the mirror, and what we hold is out of date. */
 	if (!current)
@@ -64,11 +73,13 @@ store_tables(RcMirror *mirror)
 	rc_mirror_foreach_table(table, scan, mirror)
 	{
 		if (table->dirty)
+		{
 			rc_mirror_table_store(table);
-		if (table->state == RC_MIRROR_TABLE_DROPPED && !table->pending)
+			rc_rejects_store(table);
+		}
+		if (table->state == RC_MIRROR_TABLE_DROPPED && !table->pending && !table->owes_reload)
 			hash_search(mirror->tables, &table->relid, HASH_REMOVE, NULL);
 	}
-	rc_mapper_store_rejects(mirror);
 }
 
 /*
@@ -110,6 +121,37 @@ rc_mirror_commit(RcMirror *mirror, bool publish)
 	MemoryContextReset(mirror->batch);
 }
 
+/* Commit a copy or a rewrite, with its files. */
+void
+rc_mirror_commit_job(RcMirror *mirror)
+{
+	mirror->job_files_committed = mirror->job_run.files;
+	rc_mirror_commit(mirror, false);
+}
+
+/*
+ * A consumer that finds a reload reads the target, so the marks go into the commit that publishes those. A lake
+ * takes one round of snapshots in a commit, so what has been applied comes first.
+ */
+static void
+mark_reloads(RcMirror *mirror, List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		RcMirrorTable *table = lfirst(cell);
+
+		if (!table->owes_reload)
+			continue;
+		if (mirror->writing == NIL)
+			rc_mirror_commit(mirror, false);
+		rc_changelog_mark(table, (RcLogChange){RC_OP_NAME_RELOAD, mirror->captured_lsn, GetCurrentTimestamp(), .order = table->target.watermark});
+		table->owes_reload = false;
+		table->applied_sequence = table->log.sequence + 1;
+	}
+}
+
 /*
  * Apply all that is captured, and do the upkeep that is due. There may be commits on the
  * way, to bound the memory, but readers see nothing before the last.
@@ -121,17 +163,21 @@ rc_mirror_apply(RcMirror *mirror)
 	HASH_SEQ_STATUS scan;
 	RcMirrorTable *table;
 	List *tables = NIL;
+	bool is_cut = rc_mirror_is_cut(mirror);
+	const char *expired;
 	ListCell *cell;
 
 	MemoryContextSwitchTo(context);
 	(void) rc_mirror_enter_catalog();
-	foreach(cell, rc_query_records("SELECT repcoord.due_for_upkeep($1::uuid) AS relid", mirror->id))
+	expired = rc_query_value("SELECT repcoord.expire_captures($1::uuid)", mirror->id);
+	mirror->expired_order = pg_strtoint64(expired);
+	foreach(cell, rc_query_records("SELECT repcoord.due_for_upkeep($1::uuid, $2::bigint) AS relid", mirror->id, expired))
 		rc_mirror_table_find(mirror, rc_text_to_oid(rc_field(lfirst(cell), "relid")), false)->pending = true;
 	rc_transaction_commit();
 
 	rc_mirror_foreach_table(table, scan, mirror)
 	{
-		if (table->pending && table->state != RC_MIRROR_TABLE_STALE)
+		if ((table->pending || (table->owes_reload && is_cut)) && can_be_applied(table))
 			tables = lappend(tables, table);
 	}
 
@@ -142,7 +188,10 @@ rc_mirror_apply(RcMirror *mirror)
 			rc_mirror_commit(mirror, false);
 		rc_mirror_table_apply(lfirst(cell));
 	}
-	if (tables != NIL || mirror->views_stale || (mirror->applied_lsn < mirror->captured_lsn && rc_mirror_is_cut(mirror)))
-		rc_mirror_commit(mirror, rc_mirror_is_cut(mirror));
+	is_cut = rc_mirror_is_cut(mirror);
+	if (is_cut)
+		mark_reloads(mirror, tables);
+	if (tables != NIL || mirror->views_stale || (is_cut && (mirror->applied_lsn < mirror->captured_lsn || mirror->waiting_since != 0)))
+		rc_mirror_commit(mirror, is_cut);
 	MemoryContextDelete(context);
 }

@@ -3,20 +3,23 @@
  * copy.c
  *	  Copying a table into a mirror, so that it meets the stream exactly.
  *
- * The table is locked and then read at an ordinary snapshot, which is stored with it.
- * The stream passes over the transactions that this snapshot saw, and takes the rest:
+ * The table is read at an ordinary snapshot, which is stored with it. The stream passes over
+ * the transactions that this snapshot saw, and takes the rest:
  *
- *	WAL        A      B      C      D      | copy_lsn    E
- *	snapshot   sees   sees   no     sees                 no
- *	stream     done   skips  takes  skips                takes
+ * 	WAL        A      B      C      D      | copy_lsn    E
+ * 	snapshot   sees   sees   no     sees                 no
+ * 	stream     done   skips  takes  skips                takes
  *
  * C and D became visible out of their order, so they wrote no row in common. All that
  * was captured before is visible, which slot.c sees to. The table is a cut with
  * the others once the stream has passed copy_lsn.
  *
- * Under a rule without deletes, the copy is logged as updates, on top of the old rows.
- * The stream then skips nothing: B may have inserted a row that D has deleted, and
- * repeating what the copy has seen ends in the same rows.
+ * Capturing goes on meanwhile. Until the copy ends, the table stays as it was, and the stream
+ * follows a successor that exists only in memory and puts its changes aside. If that one goes
+ * stale or changes its shape, the copy starts again.
+ *
+ * Under a rule without deletes, the copy is logged as updates, on top of the old rows. B may
+ * have inserted a row that D has deleted, so the table itself takes all changes up to then.
  *
  * A slot's snapshot would do too, but making one waits for every open transaction in
  * the cluster, and the table can be altered between it and the lock.
@@ -26,13 +29,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/tableam.h"
-#include "catalog/pg_inherits.h"
-#include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -41,293 +38,338 @@
 #include "catalog/message.h"
 #include "mirror/apply.h"
 #include "mirror/catalog.h"
-#include "mirror/changelog.h"
 #include "mirror/commit.h"
 #include "mirror/copy.h"
 #include "mirror/lake_write.h"
-#include "mirror/report.h"
+#include "mirror/reject.h"
 #include "mirror/row.h"
-#include "mirror/slot.h"
+#include "mirror/stage.h"
 #include "mirror/survey.h"
+#include "mirror/walk.h"
 #include "publish/rule.h"
-#include "publish/source.h"
 
 typedef struct Copy
 {
-	RcMirrorTable *table;
-	Snapshot snapshot;
-	List *tree; /* the table and its partitions */
-	RcSurveyed rules;
-	RcShape *shape;
+	RcJob job;
+	MemoryContext context;
+	const RcShape *old_shape;
+	bool old_streams;
+	bool merges;
+	RcMirrorTable successor;
+	RcMirrorTable read; /* the successor as it began, for the rows that are read */
+	RcWalk *walk;
 
-	/* Rows go to the target's files or, to be merged with the old ones, to the log. */
-	RcLake *target;
+	/* Rows go to the target's files or, to be merged with the old ones, aside for the log. */
 	RcFileWriter *writer;
-	RcLogChange change;
+	RcSpool *updates;
 } Copy;
 
-static List *
-tree_of(Oid relid)
+/* The rows of a range. They are written only after it, so that no lock waits for the store. */
+typedef struct Range
 {
-	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ? find_all_inheritors(relid, NoLock, NULL)
-															   : list_make1_oid(relid);
-}
-
-/* Waiting for a lock would hold up the capture of every other table. */
-static bool
-lock_and_take_snapshot(Copy *copy)
-{
-	Oid relid = copy->table->relid;
-	ListCell *cell;
-
-	if (!ConditionalLockRelationOid(relid, AccessShareLock) || get_rel_name(relid) == NULL)
-		return false;
-	copy->tree = tree_of(relid);
-	foreach(cell, copy->tree)
-	{
-		if (!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
-			return false;
-	}
-	copy->snapshot = RegisterSnapshot(GetLatestSnapshot());
-
-	/* A partition can be attached under our lock. */
-	AcceptInvalidationMessages();
-	return equal(copy->tree, tree_of(relid));
-}
-
-/* Returns false if the table has left the sets, which the stream has yet to tell us. */
-static bool
-describe(Copy *copy)
-{
-	RcMirrorTable *table = copy->table;
-	RcSurveyed *rules = hash_search(rc_survey(table->mirror->sets, copy->snapshot), &table->relid, HASH_FIND, NULL);
-	Relation rel;
-
-	if (rules == NULL)
-		return false;
-	rel = table_open(table->relid, NoLock);
-	copy->rules = *rules;
-	copy->shape = rc_shape_of_table(rel, rc_projection_build(rel, rc_rules_covering(rel, table->mirror->sets, copy->snapshot), NULL));
-	table_close(rel, NoLock);
-	return true;
-}
+	RcWalkVisitor visitor;
+	Copy *copy;
+	RcSource *source;
+	RcRowMapper *mapper;
+	List *rows; /* cells */
+} Range;
 
 /* Without deletes in its rule, the mirror may have rows that nobody else still has. */
 static bool
-must_merge(const Copy *copy)
+must_merge(const RcMirrorTable *table, const RcSurveyed *rules)
 {
-	const RcMirrorTable *table = copy->table;
-
-	return copy->rules.keeps_rows && table->shape != NULL && !table->discard &&
-		   (table->rows > 0 || table->pending || table->streams);
+	return rules->keeps_rows && table->shape != NULL && !table->discard && (table->rows > 0 || table->pending || table->streams);
 }
 
-static void
-make_lakes(Copy *copy)
+static RcShape *
+new_shape(const RcMirrorTable *table, Snapshot snapshot, bool merges)
 {
-	RcMirrorTable *table = copy->table;
-	RcMirrorTable old = *table;
-	bool old_is_ours = rc_mirror_table_has_files_here(table);
+	Relation rel = table_open(table->relid, NoLock);
+	RcShape *shape = rc_shape_of_table(rel, rc_projection_build(rel, rc_rules_covering(rel, table->mirror->sets, snapshot), NULL),
+									   table->mirror->times_as_text);
 
-	rc_lake_create(table->mirror, &table->target, "tables", copy->shape->name);
-	rc_lake_create(table->mirror, &table->log, "changes", copy->shape->name);
-	copy->target = rc_lake_open(table->mirror, &table->target);
-	if (old_is_ours)
-	{
-		rc_lake_supersede(copy->target, &old.target);
-		rc_lake_supersede(copy->target, &old.log);
-	}
-	if (must_merge(copy))
-		rc_lake_add(copy->target, rc_mirror_table_rewrite(&old, table->target.folder));
-}
-
-static void
-prepare_files(Copy *copy)
-{
-	RcMirrorTable *table = copy->table;
-	bool merge = must_merge(copy);
-	bool fresh = table->discard || !rc_mirror_table_has_files_here(table);
-	ListCell *cell;
-
-	if ((!rc_shape_inherit(copy->shape, table->shape, merge) || copy->shape->keyless) && merge)
+	table_close(rel, NoLock);
+	if ((!rc_shape_inherit(shape, table->shape, merges) || shape->keyless) && merges)
 		ereport(ERROR,
 				errcode(RC_ERRCODE_MIRROR_STOPPED),
 				errmsg("table %s must be copied again (%s), but no key pairs its rows with the mirror's",
 					   rc_mirror_table_label(table), table->reason),
 				errhint("Its rule has no deletes, so the mirror may hold rows that the table no longer has. "
 						"To give those up, call repcoord.resync_mirror() for it."));
-
-	table->stale_order = PG_INT64_MAX;
-	if (fresh)
-		make_lakes(copy);
-	else
-		copy->target = rc_lake_open(table->mirror, &table->target);
-	foreach(cell, merge ? NIL : rc_lake_data_files(copy->target, 0))
-		rc_lake_remove(copy->target, lfirst(cell));
-
-	rc_mirror_table_set_shape(table, copy->shape);
-	if (merge && table->streams)
-		table->copy_xmax = InvalidTransactionId;
-	else
-		table->applied_sequence = table->log.sequence;
-	copy->change = (RcLogChange){RC_OP_NAME_RELOAD, table->copy_lsn, GetCurrentTimestamp()};
-	if (table->copies > 0)
-		rc_changelog_mark(table, copy->change);
-	else
-		rc_changelog_start(table);
-
-	copy->change.op = RC_OP_NAME_UPDATE;
-	copy->change.cells = palloc(sizeof(RcCell) * (RC_LOG_COLUMNS + table->shape->ncolumns));
-	if (!merge)
-		copy->writer = rc_files_begin(table->mirror, table->target.folder, table->shape->fields, table->shape->ncolumns, true);
-	table->inexact = copy->rules.inexact;
+	return shape;
 }
 
 static void
-copy_row(Copy *copy, RcSource *source, RcRowMapper *mapper, TupleTableSlot *row)
+make_successor(Copy *copy, RcMirrorTable *table, const RcSurveyed *rules, Snapshot snapshot)
 {
-	RcCell *cells = copy->change.cells + RC_LOG_COLUMNS;
+	RcMirror *mirror = table->mirror;
+	RcMirrorTable *successor = &copy->successor;
+
+	*successor = (RcMirrorTable){table->relid, mirror, table->id, RC_MIRROR_TABLE_ACTIVE, MemoryContextStrdup(copy->context, table->reason),
+								 .signature = rules->signature, .keeps_rows = rules->keeps_rows, .inexact = rules->inexact,
+								 .copy_xmax = snapshot->xmax, .target = table->target, .log = table->log};
+	rc_mirror_table_set_shape(successor, new_shape(table, snapshot, copy->merges));
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		successor->copy_running = lappend_oid(successor->copy_running, snapshot->xip[i]);
+	successor->copy_lsn = mirror->ready_lsn = rc_mark_write(NULL);
+	if (table->discard || !rc_mirror_table_has_files_here(table))
+	{
+		rc_lake_create(successor, &successor->target, successor->shape);
+		rc_lake_create(successor, &successor->log, successor->shape);
+	}
+
+	copy->old_shape = table->shape;
+	copy->old_streams = table->streams;
+	copy->read = *successor;
+	successor->staged = rc_spool_create(copy->context);
+	table->successor = successor;
+	if (copy->merges)
+		copy->updates = rc_spool_create(copy->context);
+	else
+		copy->writer = rc_files_begin_for_job(mirror, successor->target.folder, successor->shape->fields, successor->shape->ncolumns);
+	copy->job.description = psprintf("table %s is being copied: %s", rc_mirror_table_label(successor), table->reason);
+}
+
+static void
+enter_leaf(RcWalkVisitor *visitor, Relation leaf, RcSource *source)
+{
+	Range *range = (Range *) visitor;
+
+	range->source = source;
+	range->mapper = rc_mapper_create(&range->copy->read, RelationGetDescr(leaf), source->projection->published);
+}
+
+static void
+merge_row(const Range *range, TupleTableSlot *row)
+{
+	Copy *copy = range->copy;
+	RcLogChange change = {RC_OP_NAME_UPDATE, copy->read.copy_lsn, GetCurrentTransactionStartTimestamp()};
+	RcMapped mapped;
+
+	if (rc_mirror_table_find(copy->read.mirror, copy->read.relid, false)->held != NIL)
+		rc_mapper_release(range->mapper, row, NULL, NULL);
+	change.cells = palloc(sizeof(RcCell) * (RC_LOG_COLUMNS + copy->read.shape->ncolumns));
+	mapped = rc_mapper_row(range->mapper, row, NULL, change.commit_lsn, change.cells + RC_LOG_COLUMNS);
+	if (mapped == RC_MAPPED_PARTLY)
+		change.op = RC_OP_NAME_PARTIAL_UPDATE;
+	if (mapped != RC_MAPPED_NOT)
+		rc_stage_change(copy->updates, copy->read.shape, &change);
+}
+
+static void
+visit_row(RcWalkVisitor *visitor, TupleTableSlot *row)
+{
+	Range *range = (Range *) visitor;
+	const RcMirrorTable *table = &range->copy->read;
 	char *reason;
+	RcVerdict verdict = rc_source_test(range->source, range->source->copy_filter, row, &reason);
 
-	slot_getallattrs(row);
-	switch (rc_source_test(source, source->copy_filter, row, &reason))
+	if (verdict == RC_ROW_UNDECIDED)
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("cannot copy table %s: %s", rc_mirror_table_label(table), reason),
+				errhint("Mend the row, or publish the table again with another filter."));
+	if (verdict == RC_ROW_PASSES && range->copy->merges)
+		merge_row(range, row);
+	else if (verdict == RC_ROW_PASSES)
 	{
-		case RC_ROW_PASSES:
-			rc_mapper_row(mapper, row, NULL, copy->table->copy_lsn, cells);
-			if (copy->writer != NULL)
-				rc_files_append(copy->writer, cells);
-			else
-				rc_changelog_append(copy->table, &copy->change);
-			break;
-		case RC_ROW_FAILS:
-			break;
-		case RC_ROW_UNDECIDED:
-			ereport(ERROR,
-					errcode(ERRCODE_DATA_EXCEPTION),
-					errmsg("cannot copy table %s: %s", rc_mirror_table_label(copy->table), reason),
-					errhint("Mend the row, or publish the table again with another filter."));
+		RcCell *cells = palloc(sizeof(RcCell) * table->shape->ncolumns);
+
+		if (rc_mapper_row(range->mapper, row, NULL, table->copy_lsn, cells) != RC_MAPPED_NOT)
+			range->rows = lappend(range->rows, cells);
 	}
 }
 
-static void
-copy_leaf(Copy *copy, Relation rel)
+static RcWalkResult
+copy_range(Copy *copy)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "repcoord leaf", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext row_context = AllocSetContextCreate(context, "repcoord row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = AllocSetContextCreate(copy->context, "repcoord range", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	RcSource *source = rc_source_build(rel, rc_rules_covering(rel, copy->table->mirror->sets, copy->snapshot), NULL);
-	RcRowMapper *mapper = rc_mapper_create(copy->table, RelationGetDescr(rel), source->projection->published);
-	TupleTableSlot *row = table_slot_create(rel, NULL);
+	Range range = {{enter_leaf, visit_row}, copy};
+	RcWalkResult result = rc_walk_range(copy->walk, &range.visitor);
+	ListCell *cell;
 
-	/* From the start, so that rows in the order of their key give narrow bounds. */
-	TableScanDesc scan = table_beginscan_strat(rel, copy->snapshot, 0, NULL, true, false);
-
-	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
-	{
-		CHECK_FOR_INTERRUPTS();
-		MemoryContextSwitchTo(row_context);
-		copy_row(copy, source, mapper, row);
-		MemoryContextSwitchTo(context);
-		MemoryContextReset(row_context);
-	}
-	ExecDropSingleTupleTableSlot(row);
-	table_endscan(scan);
+	foreach(cell, range.rows)
+		rc_files_append(copy->writer, lfirst(cell));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+	return result;
+}
+
+/* Give the table the successor's lakes, if those are new, and return its target with the rows that it is to keep. */
+static RcLake *
+open_target(const Copy *copy, RcMirrorTable *table)
+{
+	RcMirrorTable old = *table;
+	bool is_new = table->target.id != copy->read.target.id;
+	RcLake *target;
+	ListCell *cell;
+
+	if (is_new)
+	{
+		table->target = copy->read.target;
+		table->log = copy->read.log;
+	}
+	target = rc_lake_open(table->mirror, &table->target);
+	if (is_new && old.target.id != NULL)
+	{
+		rc_lake_supersede(target, &old.target);
+		rc_lake_supersede(target, &old.log);
+	}
+	if (is_new && copy->merges)
+		rc_lake_add(target, rc_mirror_table_carry_over(&old, table->target.folder));
+	foreach(cell, copy->merges ? NIL : rc_lake_data_files(target, 0))
+		rc_lake_remove(target, lfirst(cell));
+	return target;
 }
 
 static void
-remember_snapshot(RcMirrorTable *table, Snapshot snapshot)
+succeed(const Copy *copy, RcMirrorTable *table)
 {
+	const RcMirrorTable *successor = &copy->successor;
 	MemoryContext caller = MemoryContextSwitchTo(table->mirror->context);
 
 	list_free(table->copy_running);
-	table->copy_running = NIL;
-	for (uint32 i = 0; i < snapshot->xcnt; i++)
-		table->copy_running = lappend_oid(table->copy_running, snapshot->xip[i]);
-	table->copy_xmax = snapshot->xmax;
-	table->copy_lsn = table->mirror->ready_lsn = rc_mark_write(NULL);
+	table->copy_running = list_copy(successor->copy_running);
 	MemoryContextSwitchTo(caller);
+	table->copy_xmax = successor->copy_xmax;
+	table->copy_lsn = successor->copy_lsn;
+	table->signature = successor->signature;
+	table->keeps_rows = successor->keeps_rows;
+	table->inexact = successor->inexact;
+
+	/* Converting the columns' names to UTF-8 takes a transaction. */
+	(void) rc_mirror_enter_catalog();
+	rc_mirror_table_set_shape(table, successor->shape);
+	rc_transaction_commit();
 }
 
 static void
-copy_rows(Copy *copy)
+finish(Copy *copy, RcMirrorTable *table)
 {
-	RcMirrorTable *table = copy->table;
-	ListCell *cell;
+	RcMirror *mirror = table->mirror;
+	bool has_streamed = copy->merges && table->streams;
+	RcLake *target;
 
-	rc_mirror_report(RC_STREAM_COPYING, psprintf("table %s is being copied: %s",
-												 quote_qualified_identifier(copy->shape->schema, copy->shape->name), table->reason));
-	PushActiveSnapshot(copy->snapshot);
-	remember_snapshot(table, copy->snapshot);
-	prepare_files(copy);
-	foreach(cell, copy->tree)
+	table->stale_order = PG_INT64_MAX;
+	target = open_target(copy, table);
+	succeed(copy, table);
+	if (!has_streamed)
+		table->applied_sequence = table->log.sequence;
+	rc_changelog_break(table);
+	if (!copy->merges)
 	{
-		Relation rel = table_open(lfirst_oid(cell), NoLock);
-
-		if (rel->rd_rel->relkind == RELKIND_RELATION)
-			copy_leaf(copy, rel);
-		table_close(rel, NoLock);
+		rc_lake_add(target, rc_files_end(copy->writer));
+		table->target.watermark = table->log.watermark;
+		rc_reject_release_all(table);
 	}
-	PopActiveSnapshot();
+	rc_lake_set_schema(target, table->shape->fields, table->shape->ncolumns, table->shape->last_field_id);
+	rc_lake_snapshot(target, false);
+	rc_lake_finish(target);
+	rc_mirror_table_set_active(table);
+	table->rows = rc_lake_rows(target);
+	table->copies++;
+
+	if (copy->merges)
+		rc_stage_replay(copy->updates, table, true);
+	rc_stage_replay(copy->successor.staged, table, has_streamed);
+	rc_rejects_take_over(table, &copy->read);
+	rc_rejects_take_over(table, &copy->successor);
+	if (mirror->waiting_since == 0)
+		mirror->waiting_since = GetCurrentTimestamp();
+	rc_mirror_commit_job(mirror);
 }
 
 static void
-finish(Copy *copy)
+close_spool(RcSpool *spool)
 {
-	RcMirrorTable *table = copy->table;
-
-	if (copy->writer != NULL)
-		rc_lake_add(copy->target, rc_files_end(copy->writer));
-	rc_lake_set_schema(copy->target, table->shape->fields, table->shape->ncolumns, table->shape->last_field_id);
-	rc_lake_snapshot(copy->target, false);
-	rc_lake_finish(copy->target);
-
-	rc_mirror_table_set_active(table);
-	table->signature = copy->rules.signature;
-	table->keeps_rows = copy->rules.keeps_rows;
-	table->rows = rc_lake_rows(copy->target);
-	table->copies++;
-	if (table->mirror->waiting_since == 0)
-		table->mirror->waiting_since = copy->change.commit_time;
+	if (spool != NULL)
+		rc_spool_close(spool);
 }
 
-/*
- * Copy a stale table, or first apply the changes that the copy must keep, and commit.
- * Returns false if the table is locked or has left the sets, so that nothing can be done
- * just now.
- */
-bool
-rc_mirror_copy(RcMirrorTable *table)
+static void
+free_copy(Copy *copy)
 {
-	Copy copy = {.table = table};
-	bool possible;
-	bool apply_first;
+	if (copy->walk != NULL)
+		rc_walk_end(copy->walk);
+	close_spool(copy->updates);
+	close_spool(copy->successor.staged);
+	close_spool(copy->successor.rejects);
+	close_spool(copy->read.rejects);
+	MemoryContextDelete(copy->context);
+}
+
+/* Has the stream left both the table and its successor as they were? */
+static bool
+is_still_wanted(const Copy *copy, const RcMirrorTable *table)
+{
+	return table != NULL && table->successor == &copy->successor && table->state == RC_MIRROR_TABLE_STALE && table->shape == copy->old_shape &&
+		   table->streams == copy->old_streams && copy->successor.state == RC_MIRROR_TABLE_ACTIVE && copy->successor.shape == copy->read.shape;
+}
+
+static RcJobStatus
+copy_step(RcJob *job)
+{
+	Copy *copy = (Copy *) job;
+	RcMirrorTable *table = rc_mirror_table_find(copy->read.mirror, copy->read.relid, false);
+	RcWalkResult result = is_still_wanted(copy, table) ? copy_range(copy) : RC_WALK_VOID;
+
+	if (result == RC_WALK_GOING)
+		return RC_JOB_GOING;
+	if (result == RC_WALK_LOCKED || (result == RC_WALK_ENDED && table->streams && table->mirror->captured_lsn < copy->read.copy_lsn))
+		return RC_JOB_WAITING;
+
+	if (table != NULL)
+		table->successor = NULL;
+	if (result == RC_WALK_ENDED)
+		finish(copy, table);
+	else if (copy->writer != NULL)
+		rc_files_discard(copy->writer);
+	free_copy(copy);
+	return RC_JOB_OVER;
+}
+
+/* Changes that are to be kept have to be applied under the shape that they were made in. */
+static void
+apply_first(RcMirrorTable *table)
+{
+	table->stale_order = PG_INT64_MAX;
+	table->inexact = true;
+	rc_mirror_table_apply(table);
+	rc_mirror_commit(table->mirror, false);
+}
+
+/* Start to copy a stale table. Returns NULL if it is locked, or has left the sets, which the stream has yet to tell us. */
+RcJob *
+rc_copy_begin(RcMirrorTable *table)
+{
+	RcMirror *mirror = table->mirror;
+	MemoryContext context = AllocSetContextCreate(mirror->context, "repcoord copy", ALLOCSET_DEFAULT_SIZES);
+	Copy *copy = MemoryContextAllocZero(context, sizeof(Copy));
+	const RcSurveyed *rules = NULL;
+	Snapshot snapshot;
+	bool is_behind;
 
 	Assert(table->state == RC_MIRROR_TABLE_STALE);
 	Assert(table->writer == NULL);
 
+	MemoryContextSwitchTo(context);
 	(void) rc_mirror_enter_catalog();
-	possible = lock_and_take_snapshot(&copy) && describe(&copy);
-
-	/* Changes that are to be kept have to be applied under the shape that they were made in. */
-	apply_first = possible && must_merge(&copy) && table->pending && !table->streams &&
-				  rc_mirror_table_has_files_here(table);
-	if (possible && !apply_first)
-		copy_rows(&copy);
-	UnregisterSnapshot(copy.snapshot);
+	*copy = (Copy){{copy_step}, context, .walk = rc_walk_begin(table->relid, mirror->sets, &snapshot)};
+	if (copy->walk != NULL)
+		rules = hash_search(rc_survey(mirror->sets, snapshot), &table->relid, HASH_FIND, NULL);
+	copy->merges = rules != NULL && must_merge(table, rules);
+	is_behind = copy->merges && table->pending && !table->streams && rc_mirror_table_has_files_here(table);
+	if (rules != NULL && !is_behind)
+		make_successor(copy, table, rules, snapshot);
+	UnregisterSnapshot(snapshot);
 	rc_transaction_commit();
-	if (!possible)
-		return false;
+	MemoryContextSwitchTo(mirror->batch);
 
-	if (apply_first)
-	{
-		table->stale_order = PG_INT64_MAX;
-		table->inexact = true;
-		rc_mirror_table_apply(table);
-	}
-	else
-		finish(&copy);
-	rc_mirror_commit(table->mirror, false);
-	return true;
+	if (table->successor != NULL)
+		return &copy->job;
+	free_copy(copy);
+	if (is_behind)
+		apply_first(table);
+	return NULL;
 }

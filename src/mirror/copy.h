@@ -8,8 +8,9 @@
 #ifndef RC_MIRROR_COPY_H
 #define RC_MIRROR_COPY_H
 
+#include "mirror/job.h"
 #include "mirror/table.h"
 
-extern bool rc_mirror_copy(RcMirrorTable *table);
+extern RcJob *rc_copy_begin(RcMirrorTable *table);
 
 #endif /* RC_MIRROR_COPY_H */

@@ -23,6 +23,7 @@
 #include "mirror/garbage.h"
 #include "mirror/lake_write.h"
 #include "mirror/random.h"
+#include "mirror/reject.h"
 #include "mirror/row.h"
 
 PG_FUNCTION_INFO_V1(repcoord_export_query);
@@ -76,7 +77,7 @@ write_rows(RcMirrorTable *table, Portal portal, RcFileWriter *writer)
 		for (uint64 i = 0; i < rows->numvals; i++)
 		{
 			slot_getallattrs(ExecStoreHeapTuple(rows->vals[i], slot, false));
-			rc_mapper_row(mapper, slot, NULL, InvalidXLogRecPtr, cells);
+			(void) rc_mapper_row(mapper, slot, NULL, InvalidXLogRecPtr, cells);
 			rc_files_append(writer, cells);
 			MemoryContextReset(row_context);
 		}
@@ -100,15 +101,17 @@ export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 	bool is_lesser = rc_principal_is_lesser();
 	RcRoleScope scope;
 
-	mirror->token = rc_garbage_export_token();
-	rc_lake_create(mirror, &table.target, "exports", name);
+	mirror->run.token = rc_garbage_export_token();
+	guc_level = rc_session_fix_settings();
+	rc_lake_create(&table, &table.target, &(RcShape){schema, name});
+	rc_session_restore_settings(guc_level);
 
 	if (is_lesser)
 		rc_role_enter(rc_principal(), &scope);
 	SPI_connect();
 	portal = open_query(query);
 	MemoryContextSwitchTo(mirror->context);
-	shape = rc_shape_of_query(portal->tupDesc);
+	shape = rc_shape_of_query(portal->tupDesc, mirror->times_as_text);
 	shape->schema = schema;
 	shape->name = name;
 	(void) rc_shape_inherit(shape, NULL, false);
@@ -134,7 +137,7 @@ export_query(RcMirror *mirror, char *schema, char *name, const char *query)
 	table.pending = false;
 	rc_lake_store(lake);
 	rc_mirror_table_store(&table);
-	rc_mapper_store_rejects(mirror);
+	rc_rejects_store(&table);
 	rc_query_rows("SELECT repcoord.finish_export($1::uuid)", table.id);
 	rc_session_restore_settings(guc_level);
 	return table.rows;

@@ -16,6 +16,7 @@
 struct RcFileWriter
 {
 	RcMirror *mirror;
+	RcRun *run;
 	const char *folder;
 	const RcField *fields;
 	int nfields;
@@ -30,18 +31,6 @@ struct RcFileWriter
 };
 
 /*
- * Make the URI of a new file. No name is used twice, and each tells whether its file was
- * committed: see garbage.c.
- */
-char *
-rc_file_name(RcMirror *mirror, const char *folder, const char *subfolder, const char *suffix)
-{
-	Assert(mirror->token != NULL);
-
-	return psprintf("%s/%s/%s-" INT64_FORMAT ".%s", folder, subfolder, mirror->token, ++mirror->files, suffix);
-}
-
-/*
  * Make a writer of data files in a table's folder. With "roll", a file ends at about the
  * mirror's file_size. The writer and its results live in the current memory context.
  */
@@ -50,7 +39,17 @@ rc_files_begin(RcMirror *mirror, const char *folder, const RcField *fields, int 
 {
 	RcFileWriter *writer = palloc(sizeof(RcFileWriter));
 
-	*writer = (RcFileWriter){mirror, folder, fields, nfields, roll, CurrentMemoryContext};
+	*writer = (RcFileWriter){mirror, &mirror->run, folder, fields, nfields, roll, CurrentMemoryContext};
+	return writer;
+}
+
+/* The same for a copy or a rewrite. */
+RcFileWriter *
+rc_files_begin_for_job(RcMirror *mirror, const char *folder, const RcField *fields, int nfields)
+{
+	RcFileWriter *writer = rc_files_begin(mirror, folder, fields, nfields, true);
+
+	writer->run = &mirror->job_run;
 	return writer;
 }
 
@@ -64,7 +63,7 @@ static void
 open_file(RcFileWriter *writer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->context);
-	char *uri = rc_file_name(writer->mirror, writer->folder, "data", "parquet");
+	char *uri = rc_run_file_name(writer->run, writer->folder, "data", "parquet");
 
 	writer->file_context = AllocSetContextCreate(writer->context, "repcoord file", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(writer->file_context);
@@ -116,11 +115,23 @@ rc_files_end(RcFileWriter *writer)
 	return writer->entries;
 }
 
+/* Remove all that a writer has written. */
+void
+rc_files_discard(RcFileWriter *writer)
+{
+	ListCell *cell;
+
+	foreach(cell, rc_files_end(writer))
+		rc_store_remove(&writer->mirror->store, ((RcManifestEntry *) lfirst(cell))->path);
+}
+
 /* Return a field's bounds and its count of nulls in a zone. */
 RcRange
 rc_zone_range(const RcZone *zone, const RcField *field)
 {
 	rc_file_being_read = zone->entry->path;
+	if (field->fill != NULL)
+		return (RcRange){.rows = zone->entry->contents.rows, .nulls = -1};
 	if (zone->parquet == NULL)
 		return rc_contents_range(&zone->entry->contents, field);
 	return rc_parquet_range(zone->parquet, zone->group, field);
@@ -208,8 +219,16 @@ read_cells(RcFileReader *reader, int first, int end)
 	for (int i = first; i < end; i++)
 	{
 		if (unlikely(reader->cursors[i] == NULL))
-			reader->cursors[i] = rc_parquet_cursor(rc_arena_of(reader->group_context), reader->zone.parquet,
-												   reader->zone.group, &reader->fields[i]);
+		{
+			const RcField *field = &reader->fields[i];
+
+			if (field->fill != NULL && rc_parquet_find_leaf(reader->zone.parquet, field) < 0)
+			{
+				reader->cells[i] = *field->fill;
+				continue;
+			}
+			reader->cursors[i] = rc_parquet_cursor(rc_arena_of(reader->group_context), reader->zone.parquet, reader->zone.group, field);
+		}
 		rc_parquet_next(reader->cursors[i], &reader->cells[i]);
 	}
 }

@@ -14,10 +14,10 @@
 
 typedef struct RcFileWriter RcFileWriter;
 
-extern char *rc_file_name(RcMirror *mirror, const char *folder, const char *subfolder, const char *suffix);
-
 extern RcFileWriter *rc_files_begin(RcMirror *mirror, const char *folder, const RcField *fields, int nfields,
 									bool roll);
+extern RcFileWriter *rc_files_begin_for_job(RcMirror *mirror, const char *folder, const RcField *fields, int nfields);
+extern void rc_files_discard(RcFileWriter *writer);
 extern void rc_files_append(RcFileWriter *writer, const RcCell *row);
 extern Size rc_files_memory(const RcFileWriter *writer);
 extern List *rc_files_end(RcFileWriter *writer);

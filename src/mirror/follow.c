@@ -23,15 +23,10 @@
 #include "publish/rule.h"
 
 static void
-follow_present(RcMirror *mirror, const RcSurveyed *surveyed, const RcDecoded *txn)
+follow_present(RcMirrorTable *table, const RcSurveyed *surveyed, const RcDecoded *txn)
 {
-	RcMirrorTable *table = rc_mirror_table_find(mirror, surveyed->relid, true);
-
 	if (table->id == NULL)
-		table->id = MemoryContextStrdup(mirror->context, rc_random_hex(UUID_LEN));
-	if (rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
-		return;
-
+		table->id = MemoryContextStrdup(table->mirror->context, rc_random_hex(UUID_LEN));
 	if (rc_mirror_table_is_absent(table) || table->reason == NULL)
 		rc_mirror_table_set_stale(table, txn->first_order, "it has joined the mirror's sets");
 	else if (table->state == RC_MIRROR_TABLE_ACTIVE && table->signature != surveyed->signature)
@@ -56,25 +51,28 @@ rc_follow_rules(RcMirror *mirror, const RcDecoded *txn)
 
 	hash_seq_init(&scan, roots);
 	while ((surveyed = hash_seq_search(&scan)) != NULL)
-		follow_present(mirror, surveyed, txn);
+		(void) rc_mirror_table_find(mirror, surveyed->relid, true);
 
 	rc_mirror_foreach_table(table, scan, mirror)
 	{
-		if (hash_search(roots, &table->relid, HASH_FIND, NULL) == NULL &&
-			!rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
-			rc_mirror_table_set_absent(table, get_rel_name(table->relid) != NULL);
+		surveyed = hash_search(roots, &table->relid, HASH_FIND, NULL);
+		for (RcMirrorTable *each = table; each != NULL; each = each->successor)
+		{
+			if (rc_mirror_table_copy_has(each, txn->xid, txn->commit_lsn))
+				continue;
+			if (surveyed != NULL)
+				follow_present(each, surveyed, txn);
+			else
+				rc_mirror_table_set_absent(each, get_rel_name(each->relid) != NULL);
+		}
 	}
 }
 
-/* Return the table, or NULL if it is not to take that transaction's changes. */
-RcMirrorTable *
-rc_follow_table(RcMirror *mirror, Oid relid, const RcDecoded *txn)
+/* Is the table to take that transaction's changes? */
+bool
+rc_follow_takes(const RcMirrorTable *table, const RcDecoded *txn)
 {
-	RcMirrorTable *table = rc_mirror_table_find(mirror, relid, false);
-
-	if (table == NULL || !rc_mirror_table_takes_changes(table) || rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn))
-		return NULL;
-	return table;
+	return rc_mirror_table_takes_changes(table) && !rc_mirror_table_copy_has(table, txn->xid, txn->commit_lsn);
 }
 
 /* NULL if it has left the sets, or become a partition of a table in them. */
@@ -89,7 +87,7 @@ present_shape(const RcMirrorTable *table)
 		return NULL;
 	rules = rc_rules_covering(rel, table->mirror->sets, NULL);
 	if (rules != NIL && ((RcRule *) llast(rules))->relid == table->relid)
-		shape = rc_shape_of_table(rel, rc_projection_build(rel, rules, NULL));
+		shape = rc_shape_of_table(rel, rc_projection_build(rel, rules, NULL), table->mirror->times_as_text);
 	RelationClose(rel);
 	return shape;
 }
@@ -105,6 +103,8 @@ take_shape(RcMirrorTable *table, RcShape *shape, const RcDecoded *txn)
 		rc_mirror_table_set_stale(table, txn->first_order, "its key has changed");
 	else if ((obstacle = rc_shape_obstacle(table->shape, shape)) != NULL)
 		rc_mirror_table_set_outdated(table, txn->first_order, obstacle);
+	else if (table->held != NIL && shape->keyless && !table->keeps_rows)
+		rc_mirror_table_set_stale(table, txn->first_order, "its columns have changed while a value held it");
 	if (!rc_mirror_table_takes_changes(table))
 		return;
 
@@ -173,23 +173,17 @@ rewritten_columns(JsonbContainer *step, const RcShape *old, const RcShape *new)
 	return indexes;
 }
 
-/* Follow a step of schema/70_capture.sql. Returns false if it is for a table that we do not know. */
-bool
-rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text)
+/* Returns false if the table is no longer in the sets. */
+static bool
+follow_step(RcMirrorTable *table, const RcDecoded *txn, JsonbContainer *step)
 {
-	JsonbContainer *step = &DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)))->root;
-	JsonbValue *relid = member(step, "table");
 	JsonbValue *id = member(step, "id");
-	RcMirrorTable *table;
-	RcShape *shape;
+	RcShape *shape = present_shape(table);
 	List *rewritten;
 	char *name;
 	ListCell *cell;
 
-	if (relid == NULL)
-		return true;
-	table = rc_follow_table(mirror, (Oid) integer_of(relid), txn);
-	if (table == NULL || (shape = present_shape(table)) == NULL)
+	if (shape == NULL)
 		return false;
 
 	/* It comes once for each set. */
@@ -214,4 +208,20 @@ rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text)
 	if (rc_mirror_table_takes_changes(table))
 		take_shape(table, shape, txn);
 	return true;
+}
+
+/* Follow a step of schema/70_capture.sql. Returns false if it is for a table that we do not know. */
+bool
+rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text)
+{
+	JsonbContainer *step = &DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)))->root;
+	JsonbValue *relid = member(step, "table");
+	RcMirrorTable *table = relid != NULL ? rc_mirror_table_find(mirror, (Oid) integer_of(relid), false) : NULL;
+	bool is_known = relid == NULL || table != NULL;
+
+	/* A live view has more of a column than its shape does. */
+	mirror->views_stale |= table != NULL && member(step, "conversions") != NULL;
+	for (; table != NULL; table = table->successor)
+		is_known &= rc_follow_takes(table, txn) && follow_step(table, txn, step);
+	return is_known;
 }

@@ -19,7 +19,7 @@ typedef struct RcDecoded
 } RcDecoded;
 
 extern void rc_follow_rules(RcMirror *mirror, const RcDecoded *txn);
-extern RcMirrorTable *rc_follow_table(RcMirror *mirror, Oid relid, const RcDecoded *txn);
+extern bool rc_follow_takes(const RcMirrorTable *table, const RcDecoded *txn);
 extern void rc_follow_shape(RcMirrorTable *table, const RcDecoded *txn, int ncolumns);
 extern bool rc_follow_step(RcMirror *mirror, const RcDecoded *txn, const char *text);
 

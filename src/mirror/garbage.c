@@ -3,9 +3,9 @@
  * garbage.c
  *	  Removing the files that nothing needs.
  *
- * Each start of the worker is a run. Its token is recorded before it writes anything,
- * its files are named token-1, token-2 and so on, and each commit records how far
- * they have got. The files of a past run beyond that number are orphans.
+ * Each start of the worker begins two runs, one of them for its copies and rewrites. A run's
+ * token is recorded before it writes anything, its files are numbered, and each commit records
+ * how far they have got. The files of a past run beyond that number are orphans.
  *
  * A file that a snapshot has had waits in repcoord.mirror_garbage for its time.
  *
@@ -23,8 +23,6 @@
 #include "mirror/garbage.h"
 #include "mirror/random.h"
 
-#define TOKEN_BYTES 8
-
 /* The least time between listings of the exports. */
 #define MIN_SWEEP_MS 1000
 
@@ -35,16 +33,14 @@
 static bool
 is_orphan(void *runs, const char *uri)
 {
-	const char *name = strrchr(uri, '/') + 1;
+	char token[RC_TOKEN_DIGITS + 1];
+	int64 number = rc_run_parse_name(uri, token);
 	ListCell *cell;
 
 	foreach(cell, (List *) runs)
 	{
-		const char *token = rc_field(lfirst(cell), "token");
-		size_t length = strlen(token);
-
-		if (strncmp(name, token, length) == 0 && name[length] == '-')
-			return strtoi64(name + length + 1, NULL, 10) > pg_strtoint64(rc_field(lfirst(cell), "committed"));
+		if (strcmp(token, rc_field(lfirst(cell), "token")) == 0)
+			return number > pg_strtoint64(rc_field(lfirst(cell), "committed"));
 	}
 	return false;
 }
@@ -56,20 +52,21 @@ remove_orphans(RcMirror *mirror, List *runs)
 		rc_store_remove_unwanted(&mirror->store, psprintf("%s/", mirror->folder), is_orphan, runs);
 }
 
-/* Record a new token for this worker's files, and remove the orphans of earlier runs. */
+/* Record new tokens for this worker's files, and remove the orphans of earlier runs. */
 void
 rc_garbage_begin_run(RcMirror *mirror)
 {
 	List *past;
 
-	Assert(mirror->token == NULL && mirror->files == 0);
+	Assert(mirror->run.token == NULL);
 
 	rc_claim_check_folder(mirror);
-	mirror->token = MemoryContextStrdup(mirror->context, rc_random_hex(TOKEN_BYTES));
+	mirror->run.token = MemoryContextStrdup(mirror->context, rc_random_hex(RC_TOKEN_DIGITS / 2));
+	mirror->job_run.token = MemoryContextStrdup(mirror->context, rc_random_hex(RC_TOKEN_DIGITS / 2));
 
 	(void) rc_mirror_enter_catalog();
-	past = rc_query_records("SELECT past AS token, committed FROM repcoord.begin_run($1::uuid, $2::bigint, $3)",
-							mirror->id, mirror->version, mirror->token);
+	past = rc_query_records("SELECT past AS token, committed FROM repcoord.begin_run($1::uuid, $2::bigint, ARRAY[$3, $4])",
+							mirror->id, mirror->version, mirror->run.token, mirror->job_run.token);
 	rc_transaction_commit();
 
 	rc_claim_record_commit(mirror);
@@ -83,22 +80,21 @@ rc_garbage_begin_run(RcMirror *mirror)
 char *
 rc_garbage_export_token(void)
 {
-	return psprintf("x" UINT64_FORMAT "x%s", U64FromFullTransactionId(GetCurrentFullTransactionId()),
-					rc_random_hex(TOKEN_BYTES / 2));
+	return psprintf("%016llx", (unsigned long long) U64FromFullTransactionId(GetCurrentFullTransactionId()));
 }
 
 static bool
 is_of_aborted_export(void *arg, const char *uri)
 {
-	const char *name = strrchr(uri, '/') + 1;
+	char token[RC_TOKEN_DIGITS + 1];
 	bool aborted;
 
-	if (name[0] != 'x')
+	if (rc_run_parse_name(uri, token) == 0)
 		return false;
 	(void) rc_mirror_enter_catalog();
 	aborted = rc_text_to_bool(rc_query_value("SELECT CASE WHEN $1::xid8 < pg_snapshot_xmax(pg_current_snapshot()) "
 											 "THEN pg_xact_status($1::xid8) = 'aborted' END",
-											 psprintf(UINT64_FORMAT, (uint64) strtou64(name + 1, NULL, 10))));
+											 psprintf(UINT64_FORMAT, (uint64) strtou64(token, NULL, 16))));
 	rc_transaction_commit();
 	return aborted;
 }

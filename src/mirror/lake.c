@@ -10,8 +10,7 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
+#include "base/query.h"
 #include "mirror/lake.h"
 
 /* Convert a time to milliseconds since 1970, as Iceberg's metadata counts them. */
@@ -21,14 +20,11 @@ rc_unix_ms(TimestampTz time)
 	return time / 1000 + (int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY * 1000;
 }
 
-/*
- * Give a new Iceberg table its id and its folder, without writing anything. The folder is
- * named after the table only as a help to people.
- */
+/* Give one of a table's lakes a folder in the present generation. That has the table's name only as a help to people. */
 void
-rc_lake_create(RcMirror *mirror, RcLakeRef *ref, const char *subfolder, const char *name)
+rc_lake_place(const RcMirrorTable *table, RcLakeRef *ref, const char *name)
 {
-	MemoryContext caller = MemoryContextSwitchTo(mirror->context);
+	const char *subfolder = table->state == RC_MIRROR_TABLE_EXPORTED ? "exports" : "tables";
 	char *plain = pstrdup(name);
 
 	for (char *c = plain; *c != '\0'; c++)
@@ -36,9 +32,23 @@ rc_lake_create(RcMirror *mirror, RcLakeRef *ref, const char *subfolder, const ch
 		if (IS_HIGHBIT_SET(*c) || !isalnum((unsigned char) *c))
 			*c = '_';
 	}
-	*ref = (RcLakeRef){DatumGetCString(DirectFunctionCall1(uuid_out, DirectFunctionCall1(gen_random_uuid, 0)))};
-	ref->folder = psprintf("%s/%s/%s-%.13s", mirror->folder, subfolder, plain, ref->id);
-	MemoryContextSwitchTo(caller);
+	ref->folder = MemoryContextStrdup(table->mirror->context,
+									  psprintf("%s/%s/%s-%.13s", table->mirror->folder, ref->is_log ? "changes" : subfolder, plain, ref->id));
+}
+
+/* Make one of a table's two references that of a new Iceberg table, without writing anything. This runs SQL. */
+void
+rc_lake_create(RcMirrorTable *table, RcLakeRef *ref, const RcShape *shape)
+{
+	RcMirror *mirror = table->mirror;
+	bool is_log = ref == &table->log;
+	const RcRecord *row = linitial(rc_query_records("SELECT id, coalesce($1::uuid, repcoord.former_identity($2::uuid, $3, $4, $5::boolean), id) AS identity "
+													"FROM gen_random_uuid() id",
+													ref->identity, mirror->id, shape->schema, shape->name, is_log ? "true" : "false"));
+
+	*ref = (RcLakeRef){MemoryContextStrdup(mirror->context, rc_field(row, "id")),
+					   .identity = MemoryContextStrdup(mirror->context, rc_field(row, "identity")), .is_log = is_log};
+	rc_lake_place(table, ref, shape->name);
 }
 
 /*

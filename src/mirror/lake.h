@@ -34,11 +34,13 @@ typedef struct RcLake
 	int stored_snapshots;
 	int expired_snapshots;
 	char *metadata_uri;
-	char *oldest_ms;
-	List *garbage; /* RcGarbage */
+	char *oldest_order;
+	bool is_outdated; /* its metadata file says what no longer holds */
+	List *garbage;	  /* RcGarbage */
 } RcLake;
 
-extern void rc_lake_create(RcMirror *mirror, RcLakeRef *ref, const char *subfolder, const char *name);
+extern void rc_lake_create(RcMirrorTable *table, RcLakeRef *ref, const RcShape *shape);
+extern void rc_lake_place(const RcMirrorTable *table, RcLakeRef *ref, const char *name);
 extern RcLake *rc_lake_open(RcMirror *mirror, RcLakeRef *ref);
 extern List *rc_lake_data_files(RcLake *lake, int64 after_sequence);
 extern void rc_lake_read_manifest(RcLake *lake, RcLakeManifest *manifest);

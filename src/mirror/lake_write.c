@@ -38,8 +38,11 @@ typedef struct RcGarbage
 static void
 add_garbage(RcLake *lake, const char *uri, int64 sequence)
 {
-	RcGarbage *garbage = palloc(sizeof(RcGarbage));
+	RcGarbage *garbage;
 
+	if (!rc_mirror_owns(lake->mirror, uri))
+		return;
+	garbage = palloc(sizeof(RcGarbage));
 	*garbage = (RcGarbage){pstrdup(uri), sequence};
 	lake->garbage = lappend(lake->garbage, garbage);
 }
@@ -85,8 +88,9 @@ read_history(RcLake *lake)
 {
 	RcMetadata *metadata = &lake->metadata;
 	bool entered = rc_mirror_enter_catalog();
-	List *schemas = rc_query_records("SELECT unnest(schemas) AS hex FROM repcoord.mirror_lake WHERE id = $1::uuid",
-									 lake->ref->id);
+	List *schemas = rc_query_records("SELECT unnest(schemas) AS hex, watermark <> $2::bigint OR repcoord.is_released_name(location) AS is_outdated "
+									 "FROM repcoord.mirror_lake WHERE id = $1::uuid",
+									 lake->ref->id, rc_int_to_text(lake->ref->watermark));
 	List *versions = rc_query_records("SELECT snapshot_id, parent_id, sequence, time_ms, schema_id, manifest_list, summary "
 									  "FROM repcoord.mirror_version WHERE lake = $1::uuid ORDER BY sequence",
 									  lake->ref->id);
@@ -99,6 +103,7 @@ read_history(RcLake *lake)
 		bytea *json = DatumGetByteaPP(DirectFunctionCall1(byteain, CStringGetDatum(hex)));
 
 		metadata->schemas[metadata->nschemas++] = pnstrdup(VARDATA_ANY(json), VARSIZE_ANY_EXHDR(json));
+		lake->is_outdated = rc_text_to_bool(rc_field(lfirst(cell), "is_outdated"));
 	}
 
 	metadata->snapshots = palloc(sizeof(RcSnapshot) * list_length(versions));
@@ -143,13 +148,13 @@ rc_lake_set_schema(RcLake *lake, const RcField *fields, int nfields, int last_fi
 }
 
 /*
- * Note the commit time at which a change log's first file ends, or -1 if it has none. That
+ * Note the order number at which a change log's first file ends, or -1 if it has none. That
  * tells when the log is next to be trimmed.
  */
 void
-rc_lake_set_oldest(RcLake *lake, int64 time_ms)
+rc_lake_set_oldest(RcLake *lake, int64 order)
 {
-	lake->oldest_ms = rc_int_to_text(time_ms);
+	lake->oldest_order = rc_int_to_text(order);
 }
 
 /* Have another table's folder removed once this one is published. */
@@ -240,7 +245,7 @@ write_manifests(RcLake *lake, const RcSnapshot *snapshot, bool deletes)
 	{
 		RcLakeManifest *manifest = palloc0(sizeof(RcLakeManifest));
 
-		manifest->listed = (RcManifest){rc_file_name(lake->mirror, lake->ref->folder, "metadata", "avro"),
+		manifest->listed = (RcManifest){rc_run_file_name(&lake->mirror->run, lake->ref->folder, "metadata", "avro"),
 										.deletes = deletes, .sequence = snapshot->sequence, .snapshot_id = snapshot->id};
 		manifest->entries = (RcManifestEntry *) entries.data + first;
 		manifest->count = Min(count - first, MANIFEST_ENTRIES);
@@ -322,7 +327,7 @@ rc_lake_snapshot(RcLake *lake, bool same_rows)
 
 	write_manifests(lake, &snapshot, false);
 	write_manifests(lake, &snapshot, true);
-	snapshot.manifest_list = rc_file_name(lake->mirror, lake->ref->folder, "metadata", "list.avro");
+	snapshot.manifest_list = rc_run_file_name(&lake->mirror->run, lake->ref->folder, "metadata", "list.avro");
 	snapshot.summary = summarize(lake, same_rows);
 	write_manifest_list(lake, &snapshot);
 
@@ -352,12 +357,13 @@ rc_lake_finish(RcLake *lake)
 		lake->expired_snapshots++;
 	}
 
-	if (lake->expired_snapshots > 0 || lake->metadata.nsnapshots > lake->stored_snapshots)
+	if (lake->is_outdated || lake->expired_snapshots > 0 || lake->metadata.nsnapshots > lake->stored_snapshots)
 	{
-		kept.uuid = lake->ref->id;
+		kept.uuid = lake->ref->identity;
+		kept.properties = psprintf(",\"repcoord.%s-order\":\"" INT64_FORMAT "\"", lake->ref->is_log ? "trimmed" : "last", lake->ref->watermark);
 		kept.location = lake->ref->folder;
 		kept.time_ms = Max(now_ms, kept.snapshots[kept.nsnapshots - 1].time_ms);
-		lake->metadata_uri = rc_file_name(mirror, lake->ref->folder, "metadata", "metadata.json");
+		lake->metadata_uri = rc_run_metadata_name(&mirror->run, lake->ref->folder, lake->ref->sequence);
 		rc_store_create(&mirror->store, lake->metadata_uri, rc_metadata_write(rc_current_arena(), &kept));
 	}
 	mirror->lakes = lappend(mirror->lakes, lake);
@@ -407,8 +413,8 @@ rc_lake_store(RcLake *lake)
 		appendStringInfo(&garbage, "%s\"%s\":" INT64_FORMAT, garbage.len > 0 ? "," : "",
 						 ((RcGarbage *) lfirst(cell))->uri, ((RcGarbage *) lfirst(cell))->sequence);
 
-	rc_query_rows("SELECT repcoord.store_lake($1::uuid, $2::uuid, $3, $4::bytea[], $5, $6::bigint, $7::bigint, $8::jsonb)",
+	rc_query_rows("SELECT repcoord.store_lake($1::uuid, $2::uuid, $3, $4::bytea[], $5, $6::bigint, $7::bigint, $8::jsonb, $9::uuid, $10::bigint)",
 				  lake->mirror->id, lake->ref->id, lake->ref->folder, schemas_to_text(metadata), lake->metadata_uri,
-				  rc_int_to_text(metadata->snapshots[lake->expired_snapshots].sequence), lake->oldest_ms,
-				  psprintf("{%s}", garbage.data));
+				  rc_int_to_text(metadata->snapshots[lake->expired_snapshots].sequence), lake->oldest_order,
+				  psprintf("{%s}", garbage.data), lake->ref->identity, rc_int_to_text(lake->ref->watermark));
 }

@@ -13,7 +13,6 @@
 
 #include "access/sysattr.h"
 #include "catalog/pg_authid.h"
-#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "commands/explain.h"
 #include "foreign/fdwapi.h"
@@ -32,6 +31,7 @@
 #include "base/session.h"
 #include "mirror/catalog.h"
 #include "mirror/lake.h"
+#include "mirror/live_checks.h"
 #include "mirror/merge.h"
 #include "mirror/pushdown.h"
 
@@ -66,7 +66,7 @@ typedef struct LiveScan
 
 /* The privileges that count are those on the view, which the executor checks. */
 static RcMirrorTable *
-load_table(Oid live, Snapshot snapshot)
+load_table(Oid live, Snapshot snapshot, Relation to_scan)
 {
 	RcMirrorTable *table;
 	RcRoleScope scope;
@@ -75,6 +75,8 @@ load_table(Oid live, Snapshot snapshot)
 	(void) rc_session_fix_settings();
 	PushActiveSnapshot(snapshot);
 	table = rc_mirror_load_live(live);
+	if (table != NULL && to_scan != NULL)
+		rc_live_check_mirror(table, to_scan);
 	PopActiveSnapshot();
 	rc_role_leave(&scope);
 	return table;
@@ -83,7 +85,7 @@ load_table(Oid live, Snapshot snapshot)
 static void
 live_estimate(PlannerInfo *root, RelOptInfo *rel, Oid live)
 {
-	const RcMirrorTable *table = ActiveSnapshotSet() ? load_table(live, GetActiveSnapshot()) : NULL;
+	const RcMirrorTable *table = ActiveSnapshotSet() ? load_table(live, GetActiveSnapshot(), NULL) : NULL;
 
 	/* The count leaves out what is not applied, so a small one is not trusted. */
 	rel->tuples = Max(table != NULL ? (double) table->rows : 0, 1000);
@@ -132,27 +134,15 @@ source_column(const RcShape *shape, Oid live, AttrNumber attnum)
 	return NULL;
 }
 
-/* A view can lag behind its table, or have been altered by its owner. */
 static void
 bind_column(LiveScan *scan, Relation live, AttrNumber attnum)
 {
 	const RcShape *shape = scan->table->shape;
-	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(live), attnum - 1);
 	const RcMirrorColumn *source = source_column(shape, RelationGetRelid(live), attnum);
 	RcLiveColumn *column = &scan->columns[attnum - 1];
-	RcBareType type = rc_bare_type(attribute->atttypid, attribute->atttypmod);
-	RcField shown = rc_bare_type_field(type);
 
-	if (source != NULL)
-		column->field = &shape->fields[source - shape->columns];
-	if (source == NULL || type.is_list != source->type.is_list || !rc_iceberg_promotes(column->field, &shown) ||
-		(type.id != source->type.id && type.id != TEXTOID && !rc_bare_type_widens(source->type, type)))
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("column \"%s\" of live view \"%s\" does not match the mirrored table",
-					   NameStr(attribute->attname), RelationGetRelationName(live)),
-				errhint("If the view cannot follow a change of the table, repcoord.mirror_health() says why."));
-	rc_converter_init(&column->converter, type, false);
+	rc_converter_init(&column->converter, rc_live_check_column(scan->table, live, attnum, source), false);
+	column->field = &shape->fields[source - shape->columns];
 }
 
 static void
@@ -169,7 +159,7 @@ live_begin(ForeignScanState *node, int flags)
 	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
-	scan->table = load_table(RelationGetRelid(live), node->ss.ps.state->es_snapshot);
+	scan->table = load_table(RelationGetRelid(live), node->ss.ps.state->es_snapshot, live);
 	if (scan->table == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

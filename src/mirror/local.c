@@ -127,8 +127,9 @@ write_and_close(int fd, const char *path, RcSpan bytes)
 }
 
 static bool
-local_put(const RcStore *store, const char *uri, RcSpan bytes, bool replace)
+local_put(const RcStore *store, const char *uri, RcSpan bytes, RcPutMode mode)
 {
+	bool replace = mode == RC_PUT_REPLACE;
 	const char *path = replace ? psprintf("%s.new", path_of(uri)) : path_of(uri);
 	int fd = create_file(store, path, replace ? O_TRUNC : O_EXCL);
 

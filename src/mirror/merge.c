@@ -135,8 +135,8 @@ take_change(Merge *merge, RcDataFile *file, const RcFileReader *reader)
 	const RcCell *change = &reader->cells[table->shape->nkeys];
 	const RcCell *op = &change[CHANGE_OP];
 	bool hidden = table->state == RC_MIRROR_TABLE_STALE && change[CHANGE_ORDER].integer >= table->stale_order;
-	bool is_insert = rc_op_is(op, RC_OP_NAME_INSERT);
-	bool is_update = rc_op_is(op, RC_OP_NAME_UPDATE);
+	bool is_insert = rc_op_is(op, RC_OP_NAME_INSERT) || rc_op_is(op, RC_OP_NAME_PARTIAL_INSERT);
+	bool is_update = rc_op_is(op, RC_OP_NAME_UPDATE) || rc_op_is(op, RC_OP_NAME_PARTIAL_UPDATE);
 	RcKey *key;
 
 	if (hidden || !(is_insert || is_update))

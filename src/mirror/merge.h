@@ -18,6 +18,10 @@
 #define RC_OP_NAME_TRUNCATE "truncate"
 #define RC_OP_NAME_RELOAD	"reload"
 
+/* These have null for a value that Iceberg has no form for: see reject.c. */
+#define RC_OP_NAME_PARTIAL_INSERT "partial insert"
+#define RC_OP_NAME_PARTIAL_UPDATE "partial update"
+
 /* Is the cell that operation of a change log? A target's row has none. */
 static inline bool
 rc_op_is(const RcCell *op, const char *name)

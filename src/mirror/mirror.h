@@ -15,10 +15,13 @@
 #include "datatype/timestamp.h"
 #include "utils/hsearch.h"
 
-#include "mirror/spool.h"
+#include "mirror/run.h"
 #include "mirror/store.h"
 
 #define RC_REJOIN_HINT "Call repcoord.rejoin_mirrors() to copy the tables again, into a new folder."
+
+/* How often the position of a mirror with no changes is stored. */
+#define RC_IDLE_CAPTURE_MS 60000
 
 typedef struct RcMirror
 {
@@ -41,6 +44,7 @@ typedef struct RcMirror
 	int64 merge_memory;
 	double max_deleted_share;
 	bool write_nulls;
+	bool times_as_text;
 
 	XLogRecPtr captured_lsn;
 	XLogRecPtr applied_lsn;
@@ -48,18 +52,27 @@ typedef struct RcMirror
 	TimestampTz captured_at;
 	TimestampTz waiting_since; /* the oldest commit that is not applied, or 0 */
 	int64 next_order;
+	int64 expired_order; /* the changes before it are past their retention */
 	bool views_stale;
 	HTAB *tables; /* RcMirrorTable */
 
-	/* Each file's name has the writing process's token and a number. */
-	char *token;
-	int64 files;
+	RcRun run;
+
+	/* For a copy or a rewrite, whose files outlast many commits before one records them. */
+	RcRun job_run;
+	int64 job_files_committed;
 
 	/* What the next commit records. */
 	MemoryContext batch;
 	List *lakes;   /* RcLake */
 	List *writing; /* RcMirrorTable, with a writer */
-	RcSpool *rejects;
 } RcMirror;
+
+/* Is that in the folder of the mirror's present generation? */
+static inline bool
+rc_mirror_owns(const RcMirror *mirror, const char *uri)
+{
+	return strncmp(uri, mirror->folder, strlen(mirror->folder)) == 0;
+}
 
 #endif /* RC_MIRROR_MIRROR_H */

@@ -23,9 +23,10 @@ typedef struct RcMirrorEntry
 	char reason[RC_REASON_SIZE];
 	char detail[RC_REASON_SIZE]; /* this alone may hold values of a row */
 	char hint[RC_REASON_SIZE];
-	bool lost;	  /* it is stopped until a rejoin */
-	bool behind;  /* the last batch did not reach the end of the WAL */
-	int failures; /* in a row */
+	bool lost;				 /* it is stopped until a rejoin */
+	bool behind;			 /* the last batch did not reach the end of the WAL */
+	TimestampTz captured_at; /* the live views have all that was committed by then */
+	int failures;			 /* in a row */
 	int64 errors;
 	TimestampTz retry_at;
 

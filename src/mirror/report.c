@@ -33,6 +33,16 @@ rc_mirror_report(RcStreamState state, const char *reason)
 	LWLockRelease(rc_registry_lock);
 }
 
+/* Show how far a batch has got, which our tables may not say if it had no changes. */
+void
+rc_mirror_report_capture(TimestampTz captured_at, bool behind)
+{
+	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
+	entry->captured_at = captured_at;
+	entry->behind = behind;
+	LWLockRelease(rc_registry_lock);
+}
+
 /* Show the error that ends the worker, and tell the coordinator when to start another, if ever. */
 void
 rc_mirror_report_error(const ErrorData *error)

@@ -3,31 +3,17 @@
  * row.c
  *	  Turning the rows of one relation into a mirrored table's cells.
  *
- * A value that Iceberg has no form for either stops the mirror, or becomes NULL and
- * is recorded. Records wait in a spool, since decoding cannot write to a table.
- *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "common/md5.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "base/errors.h"
-#include "base/query.h"
+#include "mirror/reject.h"
 #include "mirror/row.h"
-
-/* A rejected value is these records of the spool. */
-enum
-{
-	REJECT_TABLE,
-	REJECT_COLUMN,
-	REJECT_KEY,
-	REJECT_VALUE,
-	REJECT_LSN,
-	REJECT_FIELDS,
-};
 
 /*
  * Pair the table's columns with the attributes of one relation, and set up their
@@ -92,47 +78,55 @@ print_key(const RcRowMapper *mapper, const TupleTableSlot *row)
 	return json.data;
 }
 
-/* Only the error's detail has values of the row. */
-static void
-refuse_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, const char *problem)
+/* A digest of the key's values, which are all values where there is no key. */
+static char *
+identify_row(const RcRowMapper *mapper, const TupleTableSlot *row)
 {
 	const RcShape *shape = mapper->shape;
-	bool in_key = shape->columns[column].is_key && !shape->keyless;
-	bool is_export = mapper->table->state == RC_MIRROR_TABLE_EXPORTED;
-	char *key;
+	StringInfo values = makeStringInfo();
+	char *digest = palloc(MD5_DIGEST_LENGTH * 2 + 1);
+	const char *problem;
 
-	if (mapper->table->mirror->write_nulls && !in_key)
-		return;
-	key = print_key(mapper, row);
-	ereport(ERROR,
-			errcode(RC_ERRCODE_MIRROR_STOPPED),
-			errmsg("column \"%s\" of table %s holds %s, which Iceberg has no form for", shape->columns[column].name,
-				   rc_mirror_table_label(mapper->table), problem),
-			key[0] != '\0' ? errdetail("The row's key is %s.", key) : 0,
-			errhint("%s%s", is_export ? "Cast the column to text" : "Mend the row and call repcoord.resync_mirror()",
-					in_key ? "." : ", or set the mirror's option on_unrepresentable to \"null\"."));
+	for (int i = 0; i < shape->nkeys; i++)
+	{
+		AttrNumber attnum = mapper->attnums[shape->keys[i]];
+
+		if (!row->tts_isnull[attnum - 1])
+			escape_json(values, print_value(row, attnum));
+		appendStringInfoChar(values, ',');
+	}
+	if (!pg_md5_hash(values->data, values->len, digest, &problem))
+		elog(ERROR, "could not compute a digest: %s", problem);
+	return digest;
 }
 
-static void
-record_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, XLogRecPtr lsn)
+static bool
+is_in_key(const RcShape *shape, int column)
 {
-	RcMirror *mirror = mapper->table->mirror;
-	const char *fields[REJECT_FIELDS] = {
-		[REJECT_TABLE] = rc_mirror_table_label(mapper->table),
-		[REJECT_COLUMN] = mapper->shape->columns[column].name,
-		[REJECT_KEY] = print_key(mapper, row),
-		[REJECT_VALUE] = print_value(row, mapper->attnums[column]),
-		[REJECT_LSN] = rc_lsn_to_text(lsn),
-	};
-
-	if (mirror->rejects == NULL)
-		mirror->rejects = rc_spool_create(mirror->batch);
-	for (int i = 0; i < REJECT_FIELDS; i++)
-		rc_spool_write(mirror->rejects, rc_span_of(fields[i]));
+	return shape->columns[column].is_key && !shape->keyless;
 }
 
-/* Returns false if the value had to become NULL. */
-static inline bool
+static RcMapped
+reject_value(const RcRowMapper *mapper, const TupleTableSlot *row, int column, const char *problem, XLogRecPtr lsn)
+{
+	RcMirrorTable *table = mapper->table;
+	const RcMirrorColumn *described = &mapper->shape->columns[column];
+	bool in_key = is_in_key(mapper->shape, column);
+	bool holds = in_key || !table->mirror->write_nulls;
+
+	if (holds && table->state == RC_MIRROR_TABLE_EXPORTED)
+		ereport(ERROR,
+				errcode(RC_ERRCODE_MIRROR_STOPPED),
+				errmsg("column \"%s\" of table %s holds %s, which Iceberg has no form for", described->name, rc_mirror_table_label(table), problem),
+				errhint("Cast the column to text, or set the mirror's option on_unrepresentable to \"null\"."));
+	rc_reject_add(table, &(RcReject){described, problem, holds ? identify_row(mapper, row) : NULL, print_key(mapper, row),
+									 print_value(row, mapper->attnums[column]), lsn, holds});
+	return in_key ? RC_MAPPED_NOT : holds ? RC_MAPPED_PARTLY
+										  : RC_MAPPED_WHOLE;
+}
+
+/* Returns what Iceberg has no form for, if the value had to become NULL. */
+static inline const char *
 convert(RcRowMapper *mapper, const TupleTableSlot *row, int column, RcCell *cell)
 {
 	AttrNumber attnum = mapper->attnums[column];
@@ -140,75 +134,73 @@ convert(RcRowMapper *mapper, const TupleTableSlot *row, int column, RcCell *cell
 
 	*cell = RC_NULL_CELL;
 	if (attnum == 0 || row->tts_isnull[attnum - 1])
-		return true;
+		return NULL;
 	problem = rc_datum_to_cell(&mapper->converters[column], row->tts_values[attnum - 1], cell);
-	if (likely(problem == NULL))
-		return true;
-	refuse_value(mapper, row, column, problem);
-	*cell = RC_NULL_CELL;
-	return false;
+	if (unlikely(problem != NULL))
+		*cell = RC_NULL_CELL;
+	return problem;
 }
 
-/* Fill in a cell for each column, with null outside the key. The row's attributes are extracted. */
-void
+/*
+ * Fill in a cell for each column, with null outside the key. The row's attributes are extracted. Returns false
+ * if the files cannot have a row with that key.
+ */
+bool
 rc_mapper_key(RcRowMapper *mapper, const TupleTableSlot *row, RcCell *cells)
 {
+	bool is_whole = true;
+
 	for (int i = 0; i < mapper->shape->ncolumns; i++)
 	{
 		cells[i] = RC_NULL_CELL;
-		if (mapper->shape->columns[i].is_key)
-			(void) convert(mapper, row, i, &cells[i]);
+		if (mapper->shape->columns[i].is_key && convert(mapper, row, i, &cells[i]) != NULL)
+			is_whole = false;
 	}
+	return is_whole || mapper->shape->keyless;
 }
 
 /*
  * Fill in a cell for each column, with null for those in "skipped". The row's attributes
  * are extracted. A value that has to become NULL is recorded, under that position.
  */
-void
-rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *skipped, XLogRecPtr lsn,
-			  RcCell *cells)
+RcMapped
+rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *skipped, XLogRecPtr lsn, RcCell *cells)
 {
+	RcMapped worst = RC_MAPPED_WHOLE;
+
 	Assert(mapper->shape == mapper->table->shape);
 
 	for (int i = 0; i < mapper->shape->ncolumns; i++)
 	{
+		const char *problem;
+
 		if (skipped != NULL && bms_is_member(i, skipped))
 			cells[i] = RC_NULL_CELL;
-		else if (!convert(mapper, row, i, &cells[i]))
-			record_value(mapper, row, i, lsn);
+		else if (unlikely((problem = convert(mapper, row, i, &cells[i])) != NULL))
+		{
+			RcMapped mapped = reject_value(mapper, row, i, problem, lsn);
+
+			worst = Max(worst, mapped);
+		}
 	}
+	return worst;
 }
 
-/* Move the records of the values that became NULL from their spool to our table. */
-void
-rc_mapper_store_rejects(RcMirror *mirror)
+/*
+ * Release what a row's values may have held, but for the unchanged ones, which go to the new row. Returns whether
+ * any of those is in a column that holds the table.
+ */
+bool
+rc_mapper_release(const RcRowMapper *mapper, const TupleTableSlot *old_row, const TupleTableSlot *new_row, const Bitmapset *unchanged)
 {
-	MemoryContext context;
-	MemoryContext caller;
-	char *fields[REJECT_FIELDS];
-	int count = 0;
-	int64 offset = 0;
-	RcSpan field;
+	List *kept = NIL;
+	bool is_held = false;
 
-	if (mirror->rejects == NULL)
-		return;
-	context = AllocSetContextCreate(CurrentMemoryContext, "repcoord rejected value", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(context);
-	while (rc_spool_read(mirror->rejects, &offset, &field))
+	for (int i = -1; (i = bms_next_member(unchanged, i)) >= 0;)
 	{
-		fields[count++] = pnstrdup((const char *) field.data, field.length);
-		if (count < REJECT_FIELDS)
-			continue;
-		rc_query_rows(("INSERT INTO repcoord.mirror_reject (mirror, table_name, column_name, key, value, lsn) "
-					   "VALUES ($1::uuid, $2, $3, nullif($4, '')::jsonb, $5, nullif($6, '0/0')::pg_lsn)"),
-					  mirror->id, fields[REJECT_TABLE], fields[REJECT_COLUMN], fields[REJECT_KEY],
-					  fields[REJECT_VALUE], fields[REJECT_LSN]);
-		count = 0;
-		MemoryContextReset(context);
+		kept = lappend_oid(kept, mapper->shape->columns[i].field_id);
+		is_held |= list_member_oid(mapper->table->held, llast_oid(kept));
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
-	rc_spool_close(mirror->rejects);
-	mirror->rejects = NULL;
+	rc_reject_release(mapper->table, identify_row(mapper, old_row), kept != NIL ? identify_row(mapper, new_row) : NULL, kept);
+	return is_held;
 }

@@ -20,10 +20,17 @@ typedef struct RcRowMapper
 	RcConverter *converters;
 } RcRowMapper;
 
+/* How much of a row its cells have. */
+typedef enum RcMapped
+{
+	RC_MAPPED_WHOLE,  /* or with the nulls that the mirror's options allow */
+	RC_MAPPED_PARTLY, /* a value holds the table */
+	RC_MAPPED_NOT,	  /* one in the key does */
+} RcMapped;
+
 extern RcRowMapper *rc_mapper_create(RcMirrorTable *table, TupleDesc desc, const Bitmapset *published);
-extern void rc_mapper_key(RcRowMapper *mapper, const TupleTableSlot *row, RcCell *cells);
-extern void rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *skipped,
-						  XLogRecPtr lsn, RcCell *cells);
-extern void rc_mapper_store_rejects(RcMirror *mirror);
+extern bool rc_mapper_key(RcRowMapper *mapper, const TupleTableSlot *row, RcCell *cells);
+extern RcMapped rc_mapper_row(RcRowMapper *mapper, const TupleTableSlot *row, const Bitmapset *skipped, XLogRecPtr lsn, RcCell *cells);
+extern bool rc_mapper_release(const RcRowMapper *mapper, const TupleTableSlot *old_row, const TupleTableSlot *new_row, const Bitmapset *unchanged);
 
 #endif /* RC_MIRROR_ROW_H */

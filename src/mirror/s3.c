@@ -28,6 +28,7 @@
 #define HTTP_NOT_FOUND			 404
 #define HTTP_PRECONDITION_FAILED 412
 #define HTTP_BAD_RANGE			 416
+#define HTTP_NOT_IMPLEMENTED	 501
 
 static char *
 encode(const char *text, bool keep_slashes)
@@ -119,7 +120,7 @@ may_pass(const RcResponse *response)
 {
 	if (response->status == 0)
 		return !response->hopeless;
-	return response->status >= 500 || response->status == 200 || response->status == 408 ||
+	return (response->status >= 500 && response->status != HTTP_NOT_IMPLEMENTED) || response->status == 200 || response->status == 408 ||
 		   response->status == 409 || response->status == 429 || has_code(response, "RequestTimeout");
 }
 
@@ -223,17 +224,24 @@ s3_read(const RcStore *store, const char *uri, int64 offset, size_t length, uint
 	pfree(response.body);
 }
 
+/* Some stores refuse a condition, and some ignore it. A look before and after leaves those only a moment's race. */
 static bool
-s3_put(const RcStore *store, const char *uri, RcSpan bytes, bool replace)
+s3_put(const RcStore *store, const char *uri, RcSpan bytes, RcPutMode mode)
 {
-	RcRequest request = {"PUT", url_of(store, key_of(uri), NULL), bytes, NULL, !replace};
-	RcResponse response = send_request(store, &request);
+	RcRequest request = {"PUT", url_of(store, key_of(uri), NULL), bytes, NULL, mode == RC_PUT_CLAIM};
+	RcResponse response;
 
-	if (response.status == HTTP_PRECONDITION_FAILED)
-		return rc_span_equal(s3_get(store, uri), bytes);
-	if (!succeeded(&request, &response))
+	if (mode == RC_PUT_CLAIM && s3_get(store, uri).data != NULL)
+		return false;
+	response = send_request(store, &request);
+	if (request.only_if_absent && response.status == HTTP_NOT_IMPLEMENTED)
+	{
+		request.only_if_absent = false;
+		response = send_request(store, &request);
+	}
+	if (!succeeded(&request, &response) && !(request.only_if_absent && response.status == HTTP_PRECONDITION_FAILED))
 		fail("write", uri, &response);
-	return true;
+	return mode != RC_PUT_CLAIM || rc_span_equal(s3_get(store, uri), bytes);
 }
 
 static void
@@ -257,10 +265,9 @@ complete_upload(RcUpload *upload, RcSpan last_part)
 
 	rc_blob_printf(&upload->receipts, "</CompleteMultipartUpload>");
 	request.body = rc_blob_span(&upload->receipts);
-	request.only_if_absent = true;
 	response = send_request(upload->store, &request);
 
-	if (response.status == HTTP_PRECONDITION_FAILED || has_code(&response, "NoSuchUpload"))
+	if (has_code(&response, "NoSuchUpload"))
 	{
 		RcResponse found = get_range(upload->store, upload->uri, upload->size - (int64) last_part.length, last_part.length);
 
@@ -312,12 +319,12 @@ s3_list(const RcStore *store, const char *folder)
 }
 
 static void
-delete_object(const RcStore *store, const char *uri, const char *query)
+delete_object(const RcStore *store, const char *uri)
 {
-	RcRequest request = {"DELETE", url_of(store, key_of(uri), query)};
+	RcRequest request = {"DELETE", url_of(store, key_of(uri), NULL)};
 	RcResponse response = send_request(store, &request);
 
-	if (!succeeded(&request, &response) && !has_code(&response, "NoSuchKey") && !has_code(&response, "NoSuchUpload"))
+	if (!succeeded(&request, &response) && !has_code(&response, "NoSuchKey"))
 		fail("remove", uri, &response);
 }
 
@@ -327,11 +334,11 @@ s3_remove(const RcStore *store, const char *uri)
 	ListCell *cell;
 
 	foreach(cell, uri[strlen(uri) - 1] == '/' ? s3_list(store, uri) : list_make1(pstrdup(uri)))
-		delete_object(store, lfirst(cell), NULL);
+		delete_object(store, lfirst(cell));
 }
 
 /*
- * Not every store or key can list uploads, and the stores can expire them, so a
+ * Not every store or key can list or abort uploads, and the stores can expire them, so a
  * refusal is let pass. One page is enough, as each run leaves only a few.
  */
 static void
@@ -350,7 +357,7 @@ s3_abort_uploads(const RcStore *store, const char *folder, bool (*unwanted)(void
 		char *uri = psprintf("s3://%s/%s", bucket_of(store), key != NULL ? key : "");
 
 		if (id != NULL && strncmp(uri, folder, strlen(folder)) == 0 && unwanted(arg, uri))
-			delete_object(store, uri, psprintf("uploadId=%s", encode(id, false)));
+			(void) send_request(store, &(RcRequest){"DELETE", url_of(store, key_of(uri), psprintf("uploadId=%s", encode(id, false)))});
 	}
 }
 

@@ -17,11 +17,13 @@
 #include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "mirror/host.h"
 #include "mirror/shape.h"
 
 /* Traits are pairs: an object, and a hash of what it is like. */
@@ -107,23 +109,42 @@ add_expression_trait(List *traits, TupleDesc desc, AttrNumber attnum)
 	return traits;
 }
 
-/* A partitioned table's own attribute does not show the value that its old rows got. */
-static bool
-has_missing_value(List *tree, const char *name)
+static RcSpan
+pack_fill(RcBareType type, Form_pg_attribute attribute, Datum array)
 {
-	bool found = false;
-	ListCell *cell;
+	RcBlob packed = {.arena = rc_current_arena()};
+	bool isnull;
+	Datum value = array_get_element(array, 1, &(int){1}, -1, attribute->attlen, attribute->attbyval, attribute->attalign, &isnull);
+	RcConverter converter;
+	RcCell cell;
 
-	foreach(cell, tree)
+	rc_converter_init(&converter, type, true);
+	converter.field.element_id = type.is_list;
+	if (isnull || rc_datum_to_cell(&converter, value, &cell) != NULL)
+		return (RcSpan){NULL, 0};
+	rc_cell_pack(&packed, &converter.field, &cell);
+	return rc_blob_span(&packed);
+}
+
+/* A partitioned table's own attribute does not show the value that its old rows got. */
+static void
+find_fill(List *tree, RcMirrorColumn *column)
+{
+	bool isnull = true;
+
+	for (int i = 0; i < list_length(tree) && isnull; i++)
 	{
-		HeapTuple tuple = SearchSysCacheAttName(lfirst_oid(cell), name);
+		HeapTuple tuple = SearchSysCacheAttName(list_nth_oid(tree, i), column->name);
+		Datum array;
 
 		if (tuple == NULL)
 			continue;
-		found |= ((Form_pg_attribute) GETSTRUCT(tuple))->atthasmissing;
+		array = SysCacheGetAttr(ATTNAME, tuple, Anum_pg_attribute_attmissingval, &isnull);
+		if (!isnull)
+			column->fill = pack_fill(column->type, (Form_pg_attribute) GETSTRUCT(tuple), array);
 		ReleaseSysCache(tuple);
 	}
-	return found;
+	column->filled |= !isnull;
 }
 
 static bool
@@ -140,16 +161,17 @@ type_has_default(Oid type)
 }
 
 static RcMirrorColumn
-column_of(Form_pg_attribute attribute, int index)
+column_of(Form_pg_attribute attribute, int index, bool times_as_text)
 {
-	return (RcMirrorColumn){.attnum = (AttrNumber) (index + 1),
-							.name = pstrdup(NameStr(attribute->attname)),
-							.type = rc_bare_type(attribute->atttypid, attribute->atttypmod)};
+	RcBareType type = rc_bare_type(attribute->atttypid, attribute->atttypmod);
+
+	type.is_text = times_as_text && type.id == TIMEOID;
+	return (RcMirrorColumn){.attnum = (AttrNumber) (index + 1), .name = pstrdup(NameStr(attribute->attname)), .type = type};
 }
 
 /* Describe a table's published columns. They have no field ids until rc_shape_inherit(). */
 RcShape *
-rc_shape_of_table(Relation rel, const RcProjection *projection)
+rc_shape_of_table(Relation rel, const RcProjection *projection, bool times_as_text)
 {
 	RcShape *shape = palloc0(sizeof(RcShape));
 	TupleDesc desc = RelationGetDescr(rel);
@@ -170,27 +192,27 @@ rc_shape_of_table(Relation rel, const RcProjection *projection)
 		Form_pg_attribute attribute = TupleDescAttr(desc, projection->columns[i] - 1);
 		RcMirrorColumn *column = &shape->columns[i];
 
-		*column = column_of(attribute, projection->columns[i] - 1);
+		*column = column_of(attribute, projection->columns[i] - 1, times_as_text);
 		column->is_key = shape->keyless || bms_is_member(column->attnum, projection->key);
 		column->traits = add_type_traits(NIL, attribute->atttypid);
 		if (attribute->attgenerated)
 			column->traits = add_expression_trait(column->traits, desc, column->attnum);
-		column->filled = attribute->atthasdef || attribute->attidentity || type_has_default(attribute->atttypid) ||
-						 has_missing_value(tree, column->name);
+		column->filled = attribute->atthasdef || attribute->attidentity || type_has_default(attribute->atttypid);
+		find_fill(tree, column);
 	}
 	return shape;
 }
 
 /* Describe a query's columns, which have no key. The caller names the shape. */
 RcShape *
-rc_shape_of_query(TupleDesc desc)
+rc_shape_of_query(TupleDesc desc, bool times_as_text)
 {
 	RcShape *shape = palloc0(sizeof(RcShape));
 
 	shape->natts = shape->ncolumns = desc->natts;
 	shape->columns = palloc(sizeof(RcMirrorColumn) * shape->ncolumns);
 	for (int i = 0; i < shape->ncolumns; i++)
-		shape->columns[i] = column_of(TupleDescAttr(desc, i), i);
+		shape->columns[i] = column_of(TupleDescAttr(desc, i), i, times_as_text);
 	return shape;
 }
 
@@ -202,6 +224,18 @@ unused_name(const RcShape *shape, char *name)
 	{
 		if (shape->columns[i].attnum != 0 && pg_strcasecmp(shape->columns[i].name, name) == 0)
 			return unused_name(shape, psprintf("_%s", name));
+	}
+	return name;
+}
+
+/* Iceberg's Java library calls a list's element "<list>.element", and refuses a schema that has such a column too. */
+static char *
+distinct_name(const RcShape *shape, char *name)
+{
+	for (int i = 0; strchr(name, '.') != NULL && i < shape->ncolumns; i++)
+	{
+		if (shape->columns[i].type.is_list && strcmp(psprintf("%s.element", shape->columns[i].name), name) == 0)
+			return distinct_name(shape, unused_name(shape, psprintf("_%s", name)));
 	}
 	return name;
 }
@@ -244,7 +278,14 @@ rc_shape_finish(RcShape *shape)
 		*field = rc_bare_type_field(column->type);
 		field->id = column->field_id;
 		field->element_id = column->type.is_list ? column->field_id + 1 : 0;
-		field->name = name_in_utf8(column->attnum != 0 ? column->name : unused_name(shape, column->name));
+		field->name = name_in_utf8(distinct_name(shape, column->attnum != 0 ? column->name : unused_name(shape, column->name)));
+		if (column->fill.data != NULL)
+		{
+			RcCell *fill = palloc(sizeof(RcCell));
+
+			*fill = rc_cell_unpack(&(RcSpan){column->fill.data, column->fill.length}, field, rc_current_arena());
+			field->fill = fill;
+		}
 		if (column->is_key)
 			shape->keys[shape->nkeys++] = i;
 	}
@@ -265,6 +306,8 @@ rc_shape_copy(const RcShape *shape)
 		copy->columns[i] = shape->columns[i];
 		copy->columns[i].name = pstrdup(shape->columns[i].name);
 		copy->columns[i].traits = list_copy(shape->columns[i].traits);
+		if (shape->columns[i].fill.data != NULL)
+			copy->columns[i].fill = rc_span_copy(rc_current_arena(), shape->columns[i].fill);
 	}
 	rc_shape_finish(copy);
 	return copy;
@@ -282,10 +325,29 @@ rc_shape_column(const RcShape *shape, AttrNumber attnum)
 	return NULL;
 }
 
+/* Do some of its files lack a column in which their rows have a value? */
+bool
+rc_shape_has_fills(const RcShape *shape)
+{
+	for (int i = 0; i < shape->ncolumns; i++)
+	{
+		if (shape->columns[i].fill.data != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Would the column's type, as it is now, read the text in the files otherwise? */
+bool
+rc_column_type_has_changed(const RcMirrorColumn *column)
+{
+	return compare_traits(column->traits, add_type_traits(NIL, column->type.id), &(List *){NIL});
+}
+
 static bool
 same_type(RcBareType a, RcBareType b)
 {
-	return a.id == b.id && a.typmod == b.typmod && a.is_list == b.is_list;
+	return a.id == b.id && a.typmod == b.typmod && a.is_list == b.is_list && a.is_text == b.is_text;
 }
 
 static bool
@@ -358,7 +420,7 @@ rc_shape_obstacle(const RcShape *old, const RcShape *new)
 		const RcMirrorColumn *was = rc_shape_column(old, column->attnum);
 		List *gained = NIL;
 
-		if (was == NULL && (column->filled || column->attnum <= old->natts))
+		if (was == NULL && ((column->filled && column->fill.data == NULL) || column->attnum <= old->natts))
 			return psprintf("it has gained column \"%s\", with values", column->name);
 		if (was != NULL && ((!same_type(was->type, column->type) && !rc_bare_type_widens(was->type, column->type)) ||
 							compare_traits(was->traits, column->traits, &gained)))
@@ -393,7 +455,7 @@ retire_column(RcShape *shape, const RcMirrorColumn *old)
 
 	shape->columns = repalloc(shape->columns, sizeof(RcMirrorColumn) * (shape->ncolumns + 1));
 	column = &shape->columns[shape->ncolumns++];
-	*column = (RcMirrorColumn){.name = old->name, .type = old->type, .field_id = old->field_id};
+	*column = (RcMirrorColumn){.name = old->name, .type = old->type, .field_id = old->field_id, .fill = old->fill};
 	if (old->attnum != 0)
 		column->name = psprintf("%s_old_%d", old->name, old->field_id);
 }
@@ -422,8 +484,11 @@ rc_shape_inherit(RcShape *new, const RcShape *old, bool keep_rows)
 			(void) compare_traits(column->traits, was->traits, &forgotten);
 			column->traits = list_concat(column->traits, forgotten);
 			column->field_id = was->field_id;
+			column->fill = keep_rows ? was->fill : (RcSpan){NULL, 0};
 			continue;
 		}
+		if (!keep_rows || old == NULL || column->attnum <= old->natts)
+			column->fill = (RcSpan){NULL, 0};
 		column->field_id = new->last_field_id + 1;
 		new->last_field_id += column->type.is_list ? 2 : 1;
 		key_kept &= !column->is_key;

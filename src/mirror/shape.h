@@ -30,6 +30,7 @@ typedef struct RcMirrorColumn
 	int field_id;	/* a list's element has the next one */
 	List *traits;	/* all else that its values depend on */
 	bool filled;	/* if it is new, old rows may have got a value; not stored */
+	RcSpan fill;	/* that value as a packed cell, if it is a constant that some files lack */
 	bool rewritten; /* the source has converted values that the files still hold */
 } RcMirrorColumn;
 
@@ -51,12 +52,14 @@ typedef struct RcShape
 	int *keys; /* indexes of columns */
 } RcShape;
 
-extern RcShape *rc_shape_of_table(Relation rel, const RcProjection *projection);
-extern RcShape *rc_shape_of_query(TupleDesc desc);
+extern RcShape *rc_shape_of_table(Relation rel, const RcProjection *projection, bool times_as_text);
+extern RcShape *rc_shape_of_query(TupleDesc desc, bool times_as_text);
 extern void rc_shape_finish(RcShape *shape);
 extern RcShape *rc_shape_copy(const RcShape *shape);
 
 extern const RcMirrorColumn *rc_shape_column(const RcShape *shape, AttrNumber attnum);
+extern bool rc_shape_has_fills(const RcShape *shape);
+extern bool rc_column_type_has_changed(const RcMirrorColumn *column);
 extern bool rc_bare_type_widens(RcBareType from, RcBareType to);
 extern bool rc_shape_equal(const RcShape *old, const RcShape *new);
 extern const char *rc_shape_obstacle(const RcShape *old, const RcShape *new);

@@ -41,9 +41,8 @@
 /* Records between looks at the clock. */
 #define CLOCK_INTERVAL 1024
 
-/* Storing a position writes WAL itself, so one that came without changes waits for either. */
+/* Storing a position writes WAL itself, so one that came without changes waits for this, or for a time. */
 #define IDLE_BYTES (256 * 1024)
-#define IDLE_MS	   60000
 
 #define TRANSACTION_POLL_MS 20
 
@@ -108,7 +107,7 @@ rc_mirror_open_slot(RcMirror *mirror)
 				errhint(RC_REJOIN_HINT));
 
 	format = rc_mirror_format(mirror);
-	decoding = rc_local_decoding_begin(mirror->captured_lsn, mirror->sets, &format->format);
+	format->decoding = decoding = rc_local_decoding_begin(mirror->captured_lsn, mirror->sets, &format->format);
 	rc_transaction_commit();
 	MemoryContextSwitchTo(caller);
 }
@@ -162,14 +161,15 @@ rc_mirror_capture(RcMirror *mirror, XLogRecPtr wanted)
 
 	if (reached > mirror->captured_lsn &&
 		(format->took_changes || mirror->captured_lsn < wanted || reached - mirror->captured_lsn >= IDLE_BYTES ||
-		 TimestampDifferenceExceeds(mirror->captured_at, started, IDLE_MS)))
+		 TimestampDifferenceExceeds(mirror->captured_at, started, RC_IDLE_CAPTURE_MS)))
 	{
 		outwait_invisible();
 		mirror->captured_lsn = reached;
-		mirror->captured_at = reached >= end ? started : Max(mirror->captured_at, format->commit_time);
+		mirror->captured_at = reached >= end ? started : Max(mirror->captured_at, format->local_time);
 		format->took_changes = false;
 		rc_mirror_commit(mirror, mirror->waiting_since == 0 && rc_mirror_is_cut(mirror));
 		LogicalConfirmReceivedLocation(reached);
 	}
+	rc_mirror_report_capture(reached >= end ? started : mirror->captured_at, reached < end);
 	return reached >= end;
 }

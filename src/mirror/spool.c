@@ -89,3 +89,15 @@ rc_spool_close(RcSpool *spool)
 	rc_blob_release(&spool->record);
 	pfree(spool);
 }
+
+/* Move one spool's records to the end of another, and close it. */
+void
+rc_spool_drain(RcSpool *spool, RcSpool *into)
+{
+	int64 offset = 0;
+	RcSpan record;
+
+	while (rc_spool_read(spool, &offset, &record))
+		(void) rc_spool_write(into, record);
+	rc_spool_close(spool);
+}

@@ -59,7 +59,7 @@ rc_store_read(const RcStore *store, const char *uri, int64 offset, size_t length
 void
 rc_store_create(const RcStore *store, const char *uri, RcSpan bytes)
 {
-	if (!store->methods->put(store, uri, bytes, false))
+	if (!store->methods->put(store, uri, bytes, RC_PUT_NEW))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_FILE), errmsg("file \"%s\" already exists", uri));
 }
 

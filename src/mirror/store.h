@@ -3,8 +3,7 @@
  * store.h
  *	  Where a mirror's files are kept: a local folder, or S3.
  *
- * Files are named by their whole URIs. A write that returns is durable, and never
- * replaces a file unless it is asked to.
+ * Files are named by their whole URIs. A write that returns is durable.
  *
  *-------------------------------------------------------------------------
  */
@@ -44,13 +43,21 @@ typedef struct RcUpload
 	int64 size;
 } RcUpload;
 
+/* What a write does about a file that has its name. */
+typedef enum RcPutMode
+{
+	RC_PUT_NEW,		/* there is none, as the name is the writer's alone */
+	RC_PUT_REPLACE, /* readers see the old file or the new */
+	RC_PUT_CLAIM,	/* it stays, and the write returns false */
+} RcPutMode;
+
 /* A folder's URI ends with a slash. */
 struct RcStoreMethods
 {
 	void (*prepare)(const RcStore *store);				  /* optional */
 	RcSpan (*get)(const RcStore *store, const char *uri); /* without data if missing */
 	void (*read)(const RcStore *store, const char *uri, int64 offset, size_t length, uint8 *into);
-	bool (*put)(const RcStore *store, const char *uri, RcSpan bytes, bool replace);
+	bool (*put)(const RcStore *store, const char *uri, RcSpan bytes, RcPutMode mode);
 	void (*put_part)(RcUpload *upload, RcSpan bytes, bool last);
 	void (*remove)(const RcStore *store, const char *uri);	 /* a file or a folder, if it is there */
 	List *(*list)(const RcStore *store, const char *folder); /* the URIs of its files, at any depth */

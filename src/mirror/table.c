@@ -63,9 +63,7 @@ rc_mirror_table_find(RcMirror *mirror, Oid relid, bool create)
 bool
 rc_mirror_table_has_files_here(const RcMirrorTable *table)
 {
-	const char *folder = table->mirror->folder;
-
-	return table->target.id != NULL && strncmp(table->target.folder, folder, strlen(folder)) == 0;
+	return table->target.id != NULL && rc_mirror_owns(table->mirror, table->target.folder);
 }
 
 /* Return the quoted name of a table that has a shape, for messages. */
@@ -100,11 +98,23 @@ rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape)
 	MemoryContext caller = MemoryContextSwitchTo(table->mirror->context);
 	RcShape *copy = rc_shape_copy(shape);
 
-	table->rewrite |= widens_decimal(table->shape, copy);
+	table->rewrite |= widens_decimal(table->shape, copy) || rc_shape_has_fills(copy);
 	table->shape = copy;
 	table->dirty = table->reshaped = table->pending = true;
 	table->mirror->views_stale = true;
 	MemoryContextSwitchTo(caller);
+}
+
+/* All files have their rows' values in all columns now. */
+void
+rc_mirror_table_set_filled(RcMirrorTable *table)
+{
+	for (int i = 0; i < table->shape->ncolumns; i++)
+	{
+		table->shape->columns[i].fill = (RcSpan){NULL, 0};
+		table->shape->fields[i].fill = NULL;
+	}
+	table->dirty = table->reshaped = table->pending = true;
 }
 
 /*
@@ -181,7 +191,7 @@ rc_mirror_table_set_absent(RcMirrorTable *table, bool exists)
 		return;
 	table->keeps_rows |= table->state == RC_MIRROR_TABLE_ENDED;
 	if ((state == RC_MIRROR_TABLE_DROPPED && !table->keeps_rows) || !rc_mirror_table_has_files_here(table))
-		table->pending = false;
+		table->pending = table->rewrite = table->owes_reload = false;
 	table->state = state;
 	table->copy_lsn = InvalidXLogRecPtr;
 	table->dirty = table->mirror->views_stale = true;

@@ -10,6 +10,7 @@
 
 #include "mirror/mirror.h"
 #include "mirror/shape.h"
+#include "mirror/spool.h"
 
 /* An Iceberg table, and its newest snapshot. */
 typedef struct RcLakeRef
@@ -18,6 +19,11 @@ typedef struct RcLakeRef
 	char *folder;
 	char *manifest_list; /* NULL before the first snapshot */
 	int64 sequence;
+	char *identity; /* the UUID that readers know it by */
+	bool is_log;
+
+	/* An order number. A target has all changes up to it, and a log all after it. */
+	int64 watermark;
 } RcLakeRef;
 
 /* The transitions are drawn in table.c. */
@@ -56,7 +62,10 @@ typedef struct RcMirrorTable
 	int64 applied_sequence; /* the log's files up to this one are in the target */
 	int64 stale_order;		/* while stale, where the log's last whole transaction ends */
 	bool pending;			/* the target lacks something */
-	bool rewrite;			/* the next apply is to write all files again */
+	bool rewrite;			/* all files are to be written again, before the next apply */
+	bool owes_reload;		/* its log is to get that mark, when its target is next published */
+	List *held;				/* the ids of the fields in which the files lack a value: see reject.c */
+	TimestampTz stale_since;
 
 	int64 rows;
 	int64 changes;
@@ -66,7 +75,12 @@ typedef struct RcMirrorTable
 	bool dirty;
 	bool reshaped;
 	struct RcChangeLogWriter *writer;
+	RcSpool *rejects;
 	char last_step[40];
+
+	/* While it is copied: the table that it is to become, and in that one, its changes meanwhile. See copy.c. */
+	struct RcMirrorTable *successor;
+	RcSpool *staged;
 } RcMirrorTable;
 
 #define rc_mirror_foreach_table(table, scan, mirror) \
@@ -76,6 +90,7 @@ extern RcMirrorTable *rc_mirror_table_find(RcMirror *mirror, Oid relid, bool cre
 extern bool rc_mirror_table_has_files_here(const RcMirrorTable *table);
 extern char *rc_mirror_table_label(const RcMirrorTable *table);
 extern void rc_mirror_table_set_shape(RcMirrorTable *table, const RcShape *shape);
+extern void rc_mirror_table_set_filled(RcMirrorTable *table);
 extern void rc_mirror_table_set_stale(RcMirrorTable *table, int64 order, const char *reason);
 extern void rc_mirror_table_set_outdated(RcMirrorTable *table, int64 order, const char *reason);
 extern void rc_mirror_table_set_active(RcMirrorTable *table);

@@ -10,14 +10,17 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "common/int.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
 
@@ -87,7 +90,7 @@ kind_of(Oid type)
 RcField
 rc_bare_type_field(RcBareType type)
 {
-	RcField field = {.kind = kind_of(type.id)};
+	RcField field = {.kind = type.is_text ? RC_KIND_STRING : kind_of(type.id)};
 
 	if (type.id == NUMERICOID && type.typmod >= VARHDRSZ)
 	{
@@ -99,6 +102,17 @@ rc_bare_type_field(RcBareType type)
 			field = (RcField){.kind = RC_KIND_DECIMAL, .precision = precision, .scale = scale};
 	}
 	return field;
+}
+
+/* A composite or a range checks the domains inside it, which must not run with a reader's rights. */
+static Oid
+role_for_input(Oid type)
+{
+	char kind = get_typtype(type);
+
+	if (type < FirstNormalObjectId || kind == TYPTYPE_BASE || kind == TYPTYPE_ENUM)
+		return InvalidOid;
+	return GetSysCacheOid1(TYPEOID, Anum_pg_type_typowner, ObjectIdGetDatum(type));
 }
 
 /* Look up what it takes to turn a type's values into cells or, without "to_cell", back. */
@@ -113,6 +127,7 @@ rc_converter_init(RcConverter *converter, RcBareType type, bool to_cell)
 	get_type_io_data(type.id, to_cell ? IOFunc_output : IOFunc_input, &converter->length, &converter->by_value,
 					 &converter->align, &delimiter, &converter->io_parameter, &function);
 	fmgr_info(function, &converter->function);
+	converter->input_role = to_cell ? InvalidOid : role_for_input(type.id);
 }
 
 /* Unlike the server's own conversion, this raises no error that would come back for ever. */
@@ -213,6 +228,8 @@ primitive_to_cell(RcConverter *converter, Datum value, RcCell *cell)
 			cell->integer = (int64) DatumGetDateADT(value) + EPOCH_DAYS;
 			return DATE_NOT_FINITE(DatumGetDateADT(value)) ? "an infinite date" : NULL;
 		case TIMEOID:
+			if (converter->type.is_text)
+				return printed_to_cell(converter, value, cell);
 			cell->integer = DatumGetTimeADT(value);
 			return cell->integer >= USECS_PER_DAY ? "the time 24:00" : NULL;
 		case TIMESTAMPOID:
@@ -300,7 +317,7 @@ string_to_datum(RcConverter *converter, const RcCell *cell)
 	Oid type = converter->type.id;
 	int length = (int) cell->length;
 	char *text = pg_any_to_server((const char *) cell->bytes, length, PG_UTF8);
-	int guc_level;
+	RcRoleScope scope;
 	Datum value;
 
 	if (text != (const char *) cell->bytes)
@@ -308,13 +325,14 @@ string_to_datum(RcConverter *converter, const RcCell *cell)
 	if (type == TEXTOID || type == VARCHAROID || type == BPCHAROID)
 		return PointerGetDatum(cstring_to_text_with_len(text, length));
 
-	/* Only these two read what we print in a way that depends on the reader's settings. */
+	/* Of the built-in types, only these two read what we print in a way that depends on the reader's settings. */
 	text = pnstrdup(text, length);
-	if (type != MONEYOID && type != XMLOID)
+	if (type != MONEYOID && type != XMLOID && !OidIsValid(converter->input_role))
 		return InputFunctionCall(&converter->function, text, converter->io_parameter, -1);
-	guc_level = rc_session_fix_settings();
+	rc_role_enter(OidIsValid(converter->input_role) ? converter->input_role : GetUserId(), &scope);
+	(void) rc_session_fix_settings();
 	value = InputFunctionCall(&converter->function, text, converter->io_parameter, -1);
-	rc_session_restore_settings(guc_level);
+	rc_role_leave(&scope);
 	return value;
 }
 

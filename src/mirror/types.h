@@ -18,6 +18,7 @@ typedef struct RcBareType
 	Oid id;
 	int32 typmod;
 	bool is_list;
+	bool is_text; /* a time that is written as its text */
 } RcBareType;
 
 /* What converts one column, in one direction. */
@@ -30,6 +31,7 @@ typedef struct RcConverter
 	char align;
 	FmgrInfo function; /* the type's output or input function */
 	Oid io_parameter;
+	Oid input_role; /* if reading a value can run a role's code */
 } RcConverter;
 
 extern RcBareType rc_bare_type(Oid type, int32 typmod);

@@ -3,8 +3,8 @@
  * worker.c
  *	  The mirror worker's main loop.
  *
- * One process does all of a mirror's work, in turns: it captures a batch, copies a
- * table that is stale, applies, and removes garbage. On an error it records the cause
+ * One process does all of a mirror's work, in turns: it captures a batch, works for a
+ * moment on a copy or a rewrite, applies, and removes garbage. On an error it records the cause
  * and exits, and the coordinator starts another, as it does after a crash.
  *
  *-------------------------------------------------------------------------
@@ -26,11 +26,17 @@
 #include "mirror/commit.h"
 #include "mirror/copy.h"
 #include "mirror/garbage.h"
+#include "mirror/released.h"
 #include "mirror/report.h"
+#include "mirror/rewrite.h"
 #include "mirror/slot.h"
 
 /* How soon to try again for a table that is locked. */
 #define COPY_RETRY_MS 100
+
+/* A job's share of a turn, and the same after a batch of a backlog, which takes seconds. */
+#define JOB_MS		  100
+#define JOB_BEHIND_MS 2000
 
 /* Garbage is looked for after each apply, and at least this often. */
 #define GARBAGE_INTERVAL_MS 60000
@@ -45,6 +51,8 @@ typedef struct Schedule
 	TimestampTz garbage_at;
 	XLogRecPtr flushed; /* the last position that a flush has had applied */
 	bool behind;
+	RcJob *job;
+	RcJobStatus jobs; /* how the last turn has left them */
 } Schedule;
 
 PGDLLEXPORT void rc_mirror_main(Datum arg);
@@ -93,38 +101,59 @@ load(const pg_uuid_t *id)
 	return mirror;
 }
 
-/* Copy stale tables until a capture is due. Returns whether one had to be left for later. */
-static bool
-copy_stale_tables(RcMirror *mirror, Schedule *schedule)
+/* Start a job, unless all tables that need one have to wait. */
+static RcJobStatus
+begin_job(RcMirror *mirror, Schedule *schedule)
 {
-	List *stale = NIL;
-	bool blocked = false;
+	RcJobStatus status = RC_JOB_OVER;
+	List *wanting = NIL;
 	HASH_SEQ_STATUS scan;
 	RcMirrorTable *table;
-	ListCell *cell;
 
 	/* Each commit frees the batch's memory. */
 	MemoryContextSwitchTo(mirror->context);
 	rc_mirror_foreach_table(table, scan, mirror)
 	{
-		/* One that takes changes would go back to older shapes if it were copied ahead of them. */
-		if (table->state == RC_MIRROR_TABLE_STALE && !(table->streams && schedule->behind))
-			stale = lappend(stale, table);
+		if (table->state == RC_MIRROR_TABLE_STALE || table->rewrite)
+			wanting = lappend(wanting, table);
 	}
 	MemoryContextSwitchTo(mirror->batch);
 
-	foreach(cell, stale)
+	for (int i = 0; i < list_length(wanting) && schedule->job == NULL; i++)
 	{
-		if (!rc_mirror_copy(lfirst(cell)))
-		{
-			rc_mirror_report(RC_STREAM_COPYING, "a table that has to be copied is locked");
-			blocked = true;
-		}
-		else if (GetCurrentTimestamp() >= schedule->capture_at)
-			break;
+		table = list_nth(wanting, i);
+
+		/* One that takes changes would have its shape change under the copy. */
+		if (table->state != RC_MIRROR_TABLE_STALE)
+			schedule->job = rc_rewrite_begin(table);
+		else if (!(table->streams && schedule->behind))
+			schedule->job = rc_copy_begin(table);
+		status = schedule->job != NULL ? RC_JOB_GOING : RC_JOB_WAITING;
 	}
-	list_free(stale);
-	return blocked;
+	list_free(wanting);
+	if (status != RC_JOB_OVER)
+		rc_mirror_report(RC_STREAM_COPYING, schedule->job != NULL ? schedule->job->description : "a table that has to be copied is locked");
+	return status;
+}
+
+static RcJobStatus
+work_on_jobs(RcMirror *mirror, Schedule *schedule)
+{
+	TimestampTz until = after(schedule->behind ? JOB_BEHIND_MS : JOB_MS);
+
+	do
+	{
+		RcJobStatus status = schedule->job != NULL ? RC_JOB_GOING : begin_job(mirror, schedule);
+
+		if (status != RC_JOB_GOING)
+			return status;
+		status = schedule->job->step(schedule->job);
+		if (status == RC_JOB_WAITING)
+			return status;
+		if (status == RC_JOB_OVER)
+			schedule->job = NULL;
+	} while (GetCurrentTimestamp() < until);
+	return RC_JOB_GOING;
 }
 
 /* Returns how long to sleep. */
@@ -133,7 +162,6 @@ take_turn(RcMirror *mirror, Schedule *schedule)
 {
 	XLogRecPtr capture_wanted;
 	XLogRecPtr apply_wanted;
-	bool blocked;
 	bool flush;
 	bool asked_again;
 
@@ -143,36 +171,42 @@ take_turn(RcMirror *mirror, Schedule *schedule)
 	LWLockRelease(rc_registry_lock);
 
 	if (schedule->behind || capture_wanted > mirror->captured_lsn || GetCurrentTimestamp() >= schedule->capture_at ||
-		!rc_mirror_is_cut(mirror))
+		(schedule->jobs == RC_JOB_WAITING && schedule->job == NULL))
 	{
 		schedule->capture_at = after(mirror->capture_interval_ms);
 		schedule->behind = !rc_mirror_capture(mirror, capture_wanted);
 	}
-	blocked = copy_stale_tables(mirror, schedule);
+	schedule->jobs = work_on_jobs(mirror, schedule);
 
 	/* A copy is published as soon as it can be. */
 	apply_wanted = Max(apply_wanted, mirror->ready_lsn);
 	flush = apply_wanted > schedule->flushed && apply_wanted <= mirror->captured_lsn && rc_mirror_is_cut(mirror);
 	if (flush || GetCurrentTimestamp() >= schedule->apply_at)
 	{
+		bool was_cut = rc_mirror_is_cut(mirror);
+
 		rc_mirror_apply(mirror);
 		schedule->apply_at = after(mirror->apply_interval_ms);
 		schedule->garbage_at = 0;
+
+		/* A table whose changes do not fit goes stale. */
+		if (was_cut && !rc_mirror_is_cut(mirror))
+			schedule->jobs = RC_JOB_GOING;
 	}
 	if (flush)
 		schedule->flushed = apply_wanted;
 	if (GetCurrentTimestamp() >= schedule->garbage_at)
 		schedule->garbage_at = rc_garbage_remove(mirror) ? 0 : after(GARBAGE_INTERVAL_MS);
 
-	LWLockAcquire(rc_registry_lock, LW_EXCLUSIVE);
-	entry->behind = schedule->behind;
-
 	/* A wait for a lock may have taken the wakeup. */
+	LWLockAcquire(rc_registry_lock, LW_SHARED);
 	asked_again = entry->capture_wanted > capture_wanted || entry->apply_wanted > apply_wanted;
 	LWLockRelease(rc_registry_lock);
 
-	if (!rc_mirror_is_cut(mirror))
-		return blocked && !schedule->behind ? COPY_RETRY_MS : 0;
+	if (schedule->jobs == RC_JOB_GOING || mirror->captured_lsn < mirror->ready_lsn)
+		return 0;
+	if (schedule->jobs == RC_JOB_WAITING)
+		return schedule->behind ? 0 : COPY_RETRY_MS;
 	rc_mirror_report(RC_STREAM_STREAMING, "");
 	if (schedule->behind || asked_again)
 		return 0;
@@ -191,6 +225,11 @@ run(const pg_uuid_t *id)
 
 	/* What has failed must have worked before the mirror is called healthy. */
 	schedule.apply_at = entry->failures > 0 ? 0 : after(mirror->apply_interval_ms);
+	if (rc_released_tables_renew(mirror))
+	{
+		schedule.apply_at = 0;
+		mirror->waiting_since = mirror->waiting_since != 0 ? mirror->waiting_since : GetCurrentTimestamp();
+	}
 	for (;;)
 	{
 		rc_process_sleep(take_turn(mirror, &schedule));

@@ -10,11 +10,13 @@ import concurrent.futures
 import io
 import json
 import math
+import re
 import struct
 import sys
 import traceback
 import uuid
 
+import engines
 import fastavro
 import polars
 import psycopg2
@@ -43,6 +45,8 @@ PRINTERS = {
 
 store = {}
 proxies = []
+engine = []
+consumers = {}
 
 
 def print_in_sql(value, kind):
@@ -162,11 +166,93 @@ def differences(dsn, mirror, namespace, name, query):
 
     found = []
     for reader, data in ("pyiceberg", table.scan().to_arrow()), ("polars", read_with_polars(table)):
-        got = collections.Counter(print_rows(data, fields))
-        for word, rows in ("lacks", expected - got), ("also has", got - expected):
-            if rows:
-                found.append(f"{reader} {word} {rows.total()}: {list(rows)[:2]}"[:3000])
+        found += compare(reader, collections.Counter(print_rows(data, fields)), expected)
     return [expected.total(), "\n".join(found)]
+
+
+def compare(reader, got, expected):
+    return [
+        f"{reader} {word} {rows.total()}: {list(rows)[:2]}"[:3000]
+        for word, rows in (("lacks", expected - got), ("also has", got - expected))
+        if rows
+    ]
+
+
+def start_engine(name, *arguments):
+    engine.append(getattr(engines, name)(*arguments))
+
+
+def await_engine():
+    engine[0].await_start()
+
+
+def engine_rows(query):
+    return ", ".join("|".join(map(str, row)) for row in engine[0].rows(query))
+
+
+def read_with_engine(table, fields):
+    rows = engine[0].rows(f"SELECT {', '.join(map(engine[0].select, fields))} FROM {table}")
+    return [dict(zip((f.name for f in fields), row, strict=True)) for row in rows]
+
+
+def engine_differences(dsn, table, location, query):
+    """How the engine's rows of "table" differ from the query's, for each column beside the first."""
+    fields = at(location).schema().fields
+    expected = expected_rows(dsn, query, fields)
+    got = [
+        tuple(engines.print_value(engine[0], row[f.name], f.field_type) for f in fields)
+        for row in read_with_engine(table, fields)
+    ]
+    if isinstance(engine[0], engines.ClickHouse):
+        lists = [isinstance(f.field_type, types.ListType) for f in fields]
+        expected = [tuple(v or () if x else v for v, x in zip(row, lists, strict=True)) for row in expected]
+
+    found = [] if expected else ["there is nothing to compare"]
+    for i, field in enumerate(fields):
+        sides = [collections.Counter((row[0], row[i]) for row in rows) for rows in (got, expected)]
+        found += compare(field.name, *sides)
+    return "\n".join(found)
+
+
+def engine_filters(dsn, table, location, source, column, operators, count):
+    """Compares the ids that pass each operator, against the column's value in up to "count" rows."""
+    field = at(location).schema().find_field(column)
+    fields = [at(location).schema().find_field("id"), field]
+    name = '"' + column.replace('"', '""') + '"'
+    is_text = isinstance(field.field_type, types.StringType)
+    value = f"concat({name})" if is_text else name
+
+    # The engines do not order NaN as PostgreSQL does.
+    rows = [r for r in read_with_engine(table, fields) if str(r[column]).lower() not in ("none", "nan")]
+    found = [] if rows else ["there is nothing to compare"]
+    for row in rows[:count]:
+        for operator in operators:
+            test = f"{engine[0].name(field)} {operator} {engine[0].literal(row[column], field.field_type)}"
+            got = [(str(i),) for (i,) in engine[0].rows(f"SELECT id FROM {table} WHERE {test}")]
+            query = f"""SELECT id FROM {source} WHERE {name}::text <> 'NaN'
+                AND {value} {operator} (SELECT {value} FROM {source} WHERE id = {row["id"]})"""
+            expected = expected_rows(dsn, query, fields[:1])
+            found += compare(test[:200], collections.Counter(got), collections.Counter(expected))
+    return "\n".join(found)
+
+
+def follow(dsn, mirror, name, manual):
+    """Runs the manual's consumer once.  Returns its rows as "id|n, ...", and how often it has read the target."""
+    recipes = {}
+    exec(re.search(r"def follow.*?(?=```)", manual, re.DOTALL)[0], recipes)  # noqa: S102
+    state = consumers.setdefault((dsn, mirror, name), {"rows": {}, "position": None, "loads": 0})
+    catalog = open_catalog(dsn, mirror)
+    load_table = catalog.load_table
+
+    def counted(identifier):
+        state["loads"] += identifier.startswith("public.")
+        return load_table(identifier)
+
+    catalog.load_table = counted
+    state["position"] = recipes["follow"](catalog, name, state["rows"], state["position"])
+    catalog.engine.dispose()
+    rows = (f"{key}|{'' if row['n'] is None else row['n']}" for key, row in sorted(state["rows"].items()))
+    return [", ".join(rows), state["loads"]]
 
 
 def table_names(dsn, mirror):
@@ -191,6 +277,11 @@ def total(locations, column):
 
 def schema(location):
     return {field.name: str(field.field_type) for field in at(location).schema().fields}
+
+
+def metadata(location):
+    table = at(location)
+    return table.properties | {"uuid": str(table.metadata.table_uuid)}
 
 
 def layout(location):

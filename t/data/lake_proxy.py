@@ -3,7 +3,8 @@
 A fault is [pattern, kind, period]: it strikes every period-th request whose
 "METHOD path" matches.  Its kind is an HTTP status to answer with, "lose" to
 pass the request on and drop the answer, or "hang" to keep it until the faults
-are next set.
+are next set.  "refuse conditions" and "ignore conditions" are stores that have
+no If-None-Match.
 
 MinIO lists unfinished uploads only by their whole key, so the proxy answers a
 listing by prefix itself, as S3 would.
@@ -41,7 +42,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         answer = response.status, response.getheaders(), response.read()
         connection.close()
         if self.command in ("PUT", "POST") and response.status == 200:
-            self.server.note_write(self.path)
+            self.server.note_write(self.path, body)
         self.server.note_upload(self.command, self.path, answer)
         return answer
 
@@ -53,6 +54,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if fault is None and self.path.endswith("&uploads="):
             self.answer(200, [], self.server.list_uploads())
         elif fault is None:
+            self.answer(*self.pass_on(body))
+        elif fault == "refuse conditions" and "If-None-Match" in self.headers:
+            self.answer(501, [], b"<Error><Code>NotImplemented</Code></Error>")
+        elif fault == "ignore conditions" and "If-None-Match" in self.headers:
+            status, headers, answer = self.pass_on(body)
+            self.answer(200 if status == 412 else status, headers, answer)
+        elif fault in ("refuse conditions", "ignore conditions"):
             self.answer(*self.pass_on(body))
         elif isinstance(fault, int):
             self.answer(fault, [], b"<Error><Code>SlowDown</Code></Error>")
@@ -73,7 +81,7 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.faults = []
         self.seen = collections.Counter()
         self.released = threading.Event()
-        self.written = set()
+        self.written = {}
         self.counts = {"overwritten": 0, "parts": 0, "unfinished": 0}
         self.uploads = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -96,13 +104,12 @@ class Proxy(http.server.ThreadingHTTPServer):
                     return kind
         return None
 
-    def note_write(self, path):
+    def note_write(self, path, body):
         name, _, query = path.partition("?")
         if query.startswith("partNumber"):
             self.counts["parts"] += 1
         elif not query and not name.endswith(("/fence", "/repcoord-owner")):
-            self.counts["overwritten"] += name in self.written
-            self.written.add(name)
+            self.counts["overwritten"] += self.written.setdefault(name, hash(body)) != hash(body)
 
     def note_upload(self, method, path, answer):
         name, _, query = path.partition("?")

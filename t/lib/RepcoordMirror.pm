@@ -20,7 +20,7 @@ use RepcoordTest qw(literal);
 use Test::More;
 use Time::HiRes qw(usleep);
 
-our @EXPORT_OK = qw(lake new_folder new_mirror mirror_call start_minio poll has_no_warnings);
+our @EXPORT_OK = qw(lake new_folder new_mirror mirror_call start_minio poll manual has_no_warnings);
 
 my $tools = $ENV{REPCOORD_LAKE_TOOLS}
   or plan skip_all => 'pyiceberg, polars and MinIO are not installed';
@@ -214,6 +214,18 @@ sub changes
 {
 	my ($self, $table) = @_;
 	return $self->_of_table('changes_location', $table);
+}
+
+sub manual
+{
+	return slurp_file("$ENV{TESTDIR}/docs/mirror-readers.md");
+}
+
+# Runs the manual's consumer of a table that has the columns id and n.  Returns its rows, and how often it has read the target.
+sub consume
+{
+	my ($self, $table) = @_;
+	return @{ lake('follow', $self->{node}->dsn, $self->{name}, $table, manual()) };
 }
 
 sub table_names

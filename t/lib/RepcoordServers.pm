@@ -7,6 +7,7 @@ use warnings FATAL => 'all';
 use Carp;
 use Cwd qw(getcwd);
 use Exporter 'import';
+use File::Copy ();
 use File::Path qw(rmtree);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::RecursiveCopy;
@@ -15,6 +16,7 @@ use RepcoordTest qw(has_setting start_server new_database literal);
 use Test::More;
 
 our @EXPORT_OK = qw(
+  install_release
   keeps_slots new_standby await_standby await_failover_ready base_backup cold_copy
   take_volume_snapshot roll_back_volume restore_dump upgrade upgrade_paths both_hosts set_dsn
 );
@@ -220,6 +222,27 @@ sub set_dsn
 {
 	my ($node, $name, $dsn) = @_;
 	$node->sql(sprintf 'SELECT repcoord.set_dsn(%s, %s)', literal($name), literal($dsn));
+	return;
+}
+
+sub _directories
+{
+	my ($pg_config) = @_;
+	my ($lib, $share) = split /\n/, (PostgreSQL::Test::Utils::run_command([ $pg_config, '--pkglibdir', '--sharedir' ]))[0];
+	return ($lib, "$share/extension");
+}
+
+# Replaces repcoord's files in an installation, as a package does: by those in a release's folder, or else by those under test.
+sub install_release
+{
+	my ($installation, $release) = @_;
+	my ($lib, $extension) = _directories("$installation/bin/pg_config");
+
+	unlink glob "$lib/repcoord.so $extension/repcoord*";
+	for my $file (map { glob "$_/repcoord*" } $release // _directories('pg_config'))
+	{
+		File::Copy::cp($file, $file =~ /\.so$/ ? $lib : $extension) or croak "could not install $file: $!";
+	}
 	return;
 }
 

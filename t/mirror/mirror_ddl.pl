@@ -46,8 +46,9 @@ migrate(q{ALTER TYPE mood ADD VALUE 'so so'; CREATE INDEX ON t (n)}, 0);
 migrate('ALTER TABLE t ALTER n TYPE bigint USING n * 100', 1);
 migrate('ALTER TABLE t ALTER n TYPE bigint USING n + id', 1);
 migrate('ALTER TABLE t ALTER d TYPE numeric(20, 1)', 1);
-migrate('ALTER TABLE t ADD at timestamptz DEFAULT now()', 1);
-migrate('ALTER TABLE t ADD five int DEFAULT 5; ALTER TABLE t ALTER five DROP DEFAULT', 1);
+migrate('ALTER TABLE t ADD at timestamptz DEFAULT now()', 0);
+migrate('ALTER TABLE t ADD five int DEFAULT 5; ALTER TABLE t ALTER five DROP DEFAULT', 0);
+migrate(q{ALTER TABLE t ADD tags text[] DEFAULT '{a,NULL}', ADD cents numeric(9, 2) DEFAULT 1.5}, 0);
 migrate('ALTER TABLE t ADD dice float8 DEFAULT random(), ADD twice bigint GENERATED ALWAYS AS (id * 2) STORED', 1);
 migrate('ALTER TABLE t ADD once float8 DEFAULT random(), ALTER once SET DEFAULT NULL', 1);
 migrate(q{ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'}, 1);
@@ -179,7 +180,9 @@ $node->sql(q{SELECT repcoord.resync_mirror('lake', 'bills')});
 $mirror->flush;
 
 $node->sql('INSERT INTO events VALUES (1), (2); DELETE FROM events WHERE v = 1; ALTER TABLE events ADD w int DEFAULT 5');
-$mirror->hurry->reports('stopped', qr/no key pairs its rows.*resync_mirror/, 'without a key, the mirror stops rather than lose them');
+$mirror->follows('events', 'without a key, old rows get a constant default too', 'SELECT * FROM (VALUES (1, 5), (2, 5)) v (v, w)');
+$node->sql('ALTER TABLE events ALTER v TYPE smallint');
+$mirror->hurry->reports('stopped', qr/no key pairs its rows.*resync_mirror/, 'but for a copy, the mirror stops rather than lose them');
 $node->sql(q{SELECT repcoord.resync_mirror('lake', 'events')});
 $mirror->follows('events', 'until it is told to');
 
@@ -199,7 +202,7 @@ $node->refuses('TABLE report', [qr/column "last" of live view "t" does not match
 $node->sql('DROP VIEW report');
 $mirror->follows('t', 'the live view follows once it can');
 
-$node->sql('ALTER TABLE events ADD z int DEFAULT 1');
+$node->sql('ALTER TABLE events ADD z float8 DEFAULT random()');
 $open->query_safe('BEGIN; LOCK events');
 my $cut = $mirror->target('t');
 $node->sql('CALL write()');

@@ -103,6 +103,7 @@ sub check
 	$node->sql(sprintf 'CALL add_every_type(%d); INSERT INTO keyed (id) VALUES (%1$d); INSERT INTO keyless (id) VALUES (1);'
 		  . 'INSERT INTO parts (id) VALUES (%1$d)', ($next_id += 7) - 6);
 	$mirror->follows($_, "$name: $_") for @tables;
+	is(($mirror->consume($_))[0], $node->rows("SELECT id, n FROM $_ ORDER BY id"), "$name: the manual's consumer of $_") for qw(keyed parts);
 	$mirror->holds('archive', 'TABLE archive UNION ALL TABLE archived', "$name: archive");
 	return;
 }
@@ -130,6 +131,7 @@ for my $seed ($first .. $last // $first)
 		apply_interval => pick('20 ms', '200 ms', '1 hour'),
 		max_deleted_share => pick(0, 0.3, 1),
 		merge_memory => pick('64 kB', '64 MB'),
+		log_retention => pick('2 s', '1 day'),
 		file_size => pick('8 kB', '128 MB')
 	);
 
@@ -141,6 +143,7 @@ for my $seed ($first .. $last // $first)
 		$node->sql(join "\n", map { transaction() } 1 .. 3);
 		$node->sql(q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'repcoord mirror'}) if rand() < 0.2;
 		$mirror->capture if rand() < 0.3;
+		$mirror->consume(pick(qw(keyed parts))) if rand() < 0.5;
 		crash_and_restart($server) if $round == 20;
 		check("seed $seed, round $round") if $round % 30 == 0;
 	}

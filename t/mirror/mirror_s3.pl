@@ -147,11 +147,11 @@ is_level('nothing is lost when it comes back');
 
 sub kill_at
 {
-	my ($request, $sql) = @_;
+	my ($request, $sql, @next_faults) = @_;
 	my $hangs = lake('proxy_counts')->{hang} // 0;
 
 	$mirror->flush;
-	lake('set_faults', [ [ $request, 'hang', 1000 ] ]);
+	lake('set_faults', [ [ $request, 'hang', 1000 ], @next_faults ]);
 	write_some();
 	$node->sql($sql) if defined $sql;
 	$mirror->hurry;
@@ -160,7 +160,7 @@ sub kill_at
 	my $unconfirmed = $node->sql(
 		q{SELECT captured_lsn > confirmed_flush_lsn FROM repcoord.mirror_state JOIN pg_replication_slots USING (slot_name)});
 	$mirror->kill_worker;
-	lake('set_faults', []);
+	lake('set_faults', \@next_faults);
 	return $unconfirmed;
 }
 
@@ -178,9 +178,23 @@ kill_at('^PUT.*/tables/.*list.avro');
 is_level('a fourth is killed while it applies');
 
 $node->returns('SELECT max(copies) FROM repcoord.mirror_tables', 1, 'no table was copied again');
-is(lake('proxy_counts')->{overwritten}, 0, 'no file was written twice');
+is(lake('proxy_counts')->{overwritten}, 0, 'no file was written again with other bytes');
 $mirror->has_only_needed_files('orphans and garbage are removed');
 is(scalar(grep { m{/alien/} } @{ lake('stored_files', $location) }), 1000, 'and no file of anyone else\'s');
+
+kill_at('partNumber=2', "$large; TRUNCATE log; INSERT INTO log DEFAULT VALUES", [ '^DELETE.*uploadId', 403, 1 ]);
+is_level('a worker starts though the store refuses to abort an upload');
+cmp_ok(lake('proxy_counts')->{403}, '>', 0, 'as it has');
+
+for my $kind (qw(refuse ignore))
+{
+	my %options = (sets => ['lake'], %$store, endpoint => $proxy);
+
+	lake('set_faults', [ [ '^PUT', "$kind conditions", 1 ] ]);
+	new_mirror($node, $kind, location => "s3://lake/$kind", %options)->flush->holds('t', undef, "a store may $kind If-None-Match");
+	$node->refuses('SELECT ' . mirror_call('rival', "s3://lake/$kind", %options), [qr/belongs to mirror "$kind"/], 'and its location is still owned');
+	$node->sql("SELECT repcoord.drop_mirror('$kind')");
+}
 
 #
 # TLS

@@ -47,7 +47,7 @@ $node->eventually_returns("SELECT autovacuum_count > 0 $statistics", 't', 'so au
 
 $node->sql('DROP TABLE gone');
 $mirror->alter(file_retention => 0, snapshot_retention => 0, log_retention => 0, apply_interval => '20 ms');
-$node->wait_until('count(oldest_ms) = 0 AND count(*) = 2 FROM repcoord.mirror_lake');
+$node->wait_until('count(oldest_order) = 0 AND count(*) = 2 FROM repcoord.mirror_lake');
 $mirror->alter(apply_interval => '1 hour')->flush;
 is(lake('rows', $mirror->changes('t'), ['_order']), '', 'an idle change log is trimmed');
 is(lake('layout', $mirror->target('t'))->{snapshots}, 1, 'and an idle table keeps one snapshot');

@@ -91,7 +91,7 @@ for my $i (0 .. $#odd)
 		q{SELECT severity, check_name, object, problem || fix ~ '770' FROM repcoord.mirror_health()},
 		'error|mirror_stopped|odd|f', 'health says so, without the key'
 	) if $i == 0;
-	$node->sql("UPDATE odd SET c$i = NULL; SELECT repcoord.resync_mirror('odd', 'odd')");
+	$node->sql("UPDATE odd SET c$i = NULL");
 	$strict->flush;
 }
 $strict->holds('odd', undef, 'once the rows are mended, it goes on');

@@ -8,12 +8,11 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Carp;
 use File::Basename qw(basename);
-use File::Copy qw(cp);
 use JSON::PP qw(decode_json);
-use PostgreSQL::Test::Utils qw(run_command slurp_file system_or_bail);
+use PostgreSQL::Test::Utils qw(slurp_file system_or_bail);
 use RepcoordLedger;
+use RepcoordServers qw(install_release);
 use RepcoordTest qw(start_server new_database new_node data_file);
 use Test::More;
 
@@ -31,32 +30,6 @@ sub nodes
 }
 
 #
-# Installing
-#
-
-sub directories
-{
-	my ($pg_config) = @_;
-	my ($lib, $share) = split /\n/, (run_command([ $pg_config, '--pkglibdir', '--sharedir' ]))[0];
-	return ($lib, "$share/extension");
-}
-
-# Replaces repcoord's files in a node's installation, as a package does.  With no release, by those under test.
-sub install
-{
-	my ($name, $release) = @_;
-	my ($lib, $extension) = directories("$installation{$name}/bin/pg_config");
-	my @sources = defined $release ? "$folder/releases/$release" : directories('pg_config');
-
-	unlink glob "$lib/repcoord.so $extension/repcoord*";
-	for my $file (map { glob "$_/repcoord*" } @sources)
-	{
-		cp($file, $file =~ /\.so$/ ? $lib : $extension) or croak "could not install $file: $!";
-	}
-	return;
-}
-
-#
 # Filling the fleet, under the release
 #
 
@@ -67,7 +40,7 @@ sub start_fleet
 
 	for my $name (sort keys %installation)
 	{
-		install($name, $release);
+		install_release($installation{$name}, "$folder/releases/$release");
 		$server{$name} =
 		  start_server("${run}_$name", install_path => $installation{$name}, conf => 'log_statement = none');
 	}
@@ -283,7 +256,7 @@ sub update_server
 	my @databases = grep { $_->server == $node->server } nodes();
 	my $is_current = q{SELECT installed_version = default_version FROM pg_available_extensions WHERE name = 'repcoord'};
 
-	install($name);
+	install_release($installation{$name});
 	await_writes();
 	ok(change_log() eq $before{change_log}, "the mirror's backlog is left for the new library") if $mirror && $node == $hub;
 	$node->server->restart;

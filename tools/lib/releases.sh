@@ -35,7 +35,7 @@ has_releases() {
 # prepare_releases PG_CONFIG: prints a folder that holds
 #
 #	releases/NAME/	the files that each release installs
-#	hub, w1, w2		a copy of the server for each node, into which the test installs them
+#	hub, w1, ...	a copy of the server for each node, into which the test installs them
 prepare_releases() {
 	local pg_config=$1 dir=$sandbox/update name commit source bin
 
@@ -47,7 +47,7 @@ prepare_releases() {
 		find "$dir/staged/$name" -type f -exec mv -t "$dir/releases/$name" {} +
 	done < <(listed_releases)
 
-	for name in hub w1 w2; do
+	for name in hub w1 w2 trino clickhouse; do
 		bin=$(copy_server "$pg_config" "$sandbox/$name")
 		[[ -z ${SANITIZE:-} ]] || sanitize_server "$bin"
 		let_tests_install "$bin"

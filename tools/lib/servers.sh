@@ -83,6 +83,22 @@ lake_tools() {
 	echo "$cache/lake/bin"
 }
 
+# trino_home: prints the folder that has Trino and its Java.
+trino_home() {
+	fetch_conda Trino "$cache/trino" trino-server=434 && echo "$cache/trino"
+}
+
+# chdb_library: prints ClickHouse as a library, which its makers publish for Node.js.
+chdb_library() {
+	if [[ ! -e $cache/chdb/complete ]]; then
+		have npm || need_packages npm
+		note "fetching ClickHouse from npm into $cache/chdb"
+		npm install --silent --prefix "$cache/chdb" --ignore-scripts chdb@3.4.0 >&2 || die "npm could not fetch ClickHouse"
+		touch "$cache/chdb/complete"
+	fi
+	find "$cache/chdb" -name libchdb.so
+}
+
 # build PG_CONFIG [MAKE_ARGUMENT...]: runs make in that server's own folder
 # under build/, one caller at a time.
 build() {

@@ -44,7 +44,8 @@ typedef struct RcField
 	int scale;
 	int element_id; /* 0 unless it is a list */
 	bool required;
-	bool whole_bounds; /* however long its values are */
+	bool whole_bounds;		   /* however long its values are */
+	const struct RcCell *fill; /* its value in files that lack it, if that is not null */
 } RcField;
 
 /* A value. It is as wide as its kind can be promoted to, so promotion changes no cell. */
@@ -105,6 +106,7 @@ extern RcCell rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena);
 extern void rc_decimal_write(RcBlob *out, const RcCell *cell, int size);
 extern RcCell rc_decimal_read(RcSpan bytes);
 
+extern bool rc_bounds_are_portable(RcKind kind, RcSpan lower, RcSpan upper);
 extern void rc_bounds_shorten(RcRange *range, const RcField *field, RcArena *arena);
 extern RcSpan rc_bound_write(RcArena *arena, RcKind kind, const RcCell *cell);
 extern RcCell rc_bound_read(RcKind kind, RcSpan bytes);

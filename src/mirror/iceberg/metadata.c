@@ -100,7 +100,8 @@ rc_metadata_write(RcArena *arena, const RcMetadata *metadata)
 	rc_blob_printf(&out, "\"default-spec-id\":0,\"partition-specs\":[{\"spec-id\":0,\"fields\":[]}],"
 						 "\"last-partition-id\":999,\n"
 						 "\"default-sort-order-id\":0,\"sort-orders\":[{\"order-id\":0,\"fields\":[]}],\n"
-						 "\"properties\":{\"gc.enabled\":\"false\"},\n");
+						 "\"properties\":{\"gc.enabled\":\"false\"%s},\n",
+				   metadata->properties);
 
 	rc_blob_printf(&out, "\"current-schema-id\":%d,\"schemas\":[", metadata->nschemas - 1);
 	for (int i = 0; i < metadata->nschemas; i++)

@@ -26,6 +26,7 @@ typedef struct RcMetadata
 	const char *uuid;
 	const char *location;
 	int64_t time_ms;
+	const char *properties; /* more members of that JSON object, each after a comma */
 	int last_field_id;
 	int nschemas;
 	const char **schemas; /* JSON, by id; the last is current */

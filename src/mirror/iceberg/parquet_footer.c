@@ -7,7 +7,6 @@
  *
  *-------------------------------------------------------------------------
  */
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "mirror/iceberg/parquet_footer.h"
@@ -19,6 +18,7 @@ enum
 	CONVERTED_LIST = 3,
 	CONVERTED_DECIMAL = 5,
 	CONVERTED_DATE = 6,
+	CONVERTED_TIME_MICROS = 8,
 	CONVERTED_TIMESTAMP_MICROS = 10,
 
 	LOGICAL_STRING = 1,
@@ -43,8 +43,8 @@ static const struct
 	[RC_KIND_INT] = {NONE, NONE},
 	[RC_KIND_LONG] = {NONE, NONE},
 	[RC_KIND_DATE] = {CONVERTED_DATE, LOGICAL_DATE},
-	[RC_KIND_TIME] = {NONE, LOGICAL_TIME},
-	[RC_KIND_TIMESTAMP] = {NONE, LOGICAL_TIMESTAMP},
+	[RC_KIND_TIME] = {CONVERTED_TIME_MICROS, LOGICAL_TIME},
+	[RC_KIND_TIMESTAMP] = {CONVERTED_TIMESTAMP_MICROS, LOGICAL_TIMESTAMP},
 	[RC_KIND_TIMESTAMPTZ] = {CONVERTED_TIMESTAMP_MICROS, LOGICAL_TIMESTAMP},
 	[RC_KIND_FLOAT] = {NONE, NONE},
 	[RC_KIND_DOUBLE] = {NONE, NONE},
@@ -148,7 +148,7 @@ write_statistics(RcThriftWriter *out, const RcColumnBuffer *column, const RcParq
 {
 	rc_thrift_begin(out, 12);
 	rc_thrift_i64(out, 3, chunk->nulls);
-	if (chunk->lower.data != NULL)
+	if (chunk->lower.data != NULL && rc_bounds_are_portable(column->field->kind, chunk->lower, chunk->upper))
 	{
 		rc_thrift_binary(out, 5, chunk->upper);
 		rc_thrift_binary(out, 6, chunk->lower);
@@ -158,13 +158,30 @@ write_statistics(RcThriftWriter *out, const RcColumnBuffer *column, const RcParq
 	rc_thrift_end(out);
 }
 
+/* KeyValue, whose value is the hex digits of two runs of bytes. */
+static void
+write_pair(RcThriftWriter *out, const char *key, RcSpan first, RcSpan second)
+{
+	char digits[4 * RC_UUID_SIZE + 1] = "";
+
+	rc_iceberg_assert(first.length + second.length <= 2 * (size_t) RC_UUID_SIZE);
+
+	for (size_t i = 0; i < first.length + second.length; i++)
+		snprintf(digits + 2 * i, 3, "%02x", i < first.length ? first.data[i] : second.data[i - first.length]);
+	rc_thrift_begin(out, 0);
+	rc_thrift_binary(out, 1, rc_span_of(key));
+	rc_thrift_binary(out, 2, rc_span_of(digits));
+	rc_thrift_end(out);
+}
+
 /* ColumnChunk, with its ColumnMetaData. */
 static void
 write_chunk(RcThriftWriter *out, const RcColumnBuffer *column, const RcParquetChunk *chunk)
 {
 	bool is_list = column->field->element_id != 0;
 	bool has_dictionary = chunk->data_offset != chunk->offset;
-	char checksum[17];
+	bool has_own_bounds = chunk->lower.data != NULL && !rc_bounds_are_portable(column->field->kind, chunk->lower, chunk->upper);
+	uint64_t checksum = __builtin_bswap64(chunk->checksum);
 
 	rc_thrift_begin(out, 0);
 	rc_thrift_i64(out, 2, 0);
@@ -190,12 +207,10 @@ write_chunk(RcThriftWriter *out, const RcColumnBuffer *column, const RcParquetCh
 	rc_thrift_i64(out, 6, chunk->raw_size);
 	rc_thrift_i64(out, 7, chunk->size);
 
-	snprintf(checksum, sizeof(checksum), "%016" PRIx64, chunk->checksum);
-	rc_thrift_list(out, 8, RC_THRIFT_STRUCT, 1);
-	rc_thrift_begin(out, 0);
-	rc_thrift_binary(out, 1, rc_span_of(RC_CHECKSUM_KEY));
-	rc_thrift_binary(out, 2, rc_span_of(checksum));
-	rc_thrift_end(out);
+	rc_thrift_list(out, 8, RC_THRIFT_STRUCT, has_own_bounds ? 2 : 1);
+	write_pair(out, RC_CHECKSUM_KEY, (RcSpan){(const uint8_t *) &checksum, sizeof(checksum)}, (RcSpan){NULL, 0});
+	if (has_own_bounds)
+		write_pair(out, RC_BOUNDS_KEY, chunk->lower, chunk->upper);
 
 	rc_thrift_i64(out, 9, chunk->data_offset);
 	if (has_dictionary)
@@ -251,7 +266,7 @@ rc_parquet_write_footer(RcBlob *blob, const RcColumnBuffer *columns, int ncolumn
 	rc_thrift_list(&out, 4, RC_THRIFT_STRUCT, (size_t) ngroups);
 	for (int i = 0; i < ngroups; i++)
 		write_group(&out, columns, ncolumns, &groups[i]);
-	rc_thrift_binary(&out, 6, rc_span_of("repcoord version 1.0 (build 1)"));
+	rc_thrift_binary(&out, 6, rc_span_of("repcoord version 1.1 (build 1)"));
 
 	/* Readers ignore the bounds unless each column is declared to sort as its type does. */
 	rc_thrift_list(&out, 7, RC_THRIFT_STRUCT, (size_t) ncolumns);

@@ -18,6 +18,9 @@
 /* A chunk's checksum is the one entry of its key-value metadata. */
 #define RC_CHECKSUM_KEY "repcoord.checksum"
 
+/* Under this key a chunk has the bounds that other readers would misread: the lower, and then the upper. */
+#define RC_BOUNDS_KEY "repcoord.bounds"
+
 /* The footer's checksum stands in the eight bytes before it, where no reader looks. */
 #define RC_FOOTER_CHECKSUM_SIZE 8
 

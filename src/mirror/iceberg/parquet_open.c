@@ -150,9 +150,27 @@ read_statistics(RcThriftField field, RcParquetChunk *chunk)
 	}
 }
 
+static uint8_t
+digit_value(uint8_t digit)
+{
+	return (digit + (digit > '9' ? 9U : 0U)) & 0x0f;
+}
+
+static void
+read_own_bounds(RcArena *arena, RcSpan digits, RcParquetChunk *chunk)
+{
+	size_t length = digits.length / 4;
+	uint8_t *bytes = rc_arena_alloc(arena, 2 * length + 1);
+
+	for (size_t i = 0; i < 2 * length; i++)
+		bytes[i] = (uint8_t) (digit_value(digits.data[2 * i]) << 4 | digit_value(digits.data[2 * i + 1]));
+	chunk->lower = (RcSpan){bytes, length};
+	chunk->upper = (RcSpan){bytes + length, length};
+}
+
 /* KeyValue */
 static void
-read_checksum(RcThriftField field, RcParquetChunk *chunk)
+read_pair(RcArena *arena, RcThriftField field, RcParquetChunk *chunk)
 {
 	RcSpan key = {NULL, 0};
 
@@ -162,17 +180,19 @@ read_checksum(RcThriftField field, RcParquetChunk *chunk)
 
 		if (field.id == 1)
 			key = text;
+		else if (rc_span_equal(key, rc_span_of(RC_BOUNDS_KEY)))
+			read_own_bounds(arena, text, chunk);
 		else if (rc_span_equal(key, rc_span_of(RC_CHECKSUM_KEY)))
 		{
 			for (size_t i = 0; i < text.length; i++)
-				chunk->checksum = chunk->checksum << 4 | ((text.data[i] + (text.data[i] > '9' ? 9U : 0U)) & 0x0f);
+				chunk->checksum = chunk->checksum << 4 | digit_value(text.data[i]);
 		}
 	}
 }
 
 /* ColumnMetaData */
 static void
-read_chunk_metadata(RcThriftField field, RcParquetChunk *chunk)
+read_chunk_metadata(RcArena *arena, RcThriftField field, RcParquetChunk *chunk)
 {
 	while (rc_thrift_next(&field))
 	{
@@ -183,7 +203,7 @@ read_chunk_metadata(RcThriftField field, RcParquetChunk *chunk)
 		else if (field.id == 8)
 		{
 			for (size_t count = rc_thrift_get_structs(&field); count > 0; count--)
-				read_checksum((RcThriftField){.in = field.in}, chunk);
+				read_pair(arena, (RcThriftField){.in = field.in}, chunk);
 		}
 		else if (field.id == 9 || field.id == 11)
 			chunk->offset = rc_thrift_get_count(&field); /* a dictionary comes first */
@@ -196,14 +216,14 @@ read_chunk_metadata(RcThriftField field, RcParquetChunk *chunk)
 
 /* ColumnChunk */
 static RcParquetChunk
-read_chunk(RcSpan *in)
+read_chunk(RcArena *arena, RcSpan *in)
 {
 	RcParquetChunk chunk = {.nulls = -1};
 
 	for (RcThriftField field = {.in = in}; rc_thrift_next(&field);)
 	{
 		if (field.id == 3)
-			read_chunk_metadata(rc_thrift_get_struct(&field), &chunk);
+			read_chunk_metadata(arena, rc_thrift_get_struct(&field), &chunk);
 		else
 			rc_thrift_skip(&field);
 	}
@@ -224,7 +244,7 @@ read_group(RcArena *arena, const RcParquetReader *reader, RcSpan *in)
 				rc_iceberg_damaged("a row group does not match the schema");
 			group.chunks = rc_arena_alloc(arena, sizeof(RcParquetChunk) * (size_t) reader->nleaves);
 			for (int i = 0; i < reader->nleaves; i++)
-				group.chunks[i] = read_chunk(in);
+				group.chunks[i] = read_chunk(arena, in);
 		}
 		else if (field.id == 3)
 			group.rows = rc_thrift_get_count(&field);

@@ -1,0 +1,157 @@
+/*-------------------------------------------------------------------------
+ *
+ * live_checks.c
+ *	  Whether a live view can give its table's answer.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_type.h"
+#include "nodes/parsenodes.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "base/query.h"
+#include "base/session.h"
+#include "base/settings.h"
+#include "catalog/access.h"
+#include "catalog/installed.h"
+#include "mirror/catalog.h"
+#include "mirror/live_checks.h"
+#include "mirror/registry.h"
+
+#define HEALTH_HINT "repcoord.mirror_health() says more."
+
+PG_FUNCTION_INFO_V1(repcoord_bare_type);
+
+static RcMirrorEntry
+read_entry(const RcMirror *mirror)
+{
+	pg_uuid_t id = rc_text_to_uuid(mirror->id);
+	RcMirrorEntry copy = {0};
+	const RcMirrorEntry *entry;
+
+	rc_shmem_require();
+	LWLockAcquire(rc_registry_lock, LW_SHARED);
+	if ((entry = rc_mirror_entry(&id, false)) != NULL)
+		copy = *entry;
+	LWLockRelease(rc_registry_lock);
+	return copy;
+}
+
+static void
+refuse_held(const RcMirrorTable *table, Relation live, const RcMirrorColumn *column)
+{
+	if (list_member_oid(table->held, column->field_id))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("live view \"%s\" lacks a value of column \"%s\" that Iceberg has no form for", RelationGetRelationName(live), column->name),
+				errhint("Correct the row, which the view repcoord.mirror_rejects names."));
+}
+
+/* Warn if the view is stale, and raise an error if it will stay so, or lacks rows. The caller may read our tables. */
+void
+rc_live_check_mirror(const RcMirrorTable *table, Relation live)
+{
+	const RcMirror *mirror = table->mirror;
+	RcMirrorEntry entry;
+	TimestampTz fresh_at;
+
+	for (int i = 0; i < table->shape->nkeys && !table->shape->keyless; i++)
+		refuse_held(table, live, &table->shape->columns[table->shape->keys[i]]);
+	if (rc_live_view_max_lag < 0)
+		return;
+
+	entry = read_entry(mirror);
+	if (!RecoveryInProgress() && ((entry.state == RC_STREAM_STOPPED && strcmp(rc_int_to_text(entry.version), mirror->version) == 0) ||
+								  rc_mirror_problem(mirror) != NULL))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("live view \"%s\" is stale, as mirror \"%s\" has stopped", RelationGetRelationName(live), mirror->name),
+				errhint("The view repcoord.mirrors says why. To read the old rows, set repcoord.live_view_max_lag to -1."));
+
+	/* A standby knows only the stored position, which an idle mirror seldom renews. */
+	fresh_at = table->stale_since != 0 ? table->stale_since : Max(entry.captured_at, mirror->captured_at);
+	if (RecoveryInProgress() && table->stale_since == 0)
+		fresh_at = TimestampTzPlusMilliseconds(fresh_at, RC_IDLE_CAPTURE_MS);
+	if (TimestampDifferenceExceeds(fresh_at, GetCurrentTimestamp(), rc_live_view_max_lag))
+		ereport(WARNING,
+				errmsg("live view \"%s\" is stale: it may lack what was committed after %s", RelationGetRelationName(live),
+					   timestamptz_to_str(table->stale_since != 0 ? table->stale_since : Max(entry.captured_at, mirror->captured_at))),
+				errhint("The views repcoord.mirrors and repcoord.mirror_tables say why. repcoord.live_view_max_lag sets the limit."));
+}
+
+/* Is that a type which the view ought to have, and has not? */
+static bool
+is_shown_as_text(RcBareType shown, RcBareType source)
+{
+	return shown.id == TEXTOID && source.id >= FirstNormalObjectId && get_typtype(source.id) != '\0' &&
+		   (!type_is_rowtype(source.id) || get_rel_relkind(get_typ_typrelid(source.id)) == RELKIND_COMPOSITE_TYPE);
+}
+
+/*
+ * Return the type as which to read a column that a query uses. A view can lag behind its table, or have been
+ * altered by its owner, so "source" may be NULL.
+ */
+RcBareType
+rc_live_check_column(const RcMirrorTable *table, Relation live, AttrNumber attnum, const RcMirrorColumn *source)
+{
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(live), attnum - 1);
+	RcBareType type = rc_bare_type(attribute->atttypid, attribute->atttypmod);
+	RcField shown;
+
+	type.is_text = source != NULL && source->type.is_text;
+	shown = rc_bare_type_field(type);
+	if (source == NULL || type.is_list != source->type.is_list || !rc_iceberg_promotes(&table->shape->fields[source - table->shape->columns], &shown) ||
+		(type.id != source->type.id && type.id != TEXTOID && !rc_bare_type_widens(source->type, type)))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("column \"%s\" of live view \"%s\" does not match the mirrored table", NameStr(attribute->attname), RelationGetRelationName(live)),
+				errhint("If the view cannot follow a change of the table, " HEALTH_HINT));
+	refuse_held(table, live, source);
+	if (type.id == source->type.id && rc_column_type_has_changed(source))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the type of column \"%s\" of live view \"%s\" has changed since its values were written", NameStr(attribute->attname),
+					   RelationGetRelationName(live)),
+				errhint("Try again once the mirror has copied the table."));
+	if (is_shown_as_text(type, source->type))
+		ereport(WARNING,
+				errmsg("column \"%s\" of live view \"%s\" compares as text, unlike its table's", NameStr(attribute->attname), RelationGetRelationName(live)),
+				errhint("If the view cannot follow its table, " HEALTH_HINT));
+	return type;
+}
+
+static bool
+may_drop_type(const Node *statement)
+{
+	ObjectType kind = IsA(statement, DropStmt) ? ((const DropStmt *) statement)->removeType : OBJECT_TABLE;
+
+	return IsA(statement, DropOwnedStmt) || kind == OBJECT_TYPE || kind == OBJECT_COLLATION || kind == OBJECT_EXTENSION || kind == OBJECT_SCHEMA;
+}
+
+/* Keep the live views out of the way of a migration that drops a type or a collation. */
+void
+rc_live_before_statement(const Node *statement)
+{
+	RcRoleScope scope;
+
+	if (!may_drop_type(statement) || XactReadOnly || !rc_catalog_installed() || !rc_catalog_matches() || !rc_access_exists("mirror", 0, NULL))
+		return;
+	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
+	rc_query_rows("SELECT repcoord.release_live_types()");
+	rc_role_leave(&scope);
+}
+
+/* Take the domains and the array off a type. */
+Datum
+repcoord_bare_type(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_OID(rc_bare_type(PG_GETARG_OID(0), -1).id);
+}

@@ -1,0 +1,26 @@
+DROP VIEW repcoord.mirror_table_detail;
+DROP FUNCTION repcoord.begin_run, repcoord.store_position, repcoord.store_lake, repcoord.due_for_upkeep, repcoord.live_type;
+
+ALTER TABLE repcoord.mirror_table ADD owes_reload boolean, ADD stale_since timestamptz;
+UPDATE repcoord.mirror_table t SET stale_since = m.captured_at FROM repcoord.mirror m WHERE m.id = t.mirror AND t.state = 'stale';
+ALTER TABLE repcoord.mirror_column ADD is_text boolean NOT NULL DEFAULT false, ADD fill bytea;
+
+ALTER TABLE repcoord.mirror_lake RENAME oldest_ms TO oldest_order;
+ALTER TABLE repcoord.mirror_lake ADD identity uuid, ADD watermark bigint NOT NULL DEFAULT 0;
+UPDATE repcoord.mirror_lake SET identity = id, oldest_order = oldest_order * 0;
+ALTER TABLE repcoord.mirror_lake ALTER identity SET NOT NULL;
+
+-- When the changes so far were captured is not known, so their retention starts anew.
+CREATE TABLE repcoord.mirror_capture (
+	mirror uuid,
+	since timestamptz,
+	until timestamptz NOT NULL,
+	next_order bigint NOT NULL,
+	PRIMARY KEY (mirror, since)
+);
+INSERT INTO repcoord.mirror_capture SELECT id, pg_catalog.now(), pg_catalog.now(), next_order FROM repcoord.mirror;
+
+ALTER TABLE repcoord.mirror_reject ADD status text NOT NULL DEFAULT 'nulled' CHECK (status IN ('held', 'corrected', 'nulled')),
+	ADD problem text, ADD tbl uuid, ADD field_id int, ADD row_id text;
+CREATE INDEX ON repcoord.mirror_reject (tbl, field_id, row_id) WHERE status = 'held';
+CREATE INDEX ON repcoord.mirror_reject (mirror, recorded_at) WHERE status = 'corrected';
