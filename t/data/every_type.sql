@@ -107,7 +107,7 @@ $$;
 DO $$
 BEGIN
 	EXECUTE format('CREATE TABLE every_type (id int PRIMARY KEY, touched int, %s)',
-		(SELECT string_agg(format('%I %s, %I %2$s[]', type, type, type || ' array'), ', ') FROM sample));
+		(SELECT string_agg(format('%I %s, %I %2$s[]', type, type, type || ' array'), ', ' ORDER BY type) FROM sample));
 END
 $$;
 
@@ -118,7 +118,7 @@ BEGIN
 		EXECUTE format('INSERT INTO every_type VALUES (%s, 0, %s)', first + n - 1, (
 			SELECT string_agg(format('%L, %L', samples[n], CASE WHEN n = 6 THEN '{}'
 				ELSE format(CASE type WHEN 'box' THEN '{%s;%s}' ELSE '{%s,%s}' END,
-					coalesce(to_json(samples[n])::text, 'NULL'), coalesce(to_json(samples[1])::text, 'NULL')) END), ', ')
+					coalesce(to_json(samples[n])::text, 'NULL'), coalesce(to_json(samples[1])::text, 'NULL')) END), ', ' ORDER BY type)
 			FROM sample));
 	END LOOP;
 	INSERT INTO every_type (id) VALUES (first + 6);

@@ -65,7 +65,7 @@ agrees(q{WHERE at > '10:00'});
 
 my $count = q{SET repcoord.live_view_max_lag = '%s'; SELECT pg_sleep(0.05); SELECT count(*) FROM lake_live.t};
 like($node->messages(sprintf $count, '10 ms'), qr/WARNING: +live view "t" is stale/, 'a stale view warns');
-is($node->messages(sprintf $count, '1 hour'), '', 'and a fresh one does not');
+is($node->messages(sprintf $count, '1 h'), '', 'and a fresh one does not');
 
 $node->sql(
 	q{CREATE TABLE archive (n int); INSERT INTO archive VALUES (1); SELECT repcoord.publish('lake', 'archive', operations => '{insert}')});

@@ -43,6 +43,14 @@ sub during_copy
 	return $holder->quit;
 }
 
+sub is_level
+{
+	my ($name) = @_;
+
+	$mirror->flush;
+	return $node->same_rows($node, [ 'events', 'lake_live.events' ], $name);
+}
+
 sub captures_other
 {
 	$node->sql('INSERT INTO other VALUES (' . ++$serial . ')');
@@ -67,13 +75,13 @@ during_copy(
 		);
 		captures_other();
 		$mirror->reports('copying', qr/events is being copied/, 'the copy goes on');
-		unlike(lake('rows', $mirror->changes('events'), ['_op'], '_op == "reload"'), qr/reload/, 'and has no mark in the log yet');
+		unlike(lake('rows', $mirror->changes('events'), ['_op'], q{_op == 'reload'}), qr/reload/, 'and has no mark in the log yet');
 		$holder->query_safe('COMMIT; VACUUM events; BEGIN');
 	}
 );
 $mirror->follows('events', 'a copy that DDL, writes and a vacuum have interrupted');
 is($mirror->copies('events'), 2, 'is one copy');
-is(lake('rows', $mirror->changes('events'), ['_op'], '_op == "reload"'), 'reload', 'which has its mark');
+is(lake('rows', $mirror->changes('events'), ['_op'], q{_op == 'reload'}), 'reload', 'which has its mark');
 is(lake('metadata', $mirror->target('events'))->{uuid}, $uuid, 'the table keeps its UUID');
 is_deeply([ $mirror->consume('events') ], [ $node->rows('SELECT id, n FROM events ORDER BY id'), 2 ], 'and the consumer reads it again');
 
@@ -81,7 +89,7 @@ for my $statement ('ALTER TABLE events ADD added int DEFAULT 1', 'ALTER TABLE ev
 	'ALTER TABLE events DETACH PARTITION third', 'TRUNCATE second; INSERT INTO second VALUES (100000)')
 {
 	during_copy('events', 'second', $resync, sub { $_[0]->query_safe("$statement; UPDATE events SET n = n + 1 WHERE id % 500 = 0") });
-	$mirror->follows('events', "a copy starts again after $statement");
+	is_level("a copy starts again after $statement");
 }
 
 # An archive's old rows are rewritten from its files, and its copy is merged with them.
@@ -93,10 +101,10 @@ during_copy(
 	"$archive; ALTER TABLE events ADD billed bool NOT NULL DEFAULT false; ALTER TABLE archived ADD billed bool DEFAULT false; UPDATE events SET billed = true WHERE id = 1",
 	sub { $mirror->flush->holds('other', undef, 'a new default needs no lock on the source') }
 );
-$mirror->follows('events', 'and reaches the rows that only the archive has', 'TABLE events UNION ALL TABLE archived');
+$mirror->follows('events', 'and reaches the rows that only the archive has', 'SELECT * FROM events UNION ALL TABLE archived');
 
 during_copy('events', 'first', $resync, sub { $mirror->kill_worker });
-$mirror->follows('events', 'a copy whose worker is killed');
+is_level('a copy whose worker is killed');
 $mirror->alter(snapshot_retention => 0)->has_only_needed_files('and those that were given up leave no file');
 
 has_no_warnings($server);

@@ -77,7 +77,7 @@ is_level(4, 'and the consumer has all');
 $node->sql('ALTER TABLE t DROP n; DELETE FROM t WHERE id = 4; ALTER TABLE t ADD n int DEFAULT 7');
 $mirror->flush;
 is_level(5, 'so it has after a new default');
-is(lake('rows', $mirror->changes('t'), [qw(id n)], '_op == "delete"'), '3|, 4|', 'which a delete does not get');
+is(lake('rows', $mirror->changes('t'), [qw(id n)], q{_op == 'delete'}), '3|, 4|', 'which a delete does not get');
 
 my @uuids = map { lake('metadata', $mirror->$_('t'))->{uuid} } qw(target changes);
 for my $statement (q{SELECT repcoord.resync_mirror('lake')},

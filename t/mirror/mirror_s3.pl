@@ -188,7 +188,7 @@ cmp_ok(lake('proxy_counts')->{403}, '>', 0, 'as it has');
 
 for my $kind (qw(refuse ignore))
 {
-	my %options = (sets => ['lake'], %$store, endpoint => $proxy);
+	my %options = (sets => ['lake'], %store);
 
 	lake('set_faults', [ [ '^PUT', "$kind conditions", 1 ] ]);
 	new_mirror($node, $kind, location => "s3://lake/$kind", %options)->flush->holds('t', undef, "a store may $kind If-None-Match");
