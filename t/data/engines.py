@@ -172,7 +172,7 @@ class ClickHouse:
             return f"toDecimal128('{value}', {kind.scale})"
         forms = {"binary": "unhex({})", "uuid": "toUUID({})", "boolean": "toBool({})"}
         forms |= {"float": "toFloat32(toFloat64({}))", "double": "toFloat64({})"}
-        forms |= {"int": "toInt32({})", "long": "toInt64({})", "date": "reinterpret(toInt32({}), 'Date32')"}
+        forms |= {"int": "toInt32({})", "long": "toInt64({})", "date": "toDate32('1970-01-01') + toInt32({})"}
         forms |= dict.fromkeys(("timestamp", "timestamptz"), "fromUnixTimestamp64Micro(toInt64({}), 'UTC')")
         return forms.get(str(kind), "{}").format(quoted(str(value).replace("\\", "\\\\")))
 

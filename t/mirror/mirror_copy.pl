@@ -27,15 +27,17 @@ my $mirror = new_mirror($node, 'lake', location => 's3://lake/copy', %$store, en
 my $serial = 0;
 
 # Starts a copy, and runs the code while that has read the table's first partition and cannot lock its last.
+# Before that, while the copy waits for the store, the last SQL runs.
 sub during_copy
 {
-	my ($table, $last, $start, $code) = @_;
+	my ($table, $last, $start, $code, $first) = @_;
 	my $hangs = lake('proxy_counts')->{hang} // 0;
 	my $holder = $node->session;
 
 	lake('set_faults', [ [ "^PUT.*/tables/$table.*parquet", 'hang', 1000 ] ]);
 	$node->sql($start);
 	poll(sub { (lake('proxy_counts')->{hang} // 0) > $hangs }) or die 'the copy writes no file';
+	$node->sql("SET lock_timeout = '10s'; $first") if defined $first;
 	$holder->query_safe("BEGIN; LOCK $last NOWAIT");
 	lake('set_faults', []);
 	$code->($holder);
@@ -66,18 +68,13 @@ $mirror->consume('events');
 during_copy(
 	'events', 'second', $resync,
 	sub {
-		my ($holder) = @_;
-
-		$holder->query_safe(
-			q{CREATE TABLE third PARTITION OF events FOR VALUES FROM (200000) TO (300000); INSERT INTO events VALUES (200000, 1);
-			UPDATE events SET n = n + 1 WHERE id % 500 = 0; DELETE FROM events WHERE id % 777 = 0; UPDATE events SET id = 250000 WHERE id = 91000;
-			COMMIT AND CHAIN; LOCK second}
-		);
 		captures_other();
 		$mirror->reports('copying', qr/events is being copied/, 'the copy goes on');
 		unlike(lake('rows', $mirror->changes('events'), ['_op'], q{_op == 'reload'}), qr/reload/, 'and has no mark in the log yet');
-		$holder->query_safe('COMMIT; VACUUM events; BEGIN');
-	}
+	},
+	q{CREATE TABLE third PARTITION OF events FOR VALUES FROM (200000) TO (300000); INSERT INTO events VALUES (200000, 1);
+	UPDATE events SET n = n + 1 WHERE id % 500 = 0; DELETE FROM events WHERE id % 777 = 0; UPDATE events SET id = 250000 WHERE id = 91001;
+	VACUUM events}
 );
 $mirror->follows('events', 'a copy that DDL, writes and a vacuum have interrupted');
 is($mirror->copies('events'), 2, 'is one copy');

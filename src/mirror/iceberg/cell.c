@@ -147,13 +147,6 @@ rc_decimal_read(RcSpan bytes)
 	return rc_cell_of_decimal((__int128) value);
 }
 
-/* Would every reader take these bounds as we mean them? Java and ClickHouse each order UUIDs in a way of their own. */
-bool
-rc_bounds_are_portable(RcKind kind, RcSpan lower, RcSpan upper)
-{
-	return kind != RC_KIND_UUID || rc_span_equal(lower, upper);
-}
-
 /*
  * Copy the bounds into the arena, cutting long ones. A prefix is still a lower
  * bound; an upper one needs its last byte raised. A string must stay UTF-8, so

@@ -34,6 +34,9 @@ typedef enum RcKind
 #define rc_kind_is_real(kind)	 ((kind) == RC_KIND_FLOAT || (kind) == RC_KIND_DOUBLE)
 #define rc_kind_is_bytes(kind)	 ((kind) >= RC_KIND_STRING)
 
+/* Java and ClickHouse each read the bounds of UUIDs in a way of their own, and skip rows that match. */
+#define rc_kind_shows_bounds(kind) ((kind) != RC_KIND_UUID)
+
 /* A column: a primitive, or a list of one. */
 typedef struct RcField
 {
@@ -106,7 +109,6 @@ extern RcCell rc_cell_unpack(RcSpan *in, const RcField *field, RcArena *arena);
 extern void rc_decimal_write(RcBlob *out, const RcCell *cell, int size);
 extern RcCell rc_decimal_read(RcSpan bytes);
 
-extern bool rc_bounds_are_portable(RcKind kind, RcSpan lower, RcSpan upper);
 extern void rc_bounds_shorten(RcRange *range, const RcField *field, RcArena *arena);
 extern RcSpan rc_bound_write(RcArena *arena, RcKind kind, const RcCell *cell);
 extern RcCell rc_bound_read(RcKind kind, RcSpan bytes);

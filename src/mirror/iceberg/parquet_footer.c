@@ -148,7 +148,7 @@ write_statistics(RcThriftWriter *out, const RcColumnBuffer *column, const RcParq
 {
 	rc_thrift_begin(out, 12);
 	rc_thrift_i64(out, 3, chunk->nulls);
-	if (chunk->lower.data != NULL && rc_bounds_are_portable(column->field->kind, chunk->lower, chunk->upper))
+	if (chunk->lower.data != NULL && rc_kind_shows_bounds(column->field->kind))
 	{
 		rc_thrift_binary(out, 5, chunk->upper);
 		rc_thrift_binary(out, 6, chunk->lower);
@@ -180,7 +180,7 @@ write_chunk(RcThriftWriter *out, const RcColumnBuffer *column, const RcParquetCh
 {
 	bool is_list = column->field->element_id != 0;
 	bool has_dictionary = chunk->data_offset != chunk->offset;
-	bool has_own_bounds = chunk->lower.data != NULL && !rc_bounds_are_portable(column->field->kind, chunk->lower, chunk->upper);
+	bool has_own_bounds = chunk->lower.data != NULL && !rc_kind_shows_bounds(column->field->kind);
 	uint64_t checksum = __builtin_bswap64(chunk->checksum);
 
 	rc_thrift_begin(out, 0);

@@ -329,8 +329,7 @@ rc_parquet_finish(RcParquetWriter *writer, RcArena *result)
 		metrics->field_id = field->id;
 		metrics->nulls = totals->range.nulls;
 		metrics->nans = rc_kind_is_real(field->kind) ? totals->nans : -1;
-		if (totals->range.bounded && !totals->unbounded &&
-			rc_bounds_are_portable(field->kind, rc_cell_span(&totals->range.lower), rc_cell_span(&totals->range.upper)))
+		if (totals->range.bounded && !totals->unbounded && rc_kind_shows_bounds(field->kind))
 		{
 			metrics->lower = rc_bound_write(result, field->kind, &totals->range.lower);
 			metrics->upper = rc_bound_write(result, field->kind, &totals->range.upper);
