@@ -37,6 +37,7 @@
 #include "base/session.h"
 #include "base/waits.h"
 #include "catalog/installed.h"
+#include "node/standing.h"
 #include "subscribe/pooled.h"
 
 /* The longest wait for a lock. */
@@ -99,6 +100,7 @@ review_streams(void)
 		return;
 	reviewed = changes;
 	LockTimeout = 0;
+	rc_standing_forget();
 	rc_transaction_begin();
 	if (rc_catalog_lock() && rc_text_to_bool(rc_query_value("SELECT is_active FROM repcoord.local_node")))
 		subscriptions = rc_subscriptions_load();
