@@ -1,6 +1,7 @@
 -- The records of values that Iceberg has no form for.  See mirror/reject.c.
 
--- With no row, for all of the table's.  Equal rows of a table without a key have a record each.
+-- With no row, for all of the table's.  Equal rows of a table without a key have a record each, while
+-- a row with a key has two if both a copy and the stream have met it.
 CREATE FUNCTION repcoord.release_rejects(tbl uuid, row_id text, new_row_id text, kept int[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
 	IF row_id IS NULL THEN
@@ -9,8 +10,10 @@ BEGIN
 	END IF;
 	UPDATE repcoord.mirror_reject SET row_id = coalesce($3, $2), status = CASE WHEN field_id = ANY (kept) THEN 'held' ELSE 'corrected' END
 	WHERE id = ANY (ARRAY(
-		SELECT (SELECT id FROM repcoord.mirror_reject r WHERE (r.tbl, r.field_id, r.row_id) = ($1, c.field_id, $2) AND status = 'held' LIMIT 1)
-		FROM repcoord.mirror_column c WHERE c.tbl = $1));
+		SELECT r.id FROM repcoord.mirror_table t JOIN repcoord.mirror_column c ON c.tbl = t.id, LATERAL (
+			SELECT id FROM repcoord.mirror_reject r WHERE (r.tbl, r.field_id, r.row_id) = ($1, c.field_id, $2) AND status = 'held'
+			LIMIT CASE WHEN t.keyless THEN 1 END) r
+		WHERE t.id = $1));
 END
 $$;
 

@@ -133,6 +133,13 @@ BEGIN
 END
 $$;
 
+-- What a view is made from, and what it is like.  Null for a table that is to have none.
+CREATE FUNCTION repcoord.live_definition(t repcoord.mirror_table, live oid) RETURNS text LANGUAGE sql AS $$
+	SELECT md5(ROW(t.schema_name, t.table_name, ARRAY(SELECT repcoord.live_columns(t.id)),
+		ARRAY(SELECT (atttypid, attcollation) FROM pg_attribute WHERE attrelid = $2 AND attnum > 0 ORDER BY attnum))::text)
+	WHERE t.state IN ('active', 'stale') AND t.target IS NOT NULL
+$$;
+
 -- Returns whether all are up to date.  A view that is in use, or that another depends on,
 -- must not hold the mirror up.
 CREATE FUNCTION repcoord.update_live_views(mirror uuid) RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
@@ -143,8 +150,7 @@ DECLARE
 	done boolean := true;
 BEGIN
 	FOR item IN SELECT * FROM (
-			SELECT t, CASE WHEN t.state IN ('active', 'stale') AND t.target IS NOT NULL THEN
-				md5(ROW(t.schema_name, t.table_name, ARRAY(SELECT repcoord.live_columns(t.id)))::text) END AS definition
+			SELECT t, repcoord.live_definition(t, t.live) AS definition
 			FROM repcoord.mirror_table t WHERE t.mirror = m.id) wanted
 			WHERE definition IS DISTINCT FROM (t).live_definition OR definition IS NOT NULL AND NOT repcoord.is_live_view((t).live)
 			ORDER BY definition NULLS FIRST LOOP
@@ -155,7 +161,7 @@ BEGIN
 			ELSIF repcoord.is_live_view((item.t).live) THEN
 				EXECUTE format('DROP FOREIGN TABLE %s', (item.t).live::regclass);
 			END IF;
-			UPDATE repcoord.mirror_table SET live = made, live_definition = item.definition, live_error = NULL
+			UPDATE repcoord.mirror_table SET live = made, live_definition = repcoord.live_definition(item.t, made), live_error = NULL
 			WHERE id = (item.t).id;
 		EXCEPTION WHEN OTHERS THEN
 			UPDATE repcoord.mirror_table SET live_error = SQLERRM WHERE id = (item.t).id AND live_error IS DISTINCT FROM SQLERRM;

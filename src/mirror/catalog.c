@@ -344,6 +344,7 @@ load_one(const char *query, const char *parameter, RcMirror *mirror)
 		Row row = {result->vals[0], result->tupdesc};
 
 		table = palloc0(sizeof(RcMirrorTable));
+		table->relid = (Oid) int_of(row, "relid");
 		read_table(table, row);
 		read_shape(table, result, 0);
 		table->mirror = mirror != NULL ? mirror : rc_mirror_load(text_of(row, "mirror"));

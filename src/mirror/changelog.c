@@ -300,12 +300,11 @@ rc_changelog_append(RcMirrorTable *table, const RcLogChange *change)
 		limit_memory(mirror);
 }
 
-/* Have the log say that it lacks some of the changes so far. A new one gets its first snapshot by this. */
+/* Have the log say that the changes so far do not lead to the table's rows. A new one gets its first snapshot by this. */
 void
-rc_changelog_break(RcMirrorTable *table)
+rc_changelog_break(RcMirrorTable *table, bool has_consumers)
 {
-	table->owes_reload = table->copies > 0;
-	table->log.watermark = table->owes_reload ? table->mirror->next_order++ : table->mirror->next_order - 1;
+	table->log.watermark = has_consumers ? table->mirror->next_order++ : table->mirror->next_order - 1;
 	(void) writer_of(table);
 }
 

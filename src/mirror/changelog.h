@@ -28,7 +28,7 @@ typedef struct RcLogChange
 } RcLogChange;
 
 extern void rc_changelog_append(RcMirrorTable *table, const RcLogChange *change);
-extern void rc_changelog_break(RcMirrorTable *table);
+extern void rc_changelog_break(RcMirrorTable *table, bool has_consumers);
 extern void rc_changelog_mark(RcMirrorTable *table, RcLogChange change);
 extern void rc_changelog_end_shape(RcMirrorTable *table);
 extern void rc_changelog_close_all(RcMirror *mirror);

@@ -256,7 +256,8 @@ finish(Copy *copy, RcMirrorTable *table)
 	succeed(copy, table);
 	if (!has_streamed)
 		table->applied_sequence = table->log.sequence;
-	rc_changelog_break(table);
+	table->owes_reload = table->copies > 0 || strcmp(table->log.identity, table->log.id) != 0;
+	rc_changelog_break(table, table->owes_reload);
 	if (!copy->merges)
 	{
 		rc_lake_add(target, rc_files_end(copy->writer));

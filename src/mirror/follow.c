@@ -96,6 +96,7 @@ static void
 take_shape(RcMirrorTable *table, RcShape *shape, const RcDecoded *txn)
 {
 	const char *obstacle;
+	bool loses_name;
 
 	if (rc_shape_equal(table->shape, shape))
 		return;
@@ -108,9 +109,12 @@ take_shape(RcMirrorTable *table, RcShape *shape, const RcDecoded *txn)
 	if (!rc_mirror_table_takes_changes(table))
 		return;
 
+	loses_name = rc_shape_loses_name(table->shape, shape);
 	rc_changelog_end_shape(table);
 	(void) rc_shape_inherit(shape, table->shape, true);
 	rc_mirror_table_set_shape(table, shape);
+	if (loses_name && table->staged == NULL)
+		rc_changelog_break(table, true);
 }
 
 /*
@@ -191,6 +195,10 @@ follow_step(RcMirrorTable *table, const RcDecoded *txn, JsonbContainer *step)
 	if (strcmp(name, table->last_step) == 0)
 		return true;
 	strlcpy(table->last_step, name, sizeof(table->last_step));
+
+	/* Without a rewrite, old rows get from a default only the value that the catalog keeps for them. */
+	for (int i = 0; i < shape->ncolumns && member(step, "new_storage") == NULL; i++)
+		shape->columns[i].has_default = false;
 
 	/* Rows that only the mirror has are not converted, and must not share a column with those that are. */
 	rewritten = rewritten_columns(step, table->shape, shape);

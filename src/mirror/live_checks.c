@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
@@ -15,6 +16,7 @@
 #include "nodes/parsenodes.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/query.h"
@@ -87,12 +89,20 @@ rc_live_check_mirror(const RcMirrorTable *table, Relation live)
 				errhint("The views repcoord.mirrors and repcoord.mirror_tables say why. repcoord.live_view_max_lag sets the limit."));
 }
 
-/* Is that a type which the view ought to have, and has not? */
+/* Does the view lack the type or the collation that its column is to have? */
 static bool
-is_shown_as_text(RcBareType shown, RcBareType source)
+compares_otherwise(const RcMirrorTable *table, Form_pg_attribute attribute, RcBareType shown, const RcMirrorColumn *source)
 {
-	return shown.id == TEXTOID && source.id >= FirstNormalObjectId && get_typtype(source.id) != '\0' &&
-		   (!type_is_rowtype(source.id) || get_rel_relkind(get_typ_typrelid(source.id)) == RELKIND_COMPOSITE_TYPE);
+	HeapTuple tuple;
+	Oid collation;
+
+	if (shown.id == TEXTOID && source->type.id >= FirstNormalObjectId)
+		return !type_is_rowtype(source->type.id) || get_rel_relkind(get_typ_typrelid(source->type.id)) == RELKIND_COMPOSITE_TYPE;
+	if (!OidIsValid(attribute->attcollation) || (tuple = SearchSysCacheAttNum(table->relid, source->attnum)) == NULL)
+		return false;
+	collation = ((Form_pg_attribute) GETSTRUCT(tuple))->attcollation;
+	ReleaseSysCache(tuple);
+	return OidIsValid(collation) && collation != attribute->attcollation;
 }
 
 /*
@@ -121,10 +131,11 @@ rc_live_check_column(const RcMirrorTable *table, Relation live, AttrNumber attnu
 				errmsg("the type of column \"%s\" of live view \"%s\" has changed since its values were written", NameStr(attribute->attname),
 					   RelationGetRelationName(live)),
 				errhint("Try again once the mirror has copied the table."));
-	if (is_shown_as_text(type, source->type))
+	if (compares_otherwise(table, attribute, type, source))
 		ereport(WARNING,
-				errmsg("column \"%s\" of live view \"%s\" compares as text, unlike its table's", NameStr(attribute->attname), RelationGetRelationName(live)),
-				errhint("If the view cannot follow its table, " HEALTH_HINT));
+				errmsg("column \"%s\" of live view \"%s\" does not compare as its table's does", NameStr(attribute->attname), RelationGetRelationName(live)),
+				errdetail("It has another type or collation."),
+				errhint("If that lasts, " HEALTH_HINT));
 	return type;
 }
 

@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "common/md5.h"
+#include "utils/float.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 
@@ -90,8 +92,12 @@ identify_row(const RcRowMapper *mapper, const TupleTableSlot *row)
 	for (int i = 0; i < shape->nkeys; i++)
 	{
 		AttrNumber attnum = mapper->attnums[shape->keys[i]];
+		RcBareType type = shape->columns[shape->keys[i]].type;
 
-		if (!row->tts_isnull[attnum - 1])
+		/* This one prints otherwise once it is widened. */
+		if (!row->tts_isnull[attnum - 1] && type.id == FLOAT4OID && !type.is_list)
+			escape_json(values, float8out_internal(DatumGetFloat4(row->tts_values[attnum - 1])));
+		else if (!row->tts_isnull[attnum - 1])
 			escape_json(values, print_value(row, attnum));
 		appendStringInfoChar(values, ',');
 	}

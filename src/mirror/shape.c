@@ -197,7 +197,8 @@ rc_shape_of_table(Relation rel, const RcProjection *projection, bool times_as_te
 		column->traits = add_type_traits(NIL, attribute->atttypid);
 		if (attribute->attgenerated)
 			column->traits = add_expression_trait(column->traits, desc, column->attnum);
-		column->filled = attribute->atthasdef || attribute->attidentity || type_has_default(attribute->atttypid);
+		column->filled = attribute->attgenerated != '\0';
+		column->has_default = attribute->atthasdef || attribute->attidentity || type_has_default(attribute->atttypid);
 		find_fill(tree, column);
 	}
 	return shape;
@@ -420,13 +421,27 @@ rc_shape_obstacle(const RcShape *old, const RcShape *new)
 		const RcMirrorColumn *was = rc_shape_column(old, column->attnum);
 		List *gained = NIL;
 
-		if (was == NULL && ((column->filled && column->fill.data == NULL) || column->attnum <= old->natts))
+		if (was == NULL && (((column->filled || column->has_default) && column->fill.data == NULL) || column->attnum <= old->natts))
 			return psprintf("it has gained column \"%s\", with values", column->name);
 		if (was != NULL && ((!same_type(was->type, column->type) && !rc_bare_type_widens(was->type, column->type)) ||
 							compare_traits(was->traits, column->traits, &gained)))
 			return psprintf("the type or the expression of column \"%s\" has changed", column->name);
 	}
 	return NULL;
+}
+
+/* Is a column dropped or renamed? A consumer's old rows then have values under a name that has none, or others. */
+bool
+rc_shape_loses_name(const RcShape *old, const RcShape *new)
+{
+	for (const RcMirrorColumn *was = old->columns; was < old->columns + old->ncolumns; was++)
+	{
+		const RcMirrorColumn *column = rc_shape_column(new, was->attnum);
+
+		if (was->attnum != 0 && (column == NULL || strcmp(column->name, was->name) != 0))
+			return true;
+	}
+	return false;
 }
 
 /* Do old changes and new ones name a row alike? */

@@ -27,9 +27,13 @@ typedef struct RcMirrorColumn
 	char *name;
 	RcBareType type;
 	bool is_key;
-	int field_id;	/* a list's element has the next one */
-	List *traits;	/* all else that its values depend on */
-	bool filled;	/* if it is new, old rows may have got a value; not stored */
+	int field_id; /* a list's element has the next one */
+	List *traits; /* all else that its values depend on */
+
+	/* If it is new: old rows may have got a value, or have. Neither is stored. */
+	bool has_default;
+	bool filled;
+
 	RcSpan fill;	/* that value as a packed cell, if it is a constant that some files lack */
 	bool rewritten; /* the source has converted values that the files still hold */
 } RcMirrorColumn;
@@ -63,6 +67,7 @@ extern bool rc_column_type_has_changed(const RcMirrorColumn *column);
 extern bool rc_bare_type_widens(RcBareType from, RcBareType to);
 extern bool rc_shape_equal(const RcShape *old, const RcShape *new);
 extern const char *rc_shape_obstacle(const RcShape *old, const RcShape *new);
+extern bool rc_shape_loses_name(const RcShape *old, const RcShape *new);
 extern bool rc_shape_keeps_key(const RcShape *old, const RcShape *new);
 extern bool rc_shape_inherit(RcShape *new, const RcShape *old, bool keep_rows);
 

@@ -31,8 +31,9 @@ CREATE FUNCTION repcoord.write_outdated(set_name text, tbl regclass, reason text
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_outdated';
 
 -- Tell the readers of JSON that a set's rows of a table change with no row events.  Call this while the table has its rule.
-CREATE FUNCTION repcoord.note_outdated(set_name text, tbl regclass, reason text) RETURNS void STRICT LANGUAGE sql AS $$
+CREATE FUNCTION repcoord.note_outdated(set_name text, tbl regclass, reason text, is_joining boolean = false) RETURNS void STRICT LANGUAGE sql AS $$
 	SELECT repcoord.write_outdated(set_name, tbl, reason) WHERE EXISTS (SELECT FROM repcoord.tree(tbl) member WHERE pg_relation_size(member) > 0)
+		OR NOT is_joining AND EXISTS (SELECT FROM repcoord.rule r WHERE (relid, r.set_name) = ($2, $1) AND NOT operations @> '{delete,truncate}')
 $$;
 
 -- Beside the operations that users name there is 'write_back', for a hub's edits of a collected table, and 'by_tenant', which marks
@@ -92,7 +93,7 @@ BEGIN
 		EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', tbl);
 		PERFORM repcoord.raise_event('rule_changed', tbl::oid::text);
 		PERFORM repcoord.note_outdated(set_name, tbl, CASE WHEN old.version IS NULL THEN 'it has joined a set with its rows'
-			WHEN new.version <> old.version THEN 'its rule has changed' END);
+			WHEN new.version <> old.version THEN 'its rule has changed' END, old.version IS NULL);
 	END IF;
 END
 $$;

@@ -100,8 +100,9 @@ DECLARE
 		AND (NOT facts->'added' ? attname OR attidentity <> '' OR facts->'redefined' ? attname OR (SELECT typdefaultbin FROM pg_type WHERE oid = atttypid) IS NOT NULL));
 BEGIN
 	RETURN CASE WHEN repcoord.by_id(facts->'moved', to_jsonb(r.relid::oid::bigint)) IS NOT NULL THEN 'it has another name'
-		WHEN (facts->'reworded')::boolean THEN 'a name or a type that its rows use has changed'
+		WHEN (facts->'reworded')::boolean THEN 'a column, a name or a type that its rows use has changed'
 		WHEN changed <> '{}' AND (changed && repcoord.published_columns(r.relid, ARRAY[r.set_name]) OR repcoord.rule_reads(r, changed))
+				OR EXISTS (SELECT FROM repcoord.elements(facts->'conversions') v WHERE (v->>'from' ~ 'with time zone') <> (v->>'to' ~ 'with time zone'))
 			THEN 'a statement has given its rows other values' END;
 END
 $$;

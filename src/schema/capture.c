@@ -13,6 +13,7 @@
 #include "access/genam.h"
 #include "access/relation.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
@@ -142,6 +143,10 @@ note_move(RcCapture *capture, Oid relid)
 	appendStringInfoString(&capture->moved, ", \"name\": ");
 	escape_json(&capture->moved, name);
 	appendStringInfoChar(&capture->moved, '}');
+
+	/* Where nothing may be written, the statement is about to be refused. */
+	if (!XactReadOnly && !get_rel_relispartition(relid) && rc_table_is_covered(relid) && rc_catalog_matches())
+		rc_note_write(&(RcNote){RC_NOTE_OUTDATED, .relid = relid, .text = "it has been dropped or renamed"});
 }
 
 static void
@@ -287,7 +292,10 @@ note_drop(RcCapture *capture, Oid classid, Oid objectid, int subid)
 	else if (classid == AttrDefaultRelationId)
 		add_object(capture, RelationRelationId, GetAttrDefaultColumnAddress(objectid).objectId);
 	else if (classid == RelationRelationId && subid != 0)
+	{
 		add_object(capture, classid, objectid);
+		capture->rewords = true;
+	}
 	else if (classid == NamespaceRelationId || type == TYPTYPE_ENUM || type == TYPTYPE_DOMAIN ||
 			 type == TYPTYPE_RANGE ||
 			 (type == TYPTYPE_COMPOSITE && rc_is_composite_type(objectid)) ||
@@ -295,11 +303,7 @@ note_drop(RcCapture *capture, Oid classid, Oid objectid, int subid)
 			  get_rel_persistence(objectid) != RELPERSISTENCE_TEMP))
 		capture->dropped_objects = lappend_oid(capture->dropped_objects, objectid);
 	else if (classid == RelationRelationId && !get_rel_relispartition(objectid) && rc_table_is_covered(objectid))
-	{
 		note_move(capture, objectid);
-		if (rc_catalog_matches())
-			rc_note_write(&(RcNote){RC_NOTE_OUTDATED, .relid = objectid, .text = "it has been dropped"});
-	}
 }
 
 /* The new relation is in the relcache, and finding it in the catalogs would cost more. */

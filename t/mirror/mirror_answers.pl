@@ -51,13 +51,27 @@ $node->sql('ALTER TABLE t ALTER name TYPE text COLLATE "und-x-icu"') if $has_icu
 $mirror->flush;
 agrees('ORDER BY name DESC');
 
+for my $from ('"POSIX"', $has_icu ? '"und-x-icu"' : '"C"')
+{
+	$node->sql(
+		qq{BEGIN; SET client_min_messages = error; CREATE COLLATION IF NOT EXISTS ours FROM "C"; ALTER COLLATION ours RENAME TO former; CREATE COLLATION ours FROM $from;
+		ALTER TABLE t ALTER name TYPE text COLLATE ours; DROP COLLATION former; COMMIT}
+	);
+	$mirror->flush;
+	agrees('ORDER BY name');
+}
+$node->sql('CREATE VIEW report AS SELECT name FROM lake_live.t; ALTER TABLE t ALTER name TYPE text COLLATE "C"');
+$mirror->flush;
+like($node->messages('TABLE report'), qr/WARNING: .*"name" .* does not compare/, 'a view that cannot take a collation warns');
+$node->sql('DROP VIEW report');
+
 $node->sql(q{ALTER TYPE phase RENAME VALUE 'open' TO 'x'; ALTER TYPE phase RENAME VALUE 'closed' TO 'open'});
 $node->refuses(q{SELECT id FROM lake_live.t WHERE stage = 'open'}, [qr/type of column "stage" .* has changed/], 'labels that have moved are not misread');
 $mirror->flush;
 agrees(q{WHERE stage = 'open'});
 
 $node->sql('ALTER FOREIGN TABLE lake_live.t ALTER stage TYPE text');
-like($node->messages('SELECT id FROM lake_live.t ORDER BY stage'), qr/WARNING: .*"stage" .* compares as text/, 'a column of another type warns');
+like($node->messages('SELECT id FROM lake_live.t ORDER BY stage'), qr/WARNING: .*"stage" .* does not compare/, 'a column of another type warns');
 
 $mirror->alter(time_type => 'string')->flush;
 is(lake('schema', $mirror->target('t'))->{at}, 'string', 'a time can be written as a string');

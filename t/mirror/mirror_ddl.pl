@@ -49,6 +49,7 @@ migrate('ALTER TABLE t ALTER d TYPE numeric(20, 1)', 1);
 migrate('ALTER TABLE t ADD at timestamptz DEFAULT now()', 0);
 migrate('ALTER TABLE t ADD five int DEFAULT 5; ALTER TABLE t ALTER five DROP DEFAULT', 0);
 migrate(q{ALTER TABLE t ADD tags text[] DEFAULT '{a,NULL}', ADD cents numeric(9, 2) DEFAULT 1.5}, 0);
+migrate('ALTER TABLE t ADD code varchar(9) DEFAULT NULL, ADD later int, ALTER later SET DEFAULT 1', 0);
 migrate('ALTER TABLE t ADD dice float8 DEFAULT random(), ADD twice bigint GENERATED ALWAYS AS (id * 2) STORED', 1);
 migrate('ALTER TABLE t ADD once float8 DEFAULT random(), ALTER once SET DEFAULT NULL', 1);
 migrate(q{ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'}, 1);

@@ -79,5 +79,18 @@ is_held(q{INSERT INTO archive VALUES (1, 'infinity'), (2, NULL); DELETE FROM arc
 is_held(q{SELECT repcoord.publish('lake', 'archive', 'id > 0', operations => '{insert,update}')}, 'due');
 goes_on('UPDATE archive SET due = NULL', 'archive', 'SELECT generate_series(1, 2) AS id, NULL::date AS due');
 
+# Both the stream and a copy meet this row.
+my $holder = $node->session;
+$node->sql(q{SELECT repcoord.publish('lake', 'archive', 'id > -1', operations => '{insert,update}'); INSERT INTO archive VALUES (3, NULL)});
+$holder->query_safe('BEGIN; LOCK archive');
+$mirror->hurry->reports('copying', qr/locked/, 'a copy waits');
+$holder->query_safe(q{SET synchronous_commit = off; UPDATE archive SET due = 'infinity' WHERE id = 3; COMMIT});
+$holder->quit;
+$mirror->reports('stopped', qr/column "due"/, 'and is held');
+goes_on('UPDATE archive SET due = NULL', 'archive', 'SELECT generate_series(1, 3) AS id, NULL::date AS due');
+
+is_held(q{CREATE TABLE reals (id real PRIMARY KEY, due date); SELECT repcoord.publish('lake', 'reals'); INSERT INTO reals VALUES (0.1, 'infinity')}, 'due');
+goes_on('ALTER TABLE reals ALTER id TYPE float8; UPDATE reals SET due = NULL', 'reals');
+
 has_no_warnings($server);
 done_testing();

@@ -79,19 +79,24 @@ $mirror->flush;
 is_level(5, 'so it has after a new default');
 is(lake('rows', $mirror->changes('t'), [qw(id n)], q{_op == 'delete'}), '3|, 4|', 'which a delete does not get');
 
+$node->sql('ALTER TABLE t DROP n; ALTER TABLE t ADD n int');
+$mirror->flush;
+is_level(6, 'and after a column has lost its values');
+
 my @uuids = map { lake('metadata', $mirror->$_('t'))->{uuid} } qw(target changes);
+my $loads = 6;
 for my $statement (q{SELECT repcoord.resync_mirror('lake')},
 	q{BEGIN; SELECT repcoord.unsubscribe('lake'); DROP TABLE t; CREATE TABLE t AS SELECT 9 AS id, 9 AS n; SELECT repcoord.publish('lake', 't'); COMMIT})
 {
 	$node->sql($statement);
 	$mirror->flush;
 	is_deeply([ map { lake('metadata', $mirror->$_('t'))->{uuid} } qw(target changes) ], \@uuids, "the UUIDs stay through $statement");
+	is_level(++$loads, 'and the consumer can tell that this is another log');
 }
-is_level(6, 'and the consumer can tell that these are other logs');
 
 $node->sql(q{SELECT repcoord.drop_mirror('lake'); INSERT INTO t VALUES (10, 10)});
 $mirror = new_mirror($node, 'lake')->flush;
-is_level(7, "or another mirror's");
+is_level(++$loads, "or another mirror's");
 
 has_no_warnings($server);
 done_testing();
