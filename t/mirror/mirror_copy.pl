@@ -13,14 +13,14 @@ my $node = new_node($server, 'app');
 $node->sql(
 	q{CREATE TABLE events (id int PRIMARY KEY, n int, large text) PARTITION BY RANGE (id);
 	ALTER TABLE events ALTER large SET STORAGE EXTERNAL;
-	CREATE TABLE first PARTITION OF events FOR VALUES FROM (0) TO (100000);
+	CREATE TABLE first PARTITION OF events FOR VALUES FROM (MINVALUE) TO (100000);
 	CREATE TABLE second PARTITION OF events FOR VALUES FROM (100000) TO (200000);
 	INSERT INTO events SELECT n, 0, repeat(md5(n::text), CASE WHEN n % 1000 = 0 THEN 200 ELSE 6 END) FROM generate_series(90000, 130000) n;
 	CREATE TABLE other (id int PRIMARY KEY, n int); INSERT INTO other VALUES (0);
 	SELECT repcoord.publish('lake', t) FROM unnest('{events,other}'::regclass[]) t}
 );
 
-# Files are small, so that a copy writes some between its ranges.
+# A file ends with its first row group, of 131,072 rows. So a copy writes one before it has left the first partition.
 my $store = start_minio();
 lake('use_store', $store);
 my $mirror = new_mirror($node, 'lake', location => 's3://lake/copy', %$store, endpoint => lake('start_proxy'), capture_interval => '50 ms', file_size => '1 kB')->flush;
@@ -61,7 +61,7 @@ sub captures_other
 
 my $resync = q{SELECT repcoord.resync_mirror('lake', 'events')};
 my $uuid = lake('metadata', $mirror->target('events'))->{uuid};
-$node->sql(q{INSERT INTO events SELECT n, 0, md5(n::text) FROM generate_series(1, 89999) n});
+$node->sql(q{INSERT INTO events SELECT n, 0, md5(n::text) FROM generate_series(-35000, 89999) n});
 $mirror->flush;
 $mirror->consume('events');
 
@@ -100,7 +100,7 @@ during_copy(
 );
 $mirror->follows('events', 'and reaches the rows that only the archive has', 'SELECT * FROM events UNION ALL TABLE archived');
 
-during_copy('events', 'first', $resync, sub { $mirror->kill_worker });
+during_copy('events', 'second', $resync, sub { $mirror->kill_worker });
 is_level('a copy whose worker is killed');
 $mirror->alter(snapshot_retention => 0)->has_only_needed_files('and those that were given up leave no file');
 

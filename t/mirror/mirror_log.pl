@@ -61,7 +61,7 @@ $mirror->flush;
 my $holder = $node->session;
 $holder->query_safe('BEGIN; LOCK locked');
 my $before = $node->rows('TABLE t ORDER BY id');
-$node->sql(q{SELECT repcoord.pause(), repcoord.resync_mirror('lake', 'locked'); ALTER TABLE t ALTER n TYPE bigint USING n + 100});
+$node->sql(q{SELECT repcoord.resync_mirror('lake', 'locked'); ALTER TABLE t ALTER n TYPE bigint USING n + 100});
 $mirror->hurry;
 poll(sub { $mirror->copies('t') == 2 });
 $node->sql('INSERT INTO t VALUES (4, 0)');
