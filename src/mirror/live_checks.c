@@ -30,8 +30,6 @@
 
 #define HEALTH_HINT "repcoord.mirror_health() says more."
 
-PG_FUNCTION_INFO_V1(repcoord_bare_type);
-
 static RcMirrorEntry
 read_entry(const RcMirror *mirror)
 {
@@ -158,11 +156,4 @@ rc_live_before_statement(const Node *statement)
 	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
 	rc_query_rows("SELECT repcoord.release_live_types()");
 	rc_role_leave(&scope);
-}
-
-/* Take the domains and the array off a type. */
-Datum
-repcoord_bare_type(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_OID(rc_bare_type(PG_GETARG_OID(0), -1).id);
 }

@@ -28,6 +28,8 @@
 #include "base/session.h"
 #include "mirror/types.h"
 
+PG_FUNCTION_INFO_V1(repcoord_bare_type);
+
 /* From Iceberg's epoch to PostgreSQL's. */
 #define EPOCH_DAYS	(POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 #define EPOCH_USECS (EPOCH_DAYS * USECS_PER_DAY)
@@ -392,4 +394,11 @@ rc_cell_to_datum(RcConverter *converter, const RcCell *cell)
 	}
 	return PointerGetDatum(construct_md_array(items, nulls, 1, &count, &first, converter->type.id, converter->length,
 											  converter->by_value, converter->align));
+}
+
+/* Take the domains and the array off a type. */
+Datum
+repcoord_bare_type(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_OID(rc_bare_type(PG_GETARG_OID(0), -1).id);
 }

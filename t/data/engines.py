@@ -60,7 +60,8 @@ class Trino:
             f"http-server.http.port={port}\ndiscovery.uri={self.url}\nweb-ui.enabled=false\n"
         )
         options = [
-            f"-Dnode.{name}=127.0.0.1" for name in ("bind-ip", "internal-address", "external-address")
+            f"-Dnode.{name}=127.0.0.1"
+            for name in ("bind-ip", "internal-address", "external-address")
         ]
         options += ["-Dnode.environment=test", "-Dconfig=etc/config.properties"]
         options += ["-Xmx1400m", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true"]
@@ -136,8 +137,13 @@ class ClickHouse:
         self.connection = ctypes.c_void_p.from_address(self.library.chdb_connect(2, arguments))
 
     def await_start(self):
-        self.rows("SET output_format_json_quote_denormals = 1, output_format_json_quote_decimals = 1")
-        self.rows("SET output_format_decimal_trailing_zeros = 1, output_format_json_quote_64bit_floats = 1")
+        self.rows(
+            "SET output_format_json_quote_denormals = 1, output_format_json_quote_decimals = 1"
+        )
+        self.rows(
+            "SET output_format_decimal_trailing_zeros = 1, "
+            "output_format_json_quote_64bit_floats = 1"
+        )
 
     def rows(self, query):
         library = self.library
@@ -147,7 +153,9 @@ class ClickHouse:
         error = library.chdb_result_error(result)
         if error:
             raise RuntimeError(f"{error.decode()}: {query[:300]}")
-        text = ctypes.string_at(library.chdb_result_buffer(result) or 0, library.chdb_result_length(result))
+        text = ctypes.string_at(
+            library.chdb_result_buffer(result) or 0, library.chdb_result_length(result)
+        )
         library.chdb_destroy_query_result(result)
         return [json.loads(line, parse_int=str) for line in text.splitlines()]
 
@@ -172,8 +180,14 @@ class ClickHouse:
             return f"toDecimal128('{value}', {kind.scale})"
         forms = {"binary": "unhex({})", "uuid": "toUUID({})", "boolean": "toBool({})"}
         forms |= {"float": "toFloat32(toFloat64({}))", "double": "toFloat64({})"}
-        forms |= {"int": "toInt32({})", "long": "toInt64({})", "date": "toDate32('1970-01-01') + toInt32({})"}
-        forms |= dict.fromkeys(("timestamp", "timestamptz"), "fromUnixTimestamp64Micro(toInt64({}), 'UTC')")
+        forms |= {
+            "int": "toInt32({})",
+            "long": "toInt64({})",
+            "date": "toDate32('1970-01-01') + toInt32({})",
+        }
+        forms |= dict.fromkeys(
+            ("timestamp", "timestamptz"), "fromUnixTimestamp64Micro(toInt64({}), 'UTC')"
+        )
         return forms.get(str(kind), "{}").format(quoted(str(value).replace("\\", "\\\\")))
 
 

@@ -196,7 +196,7 @@ def read_with_engine(table, fields):
 
 
 def engine_differences(dsn, table, location, query):
-    """How the engine's rows of "table" differ from the query's, for each column beside the first."""
+    """How the engine's rows of "table" differ from the query's, in each column but the first."""
     fields = at(location).schema().fields
     expected = expected_rows(dsn, query, fields)
     got = [
@@ -205,7 +205,9 @@ def engine_differences(dsn, table, location, query):
     ]
     if isinstance(engine[0], engines.ClickHouse):
         lists = [isinstance(f.field_type, types.ListType) for f in fields]
-        expected = [tuple(v or () if x else v for v, x in zip(row, lists, strict=True)) for row in expected]
+        expected = [
+            tuple(v or () if x else v for v, x in zip(row, lists, strict=True)) for row in expected
+        ]
 
     found = [] if expected else ["there is nothing to compare"]
     for i, field in enumerate(fields):
@@ -215,7 +217,7 @@ def engine_differences(dsn, table, location, query):
 
 
 def engine_filters(dsn, table, location, source, column, operators, count):
-    """Compares the ids that pass each operator, against the column's value in up to "count" rows."""
+    """Compares the ids that pass each operator, against the values of up to "count" rows."""
     field = at(location).schema().find_field(column)
     fields = [at(location).schema().find_field("id"), field]
     name = '"' + column.replace('"', '""') + '"'
@@ -223,11 +225,14 @@ def engine_filters(dsn, table, location, source, column, operators, count):
     value = f"concat({name})" if is_text else name
 
     # The engines do not order NaN as PostgreSQL does.
-    rows = [r for r in read_with_engine(table, fields) if str(r[column]).lower() not in ("none", "nan")]
+    rows = [
+        r for r in read_with_engine(table, fields) if str(r[column]).lower() not in ("none", "nan")
+    ]
     found = [] if rows else ["there is nothing to compare"]
     for row in rows[:count]:
         for operator in operators:
-            test = f"{engine[0].name(field)} {operator} {engine[0].literal(row[column], field.field_type)}"
+            value = engine[0].literal(row[column], field.field_type)
+            test = f"{engine[0].name(field)} {operator} {value}"
             got = [(str(i),) for (i,) in engine[0].rows(f"SELECT id FROM {table} WHERE {test}")]
             query = f"""SELECT id FROM {source} WHERE {name}::text <> 'NaN'
                 AND {value} {operator} (SELECT {value} FROM {source} WHERE id = {row["id"]})"""
@@ -237,7 +242,7 @@ def engine_filters(dsn, table, location, source, column, operators, count):
 
 
 def follow(dsn, mirror, name, manual):
-    """Runs the manual's consumer once.  Returns its rows as "id|n, ...", and how often it has read the target."""
+    """Runs the manual's consumer once.  Returns its rows, and how often it has read the target."""
     recipes = {}
     exec(re.search(r"def follow.*?(?=```)", manual, re.DOTALL)[0], recipes)  # noqa: S102
     state = consumers.setdefault((dsn, mirror, name), {"rows": {}, "position": None, "loads": 0})
@@ -251,7 +256,10 @@ def follow(dsn, mirror, name, manual):
     catalog.load_table = counted
     state["position"] = recipes["follow"](catalog, name, state["rows"], state["position"])
     catalog.engine.dispose()
-    rows = (f"{key}|{'' if row['n'] is None else row['n']}" for key, row in sorted(state["rows"].items()))
+    rows = (
+        f"{key}|{'' if row['n'] is None else row['n']}"
+        for key, row in sorted(state["rows"].items())
+    )
     return [", ".join(rows), state["loads"]]
 
 
