@@ -28,7 +28,7 @@
 #include "ids/nextval.h"
 #include "ids/redirect.h"
 #include "main/hooks.h"
-#include "mirror/live_checks.h"
+#include "mirror/live_types.h"
 #include "mirror/registry.h"
 #include "node/runs.h"
 #include "node/seal.h"

@@ -9,21 +9,15 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
-#include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
-#include "nodes/parsenodes.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/query.h"
-#include "base/session.h"
 #include "base/settings.h"
-#include "catalog/access.h"
-#include "catalog/installed.h"
 #include "mirror/catalog.h"
 #include "mirror/live_checks.h"
 #include "mirror/registry.h"
@@ -135,25 +129,4 @@ rc_live_check_column(const RcMirrorTable *table, Relation live, AttrNumber attnu
 				errdetail("It has another type or collation."),
 				errhint("If that lasts, " HEALTH_HINT));
 	return type;
-}
-
-static bool
-may_drop_type(const Node *statement)
-{
-	ObjectType kind = IsA(statement, DropStmt) ? ((const DropStmt *) statement)->removeType : OBJECT_TABLE;
-
-	return IsA(statement, DropOwnedStmt) || kind == OBJECT_TYPE || kind == OBJECT_COLLATION || kind == OBJECT_EXTENSION || kind == OBJECT_SCHEMA;
-}
-
-/* Keep the live views out of the way of a migration that drops a type or a collation. */
-void
-rc_live_before_statement(const Node *statement)
-{
-	RcRoleScope scope;
-
-	if (!may_drop_type(statement) || XactReadOnly || !rc_catalog_installed() || !rc_catalog_matches() || !rc_access_exists("mirror", 0, NULL))
-		return;
-	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
-	rc_query_rows("SELECT repcoord.release_live_types()");
-	rc_role_leave(&scope);
 }

@@ -8,13 +8,11 @@
 #ifndef RC_MIRROR_LIVE_CHECKS_H
 #define RC_MIRROR_LIVE_CHECKS_H
 
-#include "nodes/nodes.h"
 #include "utils/relcache.h"
 
 #include "mirror/table.h"
 
 extern void rc_live_check_mirror(const RcMirrorTable *table, Relation live);
 extern RcBareType rc_live_check_column(const RcMirrorTable *table, Relation live, AttrNumber attnum, const RcMirrorColumn *source);
-extern void rc_live_before_statement(const Node *statement);
 
 #endif /* RC_MIRROR_LIVE_CHECKS_H */
