@@ -42,9 +42,9 @@ rc_lake_create(RcMirrorTable *table, RcLakeRef *ref, const RcShape *shape)
 {
 	RcMirror *mirror = table->mirror;
 	bool is_log = ref == &table->log;
-	const RcRecord *row = linitial(rc_query_records("SELECT id, coalesce($1::uuid, repcoord.former_identity($2::uuid, $3, $4, $5::boolean), id) AS identity "
-													"FROM gen_random_uuid() id",
-													ref->identity, mirror->id, shape->schema, shape->name, is_log ? "true" : "false"));
+	List *rows = rc_query_records("SELECT id, coalesce($1::uuid, repcoord.former_identity($2::uuid, $3, $4, $5::boolean), id) AS identity FROM gen_random_uuid() id",
+								  ref->identity, mirror->id, shape->schema, shape->name, is_log ? "true" : "false");
+	const RcRecord *row = linitial(rows);
 
 	*ref = (RcLakeRef){MemoryContextStrdup(mirror->context, rc_field(row, "id")),
 					   .identity = MemoryContextStrdup(mirror->context, rc_field(row, "identity")), .is_log = is_log};
