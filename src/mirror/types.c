@@ -34,7 +34,7 @@ PG_FUNCTION_INFO_V1(repcoord_bare_type);
 #define EPOCH_DAYS	(POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 #define EPOCH_USECS (EPOCH_DAYS * USECS_PER_DAY)
 
-/* Take the domains and the array off a type. */
+/* Take the domains and the array off a type. Returns null if there is no such type. */
 RcBareType
 rc_bare_type(Oid type, int32 typmod)
 {
@@ -396,9 +396,11 @@ rc_cell_to_datum(RcConverter *converter, const RcCell *cell)
 											  converter->by_value, converter->align));
 }
 
-/* Take the domains and the array off a type. */
+/* Take the domains and the array off a type. Returns null if there is no such type. */
 Datum
 repcoord_bare_type(PG_FUNCTION_ARGS)
 {
+	if (get_typtype(PG_GETARG_OID(0)) == '\0')
+		PG_RETURN_NULL();
 	PG_RETURN_OID(rc_bare_type(PG_GETARG_OID(0), -1).id);
 }
