@@ -231,8 +231,8 @@ def engine_filters(dsn, table, location, source, column, operators, count):
     found = [] if rows else ["there is nothing to compare"]
     for row in rows[:count]:
         for operator in operators:
-            value = engine[0].literal(row[column], field.field_type)
-            test = f"{engine[0].name(field)} {operator} {value}"
+            literal = engine[0].literal(row[column], field.field_type)
+            test = f"{engine[0].name(field)} {operator} {literal}"
             got = [(str(i),) for (i,) in engine[0].rows(f"SELECT id FROM {table} WHERE {test}")]
             query = f"""SELECT id FROM {source} WHERE {name}::text <> 'NaN'
                 AND {value} {operator} (SELECT {value} FROM {source} WHERE id = {row["id"]})"""
