@@ -109,6 +109,7 @@ begin_job(RcMirror *mirror, Schedule *schedule)
 	List *wanting = NIL;
 	HASH_SEQ_STATUS scan;
 	RcMirrorTable *table;
+	ListCell *cell;
 
 	/* Each commit frees the batch's memory. */
 	MemoryContextSwitchTo(mirror->context);
@@ -119,9 +120,9 @@ begin_job(RcMirror *mirror, Schedule *schedule)
 	}
 	MemoryContextSwitchTo(mirror->batch);
 
-	for (int i = 0; i < list_length(wanting) && schedule->job == NULL; i++)
+	foreach(cell, wanting)
 	{
-		table = list_nth(wanting, i);
+		table = lfirst(cell);
 
 		/* One that takes changes would have its shape change under the copy. */
 		if (table->state != RC_MIRROR_TABLE_STALE)
@@ -129,6 +130,8 @@ begin_job(RcMirror *mirror, Schedule *schedule)
 		else if (!(table->streams && schedule->behind))
 			schedule->job = rc_copy_begin(table);
 		status = schedule->job != NULL ? RC_JOB_GOING : RC_JOB_WAITING;
+		if (status == RC_JOB_GOING)
+			break;
 	}
 	list_free(wanting);
 	if (status != RC_JOB_OVER)
