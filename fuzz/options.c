@@ -44,6 +44,7 @@ fuzz_add_seeds(void)
 		"sets=a\npartitions=16384, 4294967295\ntables=1,\"2\"\nseen=-9223372036854775808",
 		"sets=a\nformat=json\nstart_lsn=0/1\ninclude-transaction=off\ninclude-xids=1\ninclude-timestamp=t",
 		"sets=a\nformat=native\ninclude-lsn=yes\ninclude-types=no\nnumeric-data-types-as-string=on",
+		"sets=a\nformat-version=2\nadd-tables=*.t, a\\ b.*\nfilter-tables=s.\\*\nactions=insert,delete\nadd-msg-prefixes=a,b",
 	};
 
 	for (size_t i = 0; i < lengthof(seeds); i++)
