@@ -56,6 +56,7 @@ rc_live_check_mirror(const RcMirrorTable *table, Relation live)
 	const RcMirror *mirror = table->mirror;
 	RcMirrorEntry entry;
 	TimestampTz fresh_at;
+	int64 grace_ms;
 
 	for (int i = 0; i < table->shape->nkeys && !table->shape->keyless; i++)
 		refuse_held(table, live, &table->shape->columns[table->shape->keys[i]]);
@@ -72,12 +73,11 @@ rc_live_check_mirror(const RcMirrorTable *table, Relation live)
 
 	/* A standby knows only the stored position, which an idle mirror seldom renews. */
 	fresh_at = table->stale_since != 0 ? table->stale_since : Max(entry.captured_at, mirror->captured_at);
-	if (RecoveryInProgress() && table->stale_since == 0)
-		fresh_at = TimestampTzPlusMilliseconds(fresh_at, RC_IDLE_CAPTURE_MS);
-	if (TimestampDifferenceExceeds(fresh_at, GetCurrentTimestamp(), rc_live_view_max_lag))
+	grace_ms = RecoveryInProgress() && table->stale_since == 0 ? RC_IDLE_CAPTURE_MS : 0;
+	if (TimestampDifferenceExceeds(TimestampTzPlusMilliseconds(fresh_at, grace_ms), GetCurrentTimestamp(), rc_live_view_max_lag))
 		ereport(WARNING,
 				errmsg("live view \"%s\" is stale: it may lack what was committed after %s", RelationGetRelationName(live),
-					   timestamptz_to_str(table->stale_since != 0 ? table->stale_since : Max(entry.captured_at, mirror->captured_at))),
+					   timestamptz_to_str(fresh_at)),
 				errhint("The views repcoord.mirrors and repcoord.mirror_tables say why. repcoord.live_view_max_lag sets the limit."));
 }
 
