@@ -16,6 +16,7 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
@@ -114,6 +115,18 @@ void
 rc_ids_check_truncate(Oid relid)
 {
 	refuse_for_owned(relid, "restart", "Leave out RESTART IDENTITY.");
+}
+
+/* The planner has swapped every setval() that it has seen. Any other is called with arguments that we cannot look at. */
+void
+rc_ids_check_call(Oid function)
+{
+	if ((function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL) && rc_catalog_installed() && rc_has_managed_sequences())
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use setval() outside a query in a database whose sequences repcoord manages"),
+				errdetail("It could make a sequence issue an id that has been issued before."),
+				errhint("Call it in a SELECT, or in a function."));
 }
 
 /*

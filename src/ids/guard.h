@@ -12,5 +12,6 @@
 
 extern void rc_ids_check_statement(const Node *statement);
 extern void rc_ids_check_truncate(Oid relid);
+extern void rc_ids_check_call(Oid function);
 
 #endif /* RC_IDS_GUARD_H */

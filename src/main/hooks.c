@@ -287,7 +287,10 @@ object_access(ObjectAccessType access, Oid classid, Oid objectid, int subid, voi
 	if (next_access_hook)
 		next_access_hook(access, classid, objectid, subid, arg);
 	if (access == OAT_FUNCTION_EXECUTE)
+	{
 		rc_trust_check_call(objectid);
+		rc_ids_check_call(objectid);
+	}
 	if (access == OAT_TRUNCATE && truncation != NULL)
 		note_truncated(objectid);
 	rc_guard_note_access(access, classid, objectid, subid, arg);

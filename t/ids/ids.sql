@@ -127,6 +127,10 @@ SELECT as_text();
 SELECT as_tree();
 TABLE as_view;
 DO $$DECLARE n bigint; BEGIN n := setval('big_id_seq', 5001); END$$;
+CREATE PROCEDURE takes(n bigint) LANGUAGE sql AS '';
+PREPARE takes (bigint) AS SELECT $1;
+CALL takes(setval('big_id_seq', 5001));
+EXECUTE takes(setval('big_id_seq', 5001, true));
 SELECT nextval('big_id_seq');
 
 -- What is harmless stays allowed.
