@@ -179,6 +179,7 @@ read_message(Stream *stream, RcReader *in)
 			rc_read_position(in, &(RcPosition){0});
 			return;
 		case RC_MSG_RULES_CHANGED:
+			(void) rc_read_table_id(in);
 			return;
 		case RC_MSG_GAP:
 			(void) cstring_to_text(rc_read_gap(in, stream->encoding).reason);
@@ -412,7 +413,7 @@ fuzz_add_seeds(void)
 	rc_write_gap(&writer, &(RcGap){.table_id = 1, .partition = 2, .reason = "why"});
 	rc_write_clearing(&writer, &(RcClearing){.table_id = 1, .condition = "(id < 10)"});
 	rc_write_clearing(&writer, &(RcClearing){.table_id = 1, .is_relayed = true, .state = &(RcRowState){.at_commit = true}});
-	rc_write_rules_changed(&writer);
+	rc_write_rules_changed(&writer, 1);
 	rc_write_subxact(&writer, 7);
 	rc_write_commit(&writer, 48);
 	rc_write_position(&writer, &(RcPosition){.lsn = 2000});

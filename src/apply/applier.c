@@ -625,6 +625,28 @@ build_index(RcApplier *applier, const char *step)
 	rc_index_build(applier->writer->subscription, step);
 }
 
+/* See catalog/45_passed.sql. */
+static void
+note_passed(RcApplier *applier, Oid table_id)
+{
+	RcWriter *writer = applier->writer;
+
+	if (!writer->subscription->in_fleet || writer->subscription->from_worker || writer->is_replaying)
+		return;
+	join_group(applier);
+	rc_writer_drop_role(writer);
+	rc_query_rows("SELECT repcoord.note_passed($1::oid, $2::pg_lsn)", rc_oid_to_text(table_id), rc_lsn_to_text(applier->begin.commit_lsn));
+	rc_writer_next_command();
+}
+
+static void
+on_rules_changed(RcApplier *applier, RcReader *in)
+{
+	rc_writer_require_commit(applier->writer, "changes a rule");
+	note_passed(applier, rc_read_table_id(in));
+	applier->rule_changes += applier->begin.commit_lsn >= applier->manifest_lsn;
+}
+
 /* The step may have made or dropped its table, or have it read again. */
 static void
 on_ddl(RcApplier *applier)
@@ -643,8 +665,12 @@ on_ddl(RcApplier *applier)
 	if (applier->discarding)
 		return;
 	rc_targets_close(writer);
-	head = linitial(rc_query_records("SELECT s->>'table' AS id, coalesce(s->>'kind', '') AS kind FROM CAST($1 AS jsonb) s", step));
+	head = linitial(rc_query_records("SELECT s->>'table' AS id, coalesce(s->>'kind', '') AS kind, s #>> '{definition,serial}' AS serial "
+									 "FROM CAST($1 AS jsonb) s",
+									 step));
 	table = rc_field(head, "id") != NULL ? find_table(applier, rc_text_to_oid(rc_field(head, "id"))) : NULL;
+	if (table != NULL && rc_field(head, "serial") != NULL)
+		note_passed(applier, table->id);
 	if (!takes_step(applier, table, rc_field(head, "kind")))
 		return;
 	if (strcmp(rc_field(head, "kind"), "build_index") == 0)
@@ -730,8 +756,7 @@ apply_message(RcApplier *applier, RcReader *in)
 			on_gap(applier, in);
 			break;
 		case RC_MSG_RULES_CHANGED:
-			rc_writer_require_commit(applier->writer, "changes a rule");
-			applier->rule_changes += applier->begin.commit_lsn >= applier->manifest_lsn;
+			on_rules_changed(applier, in);
 			break;
 		case RC_MSG_HELLO:
 			applier->writer->encoding = rc_read_hello(in, RC_PROTOCOL_VERSION);

@@ -235,13 +235,14 @@ copy_new(RcArrival *change)
 {
 	RcTarget *target = change->target;
 	const RcRowState *state = change->state;
-	bool may_be_older = state->may_be_older || state->version.time == 0 || (state->was_updated && !rc_target_is_outdated(target));
+	bool predates_tracking = state->may_be_older || state->version.time == 0;
+	bool may_be_older = predates_tracking || (state->was_updated && !rc_target_is_outdated(target));
 
 	change->key = change->row;
 	change->type = RC_MSG_UPDATE;
 	if (may_be_older && target->remote->seen != 0 && target->table->keyless)
 		return park_missing(change, "the table has no key, so the row may be here in an earlier version");
-	if (may_be_older && target->remote->seen != 0 && rc_received_is_pruned(target))
+	if (target->remote->seen != 0 ? may_be_older && rc_received_is_pruned(target) : predates_tracking && target->tracked->was_distributed)
 		return park_missing(change, "the row is not here, and may be one that has been deleted here");
 	return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 }

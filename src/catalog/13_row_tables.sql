@@ -12,6 +12,7 @@ CREATE TABLE repcoord.tracked_table (
 	tenant_column text,							-- if it is colocated
 	lists_tenants boolean NOT NULL DEFAULT false,	-- each of its rows is one
 	places_tenants boolean NOT NULL DEFAULT false,	-- this node is the hub
+	was_distributed boolean NOT NULL DEFAULT false,	-- on a hub: what the workers had of it before is the hub's own
 	key_columns text[],
 	key_types text[]
 );

@@ -26,6 +26,12 @@ CREATE TABLE repcoord.fleet_step (
 	PRIMARY KEY (relid, serial)
 );
 
+-- On a worker, the last commit in its stream that had a rule or such a step of a table.  See catalog/45_passed.sql.
+CREATE TABLE repcoord.passed_change (
+	source_id oid PRIMARY KEY,
+	lsn pg_lsn NOT NULL
+);
+
 -- On a target, the source's definition that a table has last been brought to.
 CREATE TABLE repcoord.followed_table (
 	relid regclass,

@@ -280,6 +280,13 @@ BEGIN
 END
 $$;
 
+-- The distributed tables that the document has as collected, while the stream has yet to bring their last changes.  Those
+-- would undo the worker's writes, and the hub would collect rows that it has deleted.
+CREATE FUNCTION repcoord.early_turns(s repcoord.subscription, document jsonb) RETURNS oid[] STABLE LANGUAGE sql AS $$
+	SELECT array_agg(hub_relid) FROM repcoord.elements(document->'tables') e JOIN repcoord.fleet_table ON hub_relid = (e->>'id')::oid
+	WHERE (kind, e->>'kind') = ('distributed', 'collected') AND repcoord.is_to_come(s, hub_relid, (e->>'turned_at')::pg_lsn)
+$$;
+
 -- It may also be behind, and would then bring back a table that the stream has dropped.  The hub's next one is newer.
 CREATE FUNCTION repcoord.refuse_stale_document(document jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -292,16 +299,18 @@ END
 $$;
 
 -- Put the hub's document into effect.  It may be repeated.  A trial returns the
--- ids in use of each sequence, by the hub's OID.
+-- ids in use of each sequence, by the hub's OID.  If the answer has "left_out", the hub has to try again for that table.
 CREATE FUNCTION repcoord.join_fleet_body(document jsonb, trial boolean) RETURNS jsonb
 LANGUAGE plpgsql SET repcoord.replicate_ddl = off AS $$
 DECLARE
 	hub jsonb := document->'hub';
 	own_subscription uuid := document->>'subscription';
 	entries jsonb;
+	left_out oid[];
 	s repcoord.subscription;
 BEGIN
-	PERFORM repcoord.await_free_names(x, document) FROM repcoord.subscription x, repcoord.node n
+	PERFORM repcoord.await_free_names(x, document), CASE WHEN repcoord.early_turns(x, document) IS NOT NULL THEN repcoord.catch_up(x.id, '2 s') END
+	FROM repcoord.subscription x, repcoord.node n
 	WHERE x.id = own_subscription AND NOT trial AND n.role = 'hub' AND n.edition::text = hub->>'edition';
 	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
 		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
@@ -328,7 +337,10 @@ BEGIN
 	PERFORM repcoord.release_fleet_table(relid), repcoord.replace_policies(relid, '{}'), repcoord.retrack(relid)
 	FROM repcoord.fleet_table WHERE hub_relid NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id)
 		AND (kind <> 'distributed' OR NOT document->'schemas' ? (repcoord.home_of(relid))[1] OR document->'other_ids' @> to_jsonb(hub_relid::bigint));
+	DELETE FROM repcoord.passed_change WHERE lsn < (document->>'as_of')::pg_lsn
+		AND source_id NOT IN (SELECT id::bigint::oid FROM repcoord.elements(document->'table_ids') id);
 
+	left_out := CASE WHEN NOT trial THEN repcoord.early_turns(s, document) END;
 	PERFORM repcoord.make_way(s, document->'tables');
 	SELECT coalesce(jsonb_agg(repcoord.place_entry(e, coalesce(f.relid, followed.relid), NULL) || jsonb_build_object('is_behind',
 		(followed.definition->'serial')::bigint < coalesce(document #> ARRAY['definitions', e->>'id', 'serial'], document #> ARRAY['definitions', e->>'id', 'shape'])::bigint
@@ -336,7 +348,8 @@ BEGIN
 	INTO entries FROM repcoord.elements(document->'tables') e
 	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid
 	LEFT JOIN repcoord.followed_table followed ON (followed.source, followed.source_id) = (s.source, (e->>'id')::oid)
-	WHERE trial OR s.start_lsn IS NULL OR f.relid IS NOT NULL OR e->>'kind' <> 'distributed' OR NOT document->'schemas' ? (e->>'schema');
+	WHERE (trial OR s.start_lsn IS NULL OR f.relid IS NOT NULL OR e->>'kind' <> 'distributed' OR NOT document->'schemas' ? (e->>'schema'))
+		AND (f.hub_relid = ANY (left_out)) IS NOT TRUE;
 	INSERT INTO repcoord.object_listing SELECT s.id, NULL, repcoord.this_system(), (document->>'catalogs')::numeric
 	WHERE s.start_lsn IS NULL AND NOT EXISTS (SELECT FROM repcoord.wanted_object WHERE subscription = s.id) ON CONFLICT DO NOTHING;
 	PERFORM repcoord.want_objects(s, document->'objects', true);
@@ -364,13 +377,15 @@ BEGIN
 		DO UPDATE SET hub_relid = excluded.hub_relid, kind = excluded.kind;
 
 	RETURN (
-		SELECT jsonb_object_agg(sequence, used) FROM (
+		SELECT coalesce(jsonb_object_agg(sequence, used), '{}')
+			|| jsonb_build_object('left_out', (SELECT relid FROM repcoord.fleet_table WHERE hub_relid = left_out[1]))
+		FROM (
 			SELECT d->>'id', jsonb_agg(repcoord.accept_sequence(d,
 				(SELECT relid FROM repcoord.fleet_table WHERE hub_relid = (d->>'table')::oid), s.owner))
 			FROM repcoord.elements(document->'sequences') d
 
 			-- One that a step has yet to bring gets its share then.
-			WHERE NOT EXISTS (SELECT FROM repcoord.followed_table f WHERE (f.source, f.source_id) = (s.source, (d->>'table')::oid)
+			WHERE ((d->>'table')::oid = ANY (left_out)) IS NOT TRUE AND NOT EXISTS (SELECT FROM repcoord.followed_table f WHERE (f.source, f.source_id) = (s.source, (d->>'table')::oid)
 				AND f.definition->'serial' < document #> ARRAY['definitions', d->>'table', 'serial']
 				AND NOT jsonb_path_query_array(f.definition, '$.columns[*].sequences[*].id') @> (d->'id'))
 			GROUP BY 1) marks (sequence, used));

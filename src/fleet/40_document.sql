@@ -22,7 +22,7 @@ CREATE FUNCTION repcoord.fleet_document(worker text, tables regclass[]) RETURNS 
 			EXCEPT SELECT hub_relid::bigint FROM repcoord.fleet_table),
 		'tables', (SELECT coalesce(jsonb_agg(repcoord.table_entry(f.relid, '{repcoord_distributed}')
 			|| jsonb_build_object('kind', f.kind, 'node_column', f.node_column, 'operations', f.operations,
-				'first_serial', repcoord.first_serial(f.relid),
+				'first_serial', repcoord.first_serial(f.relid), 'turned_at', (SELECT max(turned_at) FROM repcoord.fleet_step WHERE relid = f.relid),
 				'policies', (SELECT jsonb_agg(to_jsonb(p) - 'relid') FROM repcoord.conflict_policy p WHERE p.relid = f.relid))
 			|| coalesce((SELECT to_jsonb(c) - 'relid' - 'places_tenants' FROM repcoord.colocated_tables c WHERE c.relid = f.relid), '{}')
 			ORDER BY f.hub_relid), '[]') FROM repcoord.fleet_table f WHERE (f.relid = ANY (tables)) IS NOT FALSE),
@@ -111,6 +111,7 @@ DECLARE
 	w repcoord.worker := (SELECT w FROM repcoord.worker w WHERE w.subscription = subscription AND pushed_version < version);
 	dsn text := (SELECT c.dsn FROM repcoord.connection c WHERE c.id = subscription);
 	label text := format('node "%s"', w.name);
+	left_out text;
 	held jsonb;
 BEGIN
 	IF w.name IS NULL THEN
@@ -119,7 +120,12 @@ BEGIN
 
 	-- A range must be on disk here before anything draws from it.
 	PERFORM repcoord.mark_for(uuid) FROM repcoord.node WHERE name = w.name;
-	PERFORM repcoord.send_fleet_document(w.name, true);
+	left_out := repcoord.send_fleet_document(w.name, true)->>'left_out';
+	IF left_out IS NOT NULL THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('worker "%s" cannot write table %s until it has the hub''s last changes of it', w.name, left_out),
+			HINT = 'Get the stream from the hub to that worker going.';
+	END IF;
 	PERFORM repcoord.raise_event('worker_in_doubt', w.name) WHERE w.pushed_version = 0 OR w.rejoin_version > w.pushed_version;
 	held := repcoord.remote_value(dsn, label, 'SELECT repcoord.held_ranges()');
 	PERFORM repcoord.remote_value(dsn, label, format('SET lock_timeout = ''1s''; SELECT repcoord.abandon_ranges(%L)', seq))

@@ -46,7 +46,9 @@ BEGIN
 	PERFORM repcoord.forget_peers(t.relid) WHERE t.kind = 'distributed' AND NOT repcoord.is_versioned(t.relid);
 
 	-- The workers' rows are the hub's, so one that only a worker has is one that the hub has deleted.
-	IF old.kind = 'distributed' AND t.kind = 'shared' THEN
+	IF old.kind = 'distributed' AND t.kind = 'collected' THEN
+		UPDATE repcoord.tracked_table SET was_distributed = true WHERE relid = t.relid;
+	ELSIF old.kind = 'distributed' AND t.kind = 'shared' THEN
 		UPDATE repcoord.tracked_table SET settled_at = since WHERE relid = t.relid;
 		PERFORM repcoord.note_seen(t.relid, n.uuid, jsonb_build_object('time', x.since, 'xid', 0))
 		FROM repcoord.node n, repcoord.tracked_table x WHERE n.role = 'worker' AND x.relid = t.relid;

@@ -43,6 +43,13 @@ rc_fleet_set_up_worker(RcRound *round)
 	return true;
 }
 
+static bool
+is_to_come(const RcSubscription *subscription, const char *step)
+{
+	return rc_text_to_bool(rc_query_value("SELECT repcoord.is_to_come(s, ($2::jsonb->>'table')::oid, ($2::jsonb->>'lsn')::pg_lsn) FROM repcoord.subscription s WHERE id = $1::uuid",
+										  subscription->id_text, step));
+}
+
 /*
  * On a worker, take the numbered steps that the stream has passed over, or has never brought: those
  * of a table up to its copy's snapshot or, with NULL, those of the others up to the stream's position.
@@ -76,7 +83,8 @@ rc_fleet_catch_up(RcRound *round, const RcSubscribedTable *table)
 
 		if (step == NULL)
 			rc_wire_damaged("A DDL step is missing.");
-		rc_replay_step(round->subscription, step, InvalidXLogRecPtr);
+		if (table != NULL || !is_to_come(round->subscription, step))
+			rc_replay_step(round->subscription, step, InvalidXLogRecPtr);
 	}
 	rc_replay_finish(round->subscription);
 	rc_transaction_commit();

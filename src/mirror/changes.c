@@ -252,7 +252,7 @@ mirror_partition(RcFormat *base, RcCachedTable *cached, RcPartitionEvent event)
 }
 
 static void
-mirror_rules_changed(RcFormat *base)
+mirror_rules_changed(RcFormat *base, Oid relid)
 {
 	((RcMirrorFormat *) base)->survey_needed = true;
 }

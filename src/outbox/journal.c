@@ -329,9 +329,9 @@ journal_clearing(RcFormat *format, RcCachedTable *table, const RcClearing *clear
 }
 
 static void
-journal_rules_changed(RcFormat *format)
+journal_rules_changed(RcFormat *format, Oid relid)
 {
-	rc_write_rules_changed(writer_for(format, NULL));
+	rc_write_rules_changed(writer_for(format, NULL), relid);
 }
 
 static void

@@ -41,7 +41,7 @@ struct RcFormat
 				   const RcSourceChange *change);
 	void (*truncate)(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, List *tables);
 	void (*commit)(RcFormat *format, ReorderBufferTXN *txn);
-	void (*rules_changed)(RcFormat *format);				 /* optional */
+	void (*rules_changed)(RcFormat *format, Oid relid);		 /* optional */
 	void (*ddl)(RcFormat *format, const char *step);		 /* optional */
 	void (*marked)(RcFormat *format, const pg_uuid_t *node); /* optional; see repcoord_mark_position() */
 	void (*passed)(RcFormat *format, ReorderBufferTXN *txn); /* optional; any commit, sent or not */

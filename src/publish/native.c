@@ -288,9 +288,9 @@ native_truncate(RcFormat *format, ReorderBufferTXN *txn, XLogRecPtr lsn, List *t
 }
 
 static void
-native_rules_changed(RcFormat *format)
+native_rules_changed(RcFormat *format, Oid relid)
 {
-	rc_write_rules_changed(((Native *) format)->changes);
+	rc_write_rules_changed(((Native *) format)->changes, relid);
 }
 
 static void

@@ -204,7 +204,7 @@ send_rule_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, Reorder
 		return;
 
 	rc_decoder_begin_output(plugin, txn);
-	plugin->format->rules_changed(plugin->format);
+	plugin->format->rules_changed(plugin->format, rc_rule_relid(rule, RelationGetDescr(rel)));
 }
 
 /* A decoded change of a row. */

@@ -77,6 +77,13 @@ rc_rule_set_name(HeapTuple tuple, TupleDesc desc)
 	return TextDatumGetCString(heap_getattr(tuple, RULE_SET_NAME + 1, desc, &isnull));
 }
 
+/* Likewise, its table. */
+Oid
+rc_rule_relid(HeapTuple tuple, TupleDesc desc)
+{
+	return DatumGetObjectId(heap_getattr(tuple, RULE_RELID + 1, desc, &(bool){false}));
+}
+
 static RcRule *
 read_rule(HeapTuple tuple, TupleDesc desc)
 {

@@ -64,6 +64,7 @@ extern bool rc_table_is_covered(Oid relid);
 extern bool rc_set_exists(const char *set_name);
 
 extern List *rc_rules_covering(Relation rel, List *sets, Snapshot snapshot);
+extern Oid rc_rule_relid(HeapTuple tuple, TupleDesc desc);
 extern char *rc_rule_set_name(HeapTuple tuple, TupleDesc desc);
 
 #endif /* RC_PUBLISH_RULE_H */

@@ -12,8 +12,10 @@ DECLARE
 	s repcoord.subscription := (SELECT s FROM repcoord.subscription s WHERE id = subscription);
 	later jsonb := (SELECT jsonb_object_agg(e->>'id', e->'since') FROM repcoord.elements(manifest) e
 		LEFT JOIN repcoord.subscribed_table t ON t.subscription = s.id AND t.source_id = (e->>'id')::oid
-		WHERE (e->>'since')::pg_lsn >= applied AND (s.ddl AND t.edits_only IS DISTINCT FROM (e->'edits')::boolean
-			OR s.in_fleet AND t.state = 'ready' AND t.signature <> e->>'signature'));
+		WHERE CASE WHEN s.in_fleet AND s.ddl AND t.source_id IS NOT NULL THEN repcoord.is_to_come(s, t.source_id, (e->>'since')::pg_lsn)
+				ELSE (e->>'since')::pg_lsn >= applied END
+			AND (s.ddl AND t.edits_only IS DISTINCT FROM (e->'edits')::boolean
+				OR s.in_fleet AND t.state = 'ready' AND t.signature <> e->>'signature'));
 	unready jsonb;
 	entries jsonb;
 	wanted oid[];
@@ -28,7 +30,7 @@ BEGIN
 	unready := (SELECT jsonb_object_agg(e->>'id', e->'since') FROM repcoord.elements(manifest) e
 		WHERE s.in_fleet AND s.ddl AND e->>'fleet_kind' = 'shared' AND later->(e->>'id') IS NULL AND NOT EXISTS (SELECT FROM repcoord.fleet_table
 			WHERE hub_relid = (e->>'id')::oid AND kind = 'shared' AND to_jsonb(operations @> '{by_tenant}') = e->'by_tenant'));
-	IF unready IS NOT NULL AND NOT EXISTS (SELECT FROM repcoord.elements(manifest) e WHERE (e->>'turned_at')::pg_lsn >= applied) THEN
+	IF unready IS NOT NULL AND NOT EXISTS (SELECT FROM repcoord.elements(manifest) e WHERE repcoord.is_to_come(s, (e->>'id')::oid, (e->>'turned_at')::pg_lsn)) THEN
 		RAISE object_not_in_prerequisite_state USING MESSAGE = 'the hub has yet to set up a shared table here';
 	END IF;
 	later := coalesce(later || unready, later, unready);

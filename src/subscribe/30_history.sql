@@ -107,6 +107,7 @@ BEGIN
 	WHERE id = s.id AND (x.history IS DISTINCT FROM history OR start IS NOT NULL OR x.may_rejoin);
 
 	PERFORM repcoord.resume_tables_at(s.id, start) WHERE start IS NOT NULL;
+	DELETE FROM repcoord.passed_change WHERE start IS NOT NULL AND s.in_fleet;
 	UPDATE repcoord.fleet_history h SET hub_system = source->>'system' FROM repcoord.node n
 	WHERE n.name = s.source AND h.hub_system = n.system AND n.system <> source->>'system';
 	UPDATE repcoord.node SET system = source->>'system' WHERE name = s.source AND system <> source->>'system';

@@ -467,11 +467,11 @@ rc_read_ddl(RcChunks *chunks, int encoding)
 							encoding);
 }
 
-/* Tell the subscriber to fetch its list of tables again. */
+/* Tell the subscriber to fetch its list of tables again, for that one's sake. */
 void
-rc_write_rules_changed(RcFrameWriter *writer)
+rc_write_rules_changed(RcFrameWriter *writer, Oid table_id)
 {
-	start_message(writer, RC_MSG_RULES_CHANGED);
+	rc_put_uint(start_message(writer, RC_MSG_RULES_CHANGED), table_id);
 }
 
 /* Write how many of a table's blocks a copy has read. In a stream, it is only a sign of life. */

@@ -139,7 +139,7 @@ extern void rc_write_change(RcFrameWriter *writer, const RcTable *table,
 extern void rc_write_truncate(RcFrameWriter *writer, List *tables);
 extern void rc_write_position(RcFrameWriter *writer, const RcPosition *position);
 extern void rc_write_ddl(RcFrameWriter *writer, const char *step);
-extern void rc_write_rules_changed(RcFrameWriter *writer);
+extern void rc_write_rules_changed(RcFrameWriter *writer, Oid table_id);
 extern void rc_write_gap(RcFrameWriter *writer, const RcGap *gap);
 extern void rc_write_clearing(RcFrameWriter *writer, const RcClearing *clearing);
 extern void rc_write_scanned(RcFrameWriter *writer, uint64 done, uint64 total);

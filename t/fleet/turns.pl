@@ -45,6 +45,91 @@ scenario 'a purge takes its answers while a collected table is being shared' => 
 	all_return($rows, '2|0|0', 'what the hub has deleted stays so');
 };
 
+for my $write_back (qw(true false))
+{
+	scenario "write_back $write_back: a worker resumes inside a migration that alters a table around its change of direction" => sub {
+		my ($hub, $w1) = fleet(1, "$table; CREATE TABLE other (id int PRIMARY KEY); SELECT repcoord.distribute('t'), repcoord.distribute('other')");
+
+		$hub->sql('INSERT INTO t VALUES (1, 1, 1)');
+		settle();
+		my $migration = open_session(
+			$hub, qq{BEGIN; ALTER TABLE t ALTER a TYPE int USING 10 * a; UPDATE t SET b = 2;
+			SELECT repcoord.collect('t', write_back => $write_back);
+			ALTER TABLE t ALTER a TYPE int USING a + 1, ALTER b SET DEFAULT 5}
+		);
+		$hub->sql('INSERT INTO other VALUES (1)');
+		$w1->wait_until('count(*) = 1 FROM other');
+		$w1->sql('SELECT repcoord.pause()');
+		$migration->query_safe('COMMIT');
+		$hub->reports('w1_to_hub', 'retrying', qr/cannot write table public.t until/, 'the hub waits for it');
+		$w1->sql('SELECT repcoord.resume()');
+		settle();
+		$w1->sql('INSERT INTO t VALUES (2, 20)');
+		settle();
+		all_return($rows, '1|11|2, 2|20|5', 'it takes the steps in their order');
+		nothing_parked();
+	};
+}
+
+for my $turn ("collect('t')", "collect('t', write_back => false)", "share('t')")
+{
+	scenario "the hub calls $turn while its worker has yet to get its last changes" => sub {
+		my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.distribute('t'); INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 3) g");
+
+		$w1->sql('SELECT repcoord.pause()');
+		$hub->sql('DELETE FROM t WHERE id = 1; UPDATE t SET a = 100 WHERE id = 2');
+		$hub->sql("SELECT repcoord.$turn");
+		$hub->wait_until(q{EXISTS (SELECT FROM repcoord.subscribed_table WHERE state = 'ready') OR state = 'retrying' FROM repcoord.local_streams});
+		$w1->refuses('UPDATE t SET b = 1', qr/read-only/, 'the worker writes nothing that those would undo') if $turn =~ /collect/;
+		$w1->sql('SELECT repcoord.resume()');
+		settle();
+		all_return($rows, '2|100|0, 3|0|0', 'what the hub has deleted or edited stays so');
+		nothing_parked();
+	};
+}
+
+for my $way ('in a gap', 'while a worker is away')
+{
+	scenario "the hub deletes a row and collects its table $way" => sub {
+		my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.distribute('t'); INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 2) g");
+		my %separations = separations();
+
+		$separations{$way}->($w1, [ $hub, q{DELETE FROM t WHERE id = 1; SELECT repcoord.collect('t')} ]);
+		$w1->sql('INSERT INTO t VALUES (3, 0, 0)');
+		settle();
+		$hub->returns('SELECT id FROM t ORDER BY id', '2, 3', 'the row does not come back');
+		$hub->returns(q{SELECT key->'id' FROM repcoord.conflicts WHERE resolution = 'parked'}, 1, "and the worker's is on record");
+	};
+}
+
+# Each migration has a commit of another transaction in its middle, at which the worker's stream stops.
+my %migrations = (
+	'shares a table that it has given a column' => [ 'distribute', q{ALTER TABLE t ADD c int DEFAULT 7; SELECT repcoord.share('t')}, '1|1|1|7' ],
+	'fills a collected table from rows that it has changed' =>
+	  [ 'collect', q{UPDATE other SET id = 5 WHERE id = 0; SELECT repcoord.run_everywhere('UPDATE t SET a = (SELECT max(id) FROM other)')}, '1|5|1' ]
+);
+for my $name (sort keys %migrations)
+{
+	scenario "a worker resumes inside a migration that $name" => sub {
+		my ($direction, $statements, $expected) = @{ $migrations{$name} };
+		my ($hub, $w1) = fleet(
+			1, "$table; CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (0);
+			SELECT repcoord.$direction('t'), repcoord.distribute('other')"
+		);
+
+		$hub->sql('SELECT repcoord.pause()');
+		($direction eq 'collect' ? $w1 : $hub)->sql('INSERT INTO t VALUES (1, 1, 1)');
+		my $migration = open_session($hub, "BEGIN; $statements");
+		$hub->sql('INSERT INTO other VALUES (1)');
+		$w1->wait_until('count(*) = 2 FROM other');
+		$w1->sql('SELECT repcoord.pause()');
+		$migration->query_safe('COMMIT');
+		$_->sql('SELECT repcoord.resume()') for $w1, $hub;
+		settle();
+		all_return($rows, $expected, 'it takes the migration whole');
+	};
+}
+
 # Only one of the two streams goes on at first.
 my %resumptions = (
 	"the worker's" => sub { $_[0]->sql('SELECT repcoord.resume()'); $_[0]->wait_until(q{ready_version = fleet_version AND state = 'streaming' FROM repcoord.worker, repcoord.local_node, repcoord.local_streams}) },
@@ -166,6 +251,24 @@ for my $name (sort keys %cases)
 		all_return($values, $expected, 'every node has the same rows');
 	};
 }
+
+scenario "a worker's increments reach the hub long after a shared table has become collected" => sub {
+	my ($hub, $w1) = two_rows(1, $counter . turn('share'));
+
+	$hub->sql(q{CREATE TABLE first (id int PRIMARY KEY); SELECT repcoord.collect('first')});
+	settle();
+	$hub->close_gate(first => 'true');
+	apart(
+		[ $w1, 'INSERT INTO first VALUES (1); UPDATE t SET a = a + id' ],
+		[ $hub, turn('collect') ],
+		sub {
+			$_->sql('SELECT repcoord.resume()') for $hub, $w1;
+			$w1->wait_until(q{edits_only AND (state = 'ready' OR failures > 0) FROM repcoord.subscribed_table WHERE target = 't'::regclass});
+			$hub->open_gate;
+		}
+	);
+	all_return($values, '1|1|0, 2|2|0', 'each counts once');
+};
 
 scenario "the hub's edit is on its way while a collected table is shared and collected again" => sub {
 	my ($hub) = two_rows(1, turn('collect'));

@@ -11,6 +11,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
+
+#include "base/query.h"
+#include "base/session.h"
 #include "conflict/cleared.h"
 #include "conflict/version.h"
 #include "placement/lookup.h"
@@ -45,6 +49,28 @@ write_cleared(const RcStateScan *scan)
 	}
 }
 
+/*
+ * What a worker has written while the table was shared goes back to it as an edit, and it would add its own increments
+ * again: see apply/late.c. So its copy has to stand in for all of those.
+ */
+static void
+require_no_late_changes(Relation rel, const pg_uuid_t *worker)
+{
+	RcRoleScope scope;
+	bool has_more;
+
+	rc_role_enter(BOOTSTRAP_SUPERUSERID, &scope);
+	(void) rc_session_fix_settings();
+	has_more = rc_query_value("SELECT true FROM repcoord.subscribed_table t JOIN repcoord.subscription_detail s ON s.id = t.subscription "
+							  "WHERE (target, source_uuid) = ($1::oid, $2::uuid) AND heard",
+							  rc_oid_to_text(RelationGetRelid(rel)), rc_uuid_to_text(worker)) != NULL;
+	rc_role_leave(&scope);
+	if (has_more)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the hub has yet to get what this worker wrote while table \"%s\" was shared", RelationGetRelationName(rel)));
+}
+
 /* Describe the table, after its horizon if it has one. Returns NULL if its rows go with no states. */
 RcStateScan *
 rc_states_begin(Relation rel, RcSource *source, const RcOutputOptions *options, Snapshot snapshot, RcFrameWriter *writer)
@@ -68,6 +94,8 @@ rc_states_begin(Relation rel, RcSource *source, const RcOutputOptions *options, 
 	{
 		RcSeen theirs = options->node_uuid != NULL ? rc_tracked_seen(tracked, options->node_uuid) : (RcSeen){0};
 
+		if (scan->is_write_back && tracked->counters != NIL && options->node_uuid != NULL)
+			require_no_late_changes(rel, options->node_uuid);
 		scan->went_back_at = scan->is_write_back ? theirs.went_back_at : 0;
 		rc_write_horizon(writer, &(RcHorizon){Max(tracked->settled_at, scan->went_back_at), theirs.time});
 	}

@@ -45,6 +45,7 @@ CREATE TABLE repcoord.tracked_table (
 	tenant_column text,
 	lists_tenants boolean NOT NULL DEFAULT false,
 	places_tenants boolean NOT NULL DEFAULT false,
+	was_distributed boolean NOT NULL DEFAULT false,
 	key_columns text[],
 	key_types text[]
 );
@@ -141,3 +142,13 @@ SELECT pg_catalog.pg_extension_config_dump('repcoord.pruned_table', '');
 CREATE TRIGGER known AFTER INSERT OR DELETE OR UPDATE OF relid ON repcoord.tracked_table
 	FOR EACH ROW EXECUTE FUNCTION repcoord.known_changed();
 ALTER TABLE repcoord.tracked_table ENABLE ALWAYS TRIGGER known;
+
+CREATE TABLE repcoord.passed_change (
+	source_id oid PRIMARY KEY,
+	lsn pg_lsn NOT NULL
+);
+INSERT INTO repcoord.passed_change
+SELECT source_id, lsn FROM repcoord.subscription s JOIN repcoord.followed_table USING (source),
+	LATERAL (SELECT pg_catalog.pg_replication_origin_progress(roname, false) FROM pg_catalog.pg_replication_origin
+		WHERE roname = repcoord.origin_name(s.id)) origin (lsn)
+WHERE s.in_fleet AND lsn IS NOT NULL;
