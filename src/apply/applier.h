@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * applier.h
- *	  Applying the frames of a stream.
+ *	  Applying the transactions of a stream, in groups.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,14 +21,6 @@ typedef enum RcApplierState
 	RC_APPLIER_APPLYING, /* inside one */
 	RC_APPLIER_SKIPPING, /* inside one, all of whose changes are parked */
 } RcApplierState;
-
-/* Why rc_applier_run() has returned.  The last two come only between source transactions. */
-typedef enum RcApplierStop
-{
-	RC_STOP_FRAME_END,
-	RC_STOP_YIELD,	  /* because of needs_refresh or must_yield() */
-	RC_STOP_STREAMED, /* the frame's next message is about a streamed transaction, and is the caller's */
-} RcApplierStop;
 
 typedef struct RcApplier
 {
@@ -76,15 +68,12 @@ typedef struct RcApplier
 
 extern RcApplier *rc_applier_create(RcWriter *writer, List *tables, XLogRecPtr start);
 extern RcApplier *rc_applier_create_replay(RcWriter *writer, List *tables, XLogRecPtr end);
-extern void rc_applier_set_frame(RcApplier *applier, const char *frame, int length);
-extern RcApplierStop rc_applier_run(RcApplier *applier);
-extern void rc_applier_error_context(void *arg);
+extern RcRemoteRel *rc_applier_enter_table(RcApplier *applier, Oid id);
+extern void rc_applier_begin_group(RcApplier *applier);
+extern void rc_applier_commit_group(RcApplier *applier);
 extern void rc_applier_commit(RcApplier *applier);
 extern void rc_applier_store_position(RcApplier *applier);
-
-/* A streamed transaction. */
 extern void rc_applier_begin(RcApplier *applier, const RcBegin *begin);
-extern void rc_applier_apply_block(RcApplier *applier, const char *frame, int length, HTAB *aborted);
 extern void rc_applier_end(RcApplier *applier, XLogRecPtr end_lsn);
 extern void rc_applier_note_applied(RcApplier *applier, const RcBegin *begin, XLogRecPtr end_lsn);
 
@@ -93,6 +82,37 @@ static inline bool
 rc_applier_in_transaction(const RcApplier *applier)
 {
 	return applier->state != RC_APPLIER_IDLE;
+}
+
+/* Refuse a message that comes on the other side of a transaction's bounds. */
+static inline void
+rc_applier_require_transaction(const RcApplier *applier, bool expected)
+{
+	if (unlikely(rc_applier_in_transaction(applier) != expected))
+		rc_wire_damaged("A message is on the wrong side of a transaction's bounds.");
+}
+
+/* Call before writing anything for the current source transaction. */
+static inline void
+rc_applier_join_group(RcApplier *applier)
+{
+	rc_applier_require_transaction(applier, true);
+	if (unlikely(!applier->writer->open))
+		rc_applier_begin_group(applier);
+}
+
+/* The node that has written the current source transaction. */
+static inline const pg_uuid_t *
+rc_applier_author(const RcApplier *applier)
+{
+	return applier->begin.relayed ? &applier->begin.author : &applier->writer->subscription->source_uuid;
+}
+
+/* What is known of the source's table with that id, which may be nothing. */
+static inline RcRemoteRel *
+rc_applier_find_table(RcApplier *applier, Oid id)
+{
+	return likely(applier->recent != NULL && applier->recent->id == id) ? applier->recent : rc_applier_enter_table(applier, id);
 }
 
 #endif /* RC_APPLY_APPLIER_H */

@@ -5,7 +5,7 @@
  *
  * Inserts wait in a batch for each leaf until enough have gathered, or until
  * something could notice that they are missing: a lookup in the same target, any
- * trigger, or the commit.
+ * trigger, or the commit. Some of their index entries may wait for longer, but not past those.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,6 +14,7 @@
 #include "access/xact.h"
 #include "executor/nodeModifyTable.h"
 #include "pgstat.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "apply/heap.h"
@@ -24,11 +25,11 @@
 #include "catalog/note.h"
 #include "conflict/entry.h"
 
-/* Limits on the batches of all leaves together. Scattered ones may be so many times as large, and their rows then share more pages. */
-#define MAX_BATCHED_ROWS  1000
-#define MAX_BATCHED_BYTES (512 * 1024)
-#define SCATTERED_FACTOR  10
-#define MAX_BATCH_SLOTS	  20000
+/* Limits for all leaves together. */
+#define MAX_BATCHED_ROWS	1000
+#define MAX_BATCHED_BYTES	(512 * 1024)
+#define MAX_BATCH_SLOTS		20000
+#define MAX_POSTPONED_BYTES (10 * 1024 * 1024)
 
 /*
  * Make the leaf's executor state ready to run: its owner's role, the snapshot and the command
@@ -100,37 +101,33 @@ finish_write(RcLeaf *leaf, ItemPointer old_tid, TupleTableSlot *row, RcIndexWork
 }
 
 static void
-flush_leaf(RcLeaf *leaf)
+write_batch(RcLeaf *leaf)
 {
-	bool is_scattered = rc_batch_is_scattered(leaf);
-	MemoryContext caller;
+	RcWriter *writer = leaf->target->writer;
+	bool is_indexed;
 
-	Assert(leaf->may_batch && leaf->batch_size > 0);
-
-	rc_heap_enter(leaf);
-	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(leaf->estate));
 	table_multi_insert(leaf->storage, leaf->batch, leaf->batch_size, leaf->estate->es_output_cid, 0,
 					   leaf->bulk);
-	if (is_scattered)
-		rc_batch_index_in_order(leaf);
+	is_indexed = rc_scatter_take_batch(leaf);
+	writer->has_postponed |= is_indexed;
 
 	for (int i = 0; i < leaf->batch_size; i++)
 	{
-		finish_write(leaf, NULL, leaf->batch[i], is_scattered ? RC_INDEX_WORK_NONE : RC_INDEX_WORK_ALL, false);
+		finish_write(leaf, NULL, leaf->batch[i], is_indexed ? RC_INDEX_WORK_NONE : RC_INDEX_WORK_ALL, false);
 		ExecClearTuple(leaf->batch[i]);
 		ResetPerTupleExprContext(leaf->estate);
 	}
-	MemoryContextSwitchTo(caller);
 	leaf->batch_size = 0;
+	if (writer->batch_slots > MAX_BATCH_SLOTS)
+		rc_heap_release_batch(leaf);
 
 	/* A thousand partitions must not pin a buffer each. */
 	if (leaf->bulk != NULL && list_length(leaf->target->leaves) > 16)
 		ReleaseBulkInsertStatePin(leaf->bulk);
 }
 
-/* Write the gathered notes and the batched rows of every leaf, and make them visible to what follows. */
-void
-rc_heap_flush(RcWriter *writer)
+static void
+flush(RcWriter *writer, bool keeps_postponed)
 {
 	ListCell *cell;
 
@@ -140,16 +137,33 @@ rc_heap_flush(RcWriter *writer)
 
 	foreach(cell, writer->batching)
 	{
-		flush_leaf(lfirst(cell));
-		if (writer->batch_slots > MAX_BATCH_SLOTS)
-			rc_heap_release_batch(lfirst(cell));
+		RcLeaf *leaf = lfirst(cell);
+		MemoryContext caller;
+
+		Assert(leaf->may_batch);
+
+		rc_heap_enter(leaf);
+		caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(leaf->estate));
+		if (leaf->batch_size > 0)
+			write_batch(leaf);
+		if (!keeps_postponed)
+			rc_scatter_finish(leaf);
+		MemoryContextSwitchTo(caller);
+		if (leaf->postponed == NULL)
+			writer->batching = foreach_delete_current(writer->batching, cell);
 	}
-	list_free(writer->batching);
-	writer->batching = NIL;
+	if (writer->batching == NIL)
+		MemoryContextReset(writer->postponed_context);
 	writer->batched_rows = 0;
 	writer->batched_bytes = 0;
-	writer->is_scattered = false;
 	rc_writer_next_command();
+}
+
+/* Write the gathered notes and the batched rows of every leaf, and make them visible to what follows. */
+void
+rc_heap_flush(RcWriter *writer)
+{
+	flush(writer, false);
 }
 
 /* Make the target's batched rows visible to a lookup. */
@@ -194,15 +208,13 @@ next_batch_slot(RcLeaf *leaf)
 			leaf->batch_desc = CreateTupleDescCopy(RelationGetDescr(leaf->rel));
 			leaf->batch = palloc(sizeof(TupleTableSlot *) * MAX_BATCHED_ROWS);
 		}
-		else if (leaf->batch_slots == MAX_BATCHED_ROWS)
-			leaf->batch = repalloc(leaf->batch, sizeof(TupleTableSlot *) * MAX_BATCHED_ROWS * SCATTERED_FACTOR);
 		leaf->batch[leaf->batch_slots++] =
 			MakeSingleTupleTableSlot(leaf->batch_desc, table_slot_callbacks(leaf->rel));
 		writer->batch_slots++;
 		MemoryContextSwitchTo(caller);
 	}
 
-	if (leaf->batch_size == 0)
+	if (leaf->batch_size == 0 && leaf->postponed == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(writer->context);
 
@@ -210,14 +222,6 @@ next_batch_slot(RcLeaf *leaf)
 		MemoryContextSwitchTo(caller);
 	}
 	return leaf->batch[leaf->batch_size++];
-}
-
-static bool
-is_full(const RcWriter *writer)
-{
-	int factor = writer->is_scattered ? SCATTERED_FACTOR : 1;
-
-	return writer->batched_rows >= factor * MAX_BATCHED_ROWS || writer->batched_bytes > (Size) factor * MAX_BATCHED_BYTES;
 }
 
 /* Insert a prepared row, at once or as one of a batch. "bytes" is roughly its size. */
@@ -238,13 +242,8 @@ rc_heap_insert(RcLeaf *leaf, TupleTableSlot *row, Size bytes)
 
 	ExecCopySlot(next_batch_slot(leaf), row);
 	writer->batched_bytes += bytes;
-	writer->batched_rows++;
-	if (!is_full(writer))
-		return;
-	if (!writer->is_scattered && rc_batch_is_scattered(leaf))
-		writer->is_scattered = true;
-	else
-		rc_heap_flush(writer);
+	if (++writer->batched_rows >= MAX_BATCHED_ROWS || writer->batched_bytes > MAX_BATCHED_BYTES)
+		flush(writer, MemoryContextMemAllocated(writer->postponed_context, false) < MAX_POSTPONED_BYTES);
 }
 
 static bool

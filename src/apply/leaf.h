@@ -39,6 +39,7 @@ typedef struct RcLeaf
 	TupleTableSlot **batch;
 	int batch_size;
 	int batch_slots;
+	struct RcPostponed *postponed; /* for each index, or NULL: see scatter.c */
 	BulkInsertState bulk;
 } RcLeaf;
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * scatter.h
- *	  Indexing a batch whose keys are scattered.
+ *	  Postponing the index entries of new rows whose keys are scattered.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,7 +10,7 @@
 
 #include "apply/leaf.h"
 
-extern bool rc_batch_is_scattered(const RcLeaf *leaf);
-extern void rc_batch_index_in_order(RcLeaf *leaf);
+extern bool rc_scatter_take_batch(RcLeaf *leaf);
+extern void rc_scatter_finish(RcLeaf *leaf);
 
 #endif /* RC_APPLY_SCATTER_H */

@@ -64,6 +64,7 @@ rc_writer_create(const RcSubscription *subscription, RepOriginId origin, RcXactK
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord transaction", ALLOCSET_DEFAULT_SIZES);
 	writer->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "repcoord change", ALLOCSET_DEFAULT_SIZES);
+	writer->postponed_context = AllocSetContextCreate(CurrentMemoryContext, "repcoord index entries", ALLOCSET_DEFAULT_SIZES);
 	return writer;
 }
 

@@ -105,11 +105,12 @@ typedef struct RcWriter
 	Oid schema; /* and that of its table */
 	RcRoleScope role_scope;
 
-	List *batching; /* leaves with rows in their batch */
+	List *batching; /* leaves with rows in their batch, or with postponed index entries */
 	int batched_rows;
 	Size batched_bytes;
 	int batch_slots;
-	bool is_scattered; /* one of those batches is: see scatter.c */
+	MemoryContext postponed_context;
+	bool has_postponed; /* in this transaction */
 
 	List *deferred; /* trigger events that wait for the source transaction's end */
 

@@ -56,6 +56,7 @@ rc_xact_begin(RcWriter *writer, const pg_uuid_t *author)
 	}
 
 	writer->open = true;
+	writer->has_postponed = false;
 	writer->transactions++;
 }
 

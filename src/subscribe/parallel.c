@@ -30,7 +30,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "apply/applier.h"
+#include "apply/messages.h"
 #include "apply/writer.h"
 #include "apply/xact.h"
 #include "base/process.h"

@@ -14,6 +14,7 @@
 #include "access/xact.h"
 #include "storage/buffile.h"
 
+#include "apply/messages.h"
 #include "subscribe/spool.h"
 
 struct RcBlockSpool

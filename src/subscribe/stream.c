@@ -28,7 +28,7 @@
 #include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
-#include "apply/applier.h"
+#include "apply/messages.h"
 #include "base/names.h"
 #include "base/process.h"
 #include "base/query.h"

@@ -13,7 +13,7 @@
 
 #include "utils/memutils.h"
 
-#include "apply/applier.h"
+#include "apply/messages.h"
 #include "base/settings.h"
 #include "subscribe/parallel.h"
 #include "subscribe/spool.h"

@@ -106,4 +106,28 @@ $source->sql(sprintf $scattered, 25001, 30000);
 $target->sync->returns('SELECT kind, count FROM repcoord.conflict_stats()', 'insert_exists|1', 'and a key that one of them shares is a conflict');
 $target->same_rows($source, 'scattered', 'which loses no other');
 
+# These entries have values of their own, and are more than are ever held at once.
+my $layout = 'CREATE TABLE wide (tenant int, n int, label text, PRIMARY KEY (tenant, n))';
+$target->sql(
+	"$layout PARTITION BY HASH (n);"
+	  . join('', map { "CREATE TABLE wide_$_ PARTITION OF wide FOR VALUES WITH (MODULUS 3, REMAINDER $_);" } 0 .. 2)
+	  . 'CREATE INDEX ON wide (tenant, upper(label)) INCLUDE (label)');
+$source->sql($layout);
+$target->sync->sql('SELECT repcoord.pause()');
+$source->sql(
+	q{DO $$BEGIN FOR t IN 0..29 LOOP
+		INSERT INTO wide SELECT hashint4(i) % 300, i, CASE WHEN i % 10 > 0 THEN repeat(md5(i::text), 8) END FROM generate_series(1000 * t + 1, 1000 * t + 1000) i;
+		COMMIT;
+	END LOOP; END$$}
+);
+$source->sql('DELETE FROM wide WHERE n = 29999');
+$target->sql('SELECT repcoord.resume()');
+$target->sync->same_rows($source, 'wide', 'a backlog of scattered rows arrives in partitions');
+$target->returns(
+	q{SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+	SELECT count(*) FILTER (WHERE EXISTS (SELECT FROM wide x WHERE (x.tenant, x.n) = (w.tenant, w.n))),
+		count(*) FILTER (WHERE EXISTS (SELECT FROM wide x WHERE (x.tenant, upper(x.label), x.label) = (w.tenant, upper(w.label), w.label)))
+	FROM wide w}, '29999|26999', 'and each index has each of them'
+);
+
 done_testing();

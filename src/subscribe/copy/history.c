@@ -20,6 +20,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "apply/messages.h"
 #include "base/query.h"
 #include "remote/connection.h"
 #include "subscribe/copy/history.h"
