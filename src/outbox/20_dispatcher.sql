@@ -63,7 +63,8 @@ CREATE FUNCTION repcoord.bound_shares() RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
 	setting text := current_setting('repcoord.max_outbox_size');
 	bound bigint := pg_size_bytes(setting);
-	large int[] := ARRAY(SELECT node_id FROM repcoord.outbox_shares WHERE bytes > bound);
+	may_be_large boolean := pg_total_relation_size('repcoord.outbox') > bound / 2;
+	large int[] := ARRAY(SELECT node_id FROM repcoord.outbox_shares WHERE may_be_large AND bytes > bound);
 BEGIN
 	UPDATE repcoord.outbox_reader SET absent_since = CASE WHEN absent_since IS NULL THEN clock_timestamp() END
 	WHERE (absent_since IS NULL) = CASE WHEN node_id = ANY (large) THEN NOT repcoord.is_attended(node_id) ELSE false END;

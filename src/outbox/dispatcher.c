@@ -122,6 +122,12 @@ commit_transaction(void)
 	InvalidateSystemCaches();
 }
 
+static RcLaneEnd *
+end_of(const Dispatcher *self, const RcPackedLane *lane)
+{
+	return lane->member != NULL ? &lane->member->place->lane : &self->tail->all;
+}
+
 /* Say how far the lanes and the marks have got, and wake the feeds that this concerns. The lock is held, and is released. */
 static void
 announce(Dispatcher *self, List *lanes)
@@ -139,8 +145,9 @@ announce(Dispatcher *self, List *lanes)
 	foreach(cell, lanes)
 	{
 		const RcPackedLane *lane = lfirst(cell);
-		RcLaneEnd *end = lane->member != NULL ? &lane->member->place->lane : &tail->all;
+		RcLaneEnd *end = end_of(self, lane);
 
+		end->in_tail = tail->used > 0 ? end->in_tail + lane->size : 0;
 		if (tail->stored_lsn == self->position.lsn)
 			end->stored = Max(end->stored, lane->packed);
 		if (lane->given <= end->given)
@@ -255,6 +262,7 @@ extend_tail(Dispatcher *self)
 	RcTail *tail = self->tail;
 	StringInfoData rows;
 	List *lanes;
+	ListCell *cell;
 
 	if (self->news.bytes > RC_TAIL_SIZE)
 		return false;
@@ -262,6 +270,11 @@ extend_tail(Dispatcher *self)
 	lanes = rc_pack_journal(self->journal, RC_JOURNAL_NEW, &self->roster, append_row, &rows);
 	if (rows.len > RC_TAIL_SIZE - tail->used)
 		return false;
+	foreach(cell, lanes)
+	{
+		if (end_of(self, lfirst(cell))->in_tail + ((const RcPackedLane *) lfirst(cell))->size > RC_TAIL_LANE_SIZE)
+			return false;
+	}
 
 	LWLockAcquire(rc_tail_lock, LW_EXCLUSIVE);
 	memcpy(tail->rows + tail->used, rows.data, rows.len);

@@ -46,6 +46,7 @@ end_row(Packer *packer, RcPackedLane *lane)
 	if (lane->bytes.data == NULL)
 		return;
 	packer->sink(packer->arg, lane);
+	lane->size += lane->bytes.len;
 	packer->open_bytes -= lane->bytes.len;
 	pfree(lane->bytes.data);
 	list_free(lane->row.descriptions);

@@ -19,7 +19,8 @@ typedef struct RcPackedLane
 	XLogRecPtr packed;	 /* and of the last one in a row, or invalid */
 	XLogRecPtr last_lsn; /* with "last_ordinal", the place of the open row's last entry */
 	int64 last_ordinal;
-	StringInfoData bytes; /* of that row */
+	Size size;			  /* of the rows before that one */
+	StringInfoData bytes; /* of the open row */
 	RcOutboxRow row;
 } RcPackedLane;
 

@@ -13,7 +13,9 @@
 
 #include "wire/message.h"
 
-#define RC_TAIL_SIZE (1024 * 1024)
+/* Each feed copies what its lanes have in the tail, so one lane gets only a part of it. */
+#define RC_TAIL_SIZE	  (8 * 1024 * 1024)
+#define RC_TAIL_LANE_SIZE (1024 * 1024)
 
 /* How far a lane has been written: the ends of the last commits. */
 typedef struct RcLaneEnd
@@ -21,6 +23,7 @@ typedef struct RcLaneEnd
 	XLogRecPtr given;  /* that it has had */
 	XLogRecPtr stored; /* that the table may have for it */
 	XLogRecPtr marked; /* someone waits for its readers to get here */
+	Size in_tail;	   /* the bytes of its rows there */
 } RcLaneEnd;
 
 typedef struct RcPlace
