@@ -79,11 +79,13 @@ CREATE FUNCTION repcoord.is_in_published_schema(class regclass, object oid, sets
 			WHERE (classid, objid, refclassid, refobjid) = (class, object, n.tableoid, n.oid))))
 $$;
 
--- What makes sense only here: the server's own, temporary objects, our own, and the copies of a trigger on partitions.
+-- What makes sense only here: the server's own, temporary objects, our own, publications, and the copies of a trigger on partitions.
 CREATE FUNCTION repcoord.is_local_object(class regclass, object oid) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT object < 16384 AND class <> 'pg_namespace'::regclass OR CASE class
 		WHEN 'pg_trigger'::regclass THEN NOT EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
 			WHERE g.oid = object AND NOT tgisinternal AND tgparentid = 0 AND pronamespace <> 'repcoord'::regnamespace)
+		WHEN 'pg_publication'::regclass THEN true
+		WHEN 'pg_publication_namespace'::regclass THEN true
 		WHEN 'pg_default_acl'::regclass THEN NOT EXISTS (SELECT FROM pg_default_acl WHERE oid = object AND defaclnamespace <> 0)
 		WHEN 'pg_extension'::regclass THEN NOT EXISTS (SELECT FROM pg_extension WHERE oid = object AND extname <> 'repcoord')
 		ELSE (SELECT identity IS NULL OR coalesce(schema, identity) ~ '^(pg_temp(_\d+)?|repcoord)$' FROM pg_identify_object(class, object, 0)) END

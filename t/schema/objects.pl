@@ -388,6 +388,17 @@ scenario 'a role is missing' => sub {
 	$elsewhere->stop;
 };
 
+scenario "core's publications stay home" => sub {
+	my ($source, $target) = pair(
+		q{CREATE TABLE t (id int PRIMARY KEY); CREATE PUBLICATION earlier FOR TABLES IN SCHEMA public; CREATE PUBLICATION single FOR TABLE t;
+		SELECT repcoord.publish_schema('main', 'public')}
+	);
+
+	$source->sql('CREATE PUBLICATION later FOR TABLES IN SCHEMA public');
+	$target->sync->returns('TABLE pg_publication', '', 'none comes');
+	$target->returns('SELECT * FROM repcoord.health(); SELECT * FROM repcoord.schema_diff()', '', 'and none is missed');
+};
+
 scenario 'a subscription may take only tables' => sub {
 	my ($source, $target) = pair(
 		qq{$home; CREATE TYPE app.mood AS ENUM ('glad'); CREATE TABLE app.t (id int PRIMARY KEY, mood app.mood); INSERT INTO app.t VALUES (1, 'glad');
