@@ -44,6 +44,19 @@ CREATE FUNCTION repcoord.workers_write(tbl regclass) RETURNS boolean STABLE LANG
 	SELECT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = tbl AND kind <> 'distributed')
 $$;
 
+-- Is the table list-partitioned by this column alone?
+CREATE FUNCTION repcoord.is_split_by(tbl regclass, node_column text) RETURNS boolean
+STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM pg_partitioned_table p
+		JOIN pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
+		WHERE p.partrelid = tbl AND p.partstrat = 'l' AND a.attname = node_column)
+$$;
+
+-- On a worker, a table that the hub splits by node is a plain one.
+CREATE FUNCTION repcoord.goes_unsplit(tbl regclass, sets text[]) RETURNS boolean STABLE LANGUAGE sql AS $$
+	SELECT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = tbl AND sets = '{repcoord_distributed}' AND repcoord.is_split_by(relid, node_column))
+$$;
+
 CREATE FUNCTION repcoord.is_versioned(tbl regclass) RETURNS boolean STABLE LANGUAGE sql AS $$
 	SELECT EXISTS (SELECT FROM repcoord.conflict_policy
 				   WHERE relid = tbl AND policy IN ('last_update_wins', 'first_update_wins'))

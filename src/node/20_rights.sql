@@ -53,6 +53,12 @@ CREATE FUNCTION repcoord.is_confined(dsn text) RETURNS boolean STABLE LANGUAGE s
 		OR (SELECT bool_or(NOT repcoord.is_superuser(c.owner)) FROM repcoord.connection c WHERE c.dsn = is_confined.dsn) IS TRUE
 $$;
 
+-- The same for all stored DSNs, in one pass.
+CREATE VIEW repcoord.judged_connections AS
+	SELECT id, dsn, NOT (SELECT repcoord.is_superuser(repcoord.principal())) OR pg_catalog.md5(dsn) IN (SELECT digest FROM repcoord.confined_dsn)
+		OR pg_catalog.bool_or(NOT repcoord.is_superuser(owner)) OVER (PARTITION BY dsn) AS confined
+	FROM repcoord.connection;
+
 CREATE FUNCTION repcoord.confine(dsn text) RETURNS void LANGUAGE sql AS $$
 	SELECT repcoord.check_dsn(dsn, confined => true);
 	INSERT INTO repcoord.confined_dsn VALUES (md5(dsn)) ON CONFLICT DO NOTHING;

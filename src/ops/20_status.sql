@@ -47,6 +47,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
 	hub repcoord.local_node := (SELECT l FROM repcoord.local_node l);
 	hub_dsn text := (SELECT dsn FROM repcoord.connection WHERE id = hub.uuid);
+	ids uuid[] := ARRAY(SELECT subscription FROM unnest(reports));
 	x record;
 	source jsonb;
 	hub_source jsonb;
@@ -54,7 +55,8 @@ DECLARE
 	is_gone boolean;
 BEGIN
 	FOR x IN SELECT r.*, w, l, c.dsn FROM unnest(reports) r JOIN repcoord.worker w USING (subscription)
-			JOIN repcoord.local_streams l ON l.id = r.subscription LEFT JOIN repcoord.connection c USING (id) ORDER BY w.name LOOP
+			JOIN repcoord.local_streams l ON l.id = r.subscription LEFT JOIN repcoord.connection c USING (id)
+			WHERE l.id = ANY (ids) ORDER BY w.name LOOP
 		source := x.answers #>> '{source,value}';
 		hub_source := repcoord.slot_state(repcoord.slot_name((x.w).worker_subscription));
 		s := jsonb_populate_record(NULL::repcoord.local_streams, repcoord.worker_stream(x.w, hub, x.answers->'stream'));

@@ -9,9 +9,8 @@ STABLE LANGUAGE sql AS $$
 		'name', c.relname,
 		'hub_id', (SELECT hub_relid::bigint FROM repcoord.fleet_table WHERE relid = tbl),
 		'fleet_kind', (SELECT kind FROM repcoord.fleet_table WHERE relid = tbl),
-		'size', (SELECT coalesce(sum(pg_relation_size(t)), 0) FROM repcoord.tree(tbl) t),
-		'partitions', (SELECT md5(string_agg(t::oid::text, ',' ORDER BY t::oid))
-					   FROM repcoord.tree(tbl) t WHERE t <> tbl),
+		'size', parts.size,
+		'partitions', parts.digest,
 		'columns', (
 			SELECT coalesce(jsonb_agg(jsonb_build_object(
 				'name', a.attname,
@@ -21,7 +20,9 @@ STABLE LANGUAGE sql AS $$
 			FROM pg_attribute a
 			WHERE a.attrelid = tbl
 				AND a.attname = ANY ((SELECT repcoord.published_columns(tbl, sets))::text[])))
-	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, (
+		SELECT coalesce(sum(pg_relation_size(t)), 0), md5(string_agg(t::oid::text, ',' ORDER BY t::oid) FILTER (WHERE t <> tbl))
+		FROM repcoord.tree(tbl) t WHERE NOT repcoord.goes_unsplit(tbl, sets)) parts (size, digest)
 	WHERE c.oid = tbl
 $$;
 

@@ -246,19 +246,6 @@ CREATE FUNCTION repcoord.unsent_parts(tbl oid, attnums int[]) RETURNS jsonb STAB
 			AND classid NOT IN ('pg_attrdef'::regclass, 'pg_rewrite'::regclass)) parts (part)
 $$;
 
--- Is the table list-partitioned by this column alone?
-CREATE FUNCTION repcoord.is_split_by(tbl regclass, node_column text) RETURNS boolean
-STABLE LANGUAGE sql AS $$
-	SELECT EXISTS (SELECT FROM pg_partitioned_table p
-		JOIN pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
-		WHERE p.partrelid = tbl AND p.partstrat = 'l' AND a.attname = node_column)
-$$;
-
--- On a worker, a table that the hub splits by node is a plain one.
-CREATE FUNCTION repcoord.goes_unsplit(tbl regclass, sets text[]) RETURNS boolean STABLE LANGUAGE sql AS $$
-	SELECT EXISTS (SELECT FROM repcoord.fleet_table WHERE relid = tbl AND sets = '{repcoord_distributed}' AND repcoord.is_split_by(relid, node_column))
-$$;
-
 -- A subscriber passes over a step whose serial it has.  So there is a serial only where each
 -- change brings a new one: in the fleet's own set, while workers write the table.  Once it is distributed,
 -- the number is its "shape", for the rows of a worker that has yet to hear of that.

@@ -151,8 +151,12 @@ CREATE FUNCTION repcoord.first_objects(sets text[], tables regclass[]) RETURNS T
 			repcoord.whole_object(inside.tableoid, inside.oid) w
 		WHERE p.set_name = ANY (sets) AND tables IS NULL AND (NOT repcoord.is_table(w.class, w.object) OR repcoord.goes_empty(w.object, sets))
 		UNION
-		SELECT u.* FROM found, repcoord.object_users(class, object) u
-		WHERE class IN ('pg_class', 'pg_type') AND repcoord.goes_with(u.user_class, u."user", class))
+		-- A hub's table can have a partition, or a partition's foreign key, for each worker.  Those are passed over first.
+		SELECT w.* FROM found, LATERAL (SELECT classid, objid FROM pg_depend
+				WHERE (refclassid, refobjid) = (found.class, found.object) AND deptype IN ('n', 'a') AND classid <> 'pg_constraint'::regclass
+					AND NOT EXISTS (SELECT FROM pg_inherits WHERE (classid, objid) = ('pg_class'::regclass, inhrelid) AND inhparent = refobjid OFFSET 0) OFFSET 0) users,
+			repcoord.whole_object(classid, objid) w
+		WHERE found.class IN ('pg_class', 'pg_type') AND repcoord.goes_with(w.class, w.object, found.class))
 	TABLE found
 $$;
 
