@@ -229,20 +229,28 @@ update_missing(const RcArrival *change)
 	return park_missing(change, "the row has been deleted here, or has another key");
 }
 
+/* In a worker's first copy: could it have got that row from us, while the table was distributed? */
+static bool
+was_distributed(const RcArrival *change)
+{
+	const RcTarget *target = change->target;
+
+	return (change->state->may_be_older || change->state->version.time == 0) && target->writer->subscription->source_node_id <= target->tracked->distributed_to;
+}
+
 /* A row that is not here, and whose birth we have not had. */
 static RcOutcome
 copy_new(RcArrival *change)
 {
 	RcTarget *target = change->target;
 	const RcRowState *state = change->state;
-	bool predates_tracking = state->may_be_older || state->version.time == 0;
-	bool may_be_older = predates_tracking || (state->was_updated && !rc_target_is_outdated(target));
+	bool may_be_older = state->may_be_older || state->version.time == 0 || (state->was_updated && !rc_target_is_outdated(target));
 
 	change->key = change->row;
 	change->type = RC_MSG_UPDATE;
 	if (may_be_older && target->remote->seen != 0 && target->table->keyless)
 		return park_missing(change, "the table has no key, so the row may be here in an earlier version");
-	if (target->remote->seen != 0 ? may_be_older && rc_received_is_pruned(target) : predates_tracking && target->tracked->was_distributed)
+	if (target->remote->seen != 0 ? may_be_older && rc_received_is_pruned(target) : was_distributed(change))
 		return park_missing(change, "the row is not here, and may be one that has been deleted here");
 	return rc_modify_insert(target, change->row, RC_INSERT_EXISTS);
 }
@@ -258,7 +266,7 @@ is_same_row(const RcArrival *change, RcLeaf *leaf)
 	if (entry.exists && entry.state.version.time == state->version.time)
 		return true;
 	if (target->remote->seen == 0)
-		return target->subscribed->state == RC_SYNC_RECONCILING || rc_conflict_row_is_ours(leaf);
+		return target->subscribed->state == RC_SYNC_RECONCILING || rc_conflict_row_is_ours(leaf) || (entry.exists && was_distributed(change));
 	return state->may_be_older || state->version.time == 0 || state->was_updated ||
 		   (!target->subscribed->rejoining && rc_conflict_row_is_ours(leaf));
 }

@@ -20,6 +20,7 @@
 #include "apply/truncate.h"
 #include "base/query.h"
 #include "catalog/access.h"
+#include "catalog/policy.h"
 #include "catalog/subscribed.h"
 #include "conflict/record.h"
 #include "schema/index.h"
@@ -287,6 +288,12 @@ on_clearing(RcApplier *applier, RcReader *in)
 		clear_table(applier, table, &clearing);
 }
 
+static bool
+is_from_hub(const RcWriter *writer)
+{
+	return writer->subscription->in_fleet && !writer->subscription->from_worker;
+}
+
 static void
 on_truncate(RcApplier *applier, RcReader *in)
 {
@@ -305,6 +312,11 @@ on_truncate(RcApplier *applier, RcReader *in)
 		if (applier->state == RC_APPLIER_SKIPPING)
 		{
 			attempt_change(applier, table, &(RcChange){RC_MSG_TRUNCATE});
+			continue;
+		}
+		if (is_from_hub(writer) && rc_policies_load(table->subscribed->target)->versioned)
+		{
+			read_again(applier, table, InvalidOid, "the hub has truncated it while it was not shared");
 			continue;
 		}
 		rc_triggers_forget_deferred(writer, table);
@@ -354,7 +366,7 @@ note_passed(RcApplier *applier, Oid table_id)
 {
 	RcWriter *writer = applier->writer;
 
-	if (!writer->subscription->in_fleet || writer->subscription->from_worker || writer->is_replaying)
+	if (!is_from_hub(writer) || writer->is_replaying)
 		return;
 	rc_applier_join_group(applier);
 	rc_writer_drop_role(writer);
@@ -403,7 +415,7 @@ on_ddl(RcApplier *applier)
 	}
 	if (strcmp(rc_field(head, "kind"), "tenants") == 0)
 	{
-		if (writer->subscription->in_fleet && !writer->subscription->from_worker)
+		if (is_from_hub(writer))
 			rc_query_rows("SELECT repcoord.take_order($1::jsonb)", step);
 		return;
 	}

@@ -12,7 +12,7 @@ CREATE TABLE repcoord.tracked_table (
 	tenant_column text,							-- if it is colocated
 	lists_tenants boolean NOT NULL DEFAULT false,	-- each of its rows is one
 	places_tenants boolean NOT NULL DEFAULT false,	-- this node is the hub
-	was_distributed boolean NOT NULL DEFAULT false,	-- on a hub: what the workers had of it before is the hub's own
+	distributed_to int NOT NULL DEFAULT 0,	-- on a hub: the workers up to this id have had it as a distributed table
 	key_columns text[],
 	key_types text[]
 );

@@ -32,7 +32,7 @@ enum
 	TRACKED_TENANT_COLUMN,
 	TRACKED_LISTS_TENANTS,
 	TRACKED_PLACES_TENANTS,
-	TRACKED_WAS_DISTRIBUTED,
+	TRACKED_DISTRIBUTED_TO,
 };
 
 /* The first columns of repcoord.table_peer. */
@@ -59,7 +59,7 @@ read_tracked(const RcTableScan *scan, Relation rel)
 	tracked->since = DatumGetTimestampTz(rc_access_get(scan, TRACKED_SINCE, NULL));
 	tracked->settled_at = DatumGetTimestampTz(rc_access_get(scan, TRACKED_SETTLED_AT, NULL));
 	tracked->has_released = DatumGetBool(rc_access_get(scan, TRACKED_HAS_RELEASED, NULL)) && tracked->settled_at < tracked->since;
-	tracked->was_distributed = DatumGetBool(rc_access_get(scan, TRACKED_WAS_DISTRIBUTED, NULL));
+	tracked->distributed_to = DatumGetInt32(rc_access_get(scan, TRACKED_DISTRIBUTED_TO, NULL));
 	tracked->ncolumns = list_length(names);
 	tracked->columns = palloc0(sizeof(RcColumn) * tracked->ncolumns);
 	for (int i = 0; i < tracked->ncolumns; i++)

@@ -30,7 +30,7 @@ typedef struct RcTracked
 	TimestampTz since;
 	TimestampTz settled_at; /* the entries that were made before may be gone */
 	bool has_released;		/* some may be of release 1.0, and filed otherwise */
-	bool was_distributed;	/* on a hub: what the workers had of it before is the hub's own */
+	int32 distributed_to;	/* on a hub: the workers up to this id have had it as a distributed table */
 	RcColumn *columns;		/* only their names, by which entries number them */
 	int ncolumns;
 	RcKeyShape *key;	/* NULL if it has none, and so no entries */

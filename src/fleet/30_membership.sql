@@ -280,11 +280,23 @@ BEGIN
 END
 $$;
 
--- The distributed tables that the document has as collected, while the stream has yet to bring their last changes.  Those
--- would undo the worker's writes, and the hub would collect rows that it has deleted.
+-- The tables that the document has workers write, while the stream has yet to bring their last changes as distributed
+-- ones.  Those would undo the worker's writes, and the hub would get rows back that it has deleted.
 CREATE FUNCTION repcoord.early_turns(s repcoord.subscription, document jsonb) RETURNS oid[] STABLE LANGUAGE sql AS $$
-	SELECT array_agg(hub_relid) FROM repcoord.elements(document->'tables') e JOIN repcoord.fleet_table ON hub_relid = (e->>'id')::oid
-	WHERE (kind, e->>'kind') = ('distributed', 'collected') AND repcoord.is_to_come(s, hub_relid, (e->>'turned_at')::pg_lsn)
+	SELECT array_agg(hub.id) FROM jsonb_to_recordset(document->'tables') hub (id oid, kind text, turned_at pg_lsn)
+	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = hub.id
+	LEFT JOIN repcoord.subscribed_table t ON (t.subscription, t.source_id) = (s.id, hub.id)
+	WHERE hub.kind <> 'distributed' AND coalesce(f.kind = 'distributed', NOT t.edits_only AND NOT t.heard) AND repcoord.is_to_come(s, hub.id, turned_at)
+$$;
+
+-- The stream is seldom far behind.
+CREATE FUNCTION repcoord.await_turns(s repcoord.subscription, document jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	FOR poll IN 1..200 LOOP
+		EXIT WHEN NOT s.enabled OR repcoord.early_turns(s, document) IS NULL;
+		PERFORM pg_sleep(0.01);
+	END LOOP;
+END
 $$;
 
 -- It may also be behind, and would then bring back a table that the stream has dropped.  The hub's next one is newer.
@@ -309,8 +321,7 @@ DECLARE
 	left_out oid[];
 	s repcoord.subscription;
 BEGIN
-	PERFORM repcoord.await_free_names(x, document), CASE WHEN repcoord.early_turns(x, document) IS NOT NULL THEN repcoord.catch_up(x.id, '2 s') END
-	FROM repcoord.subscription x, repcoord.node n
+	PERFORM repcoord.await_free_names(x, document), repcoord.await_turns(x, document) FROM repcoord.subscription x, repcoord.node n
 	WHERE x.id = own_subscription AND NOT trial AND n.role = 'hub' AND n.edition::text = hub->>'edition';
 	PERFORM repcoord.check_dsn(hub->>'dsn'), repcoord.check_dsn(document #>> '{node,dsn}'),
 		repcoord.check_settings(), repcoord.lock_configuration(), repcoord.require_fleet();
@@ -349,7 +360,7 @@ BEGIN
 	LEFT JOIN repcoord.fleet_table f ON f.hub_relid = (e->>'id')::oid
 	LEFT JOIN repcoord.followed_table followed ON (followed.source, followed.source_id) = (s.source, (e->>'id')::oid)
 	WHERE (trial OR s.start_lsn IS NULL OR f.relid IS NOT NULL OR e->>'kind' <> 'distributed' OR NOT document->'schemas' ? (e->>'schema'))
-		AND (f.hub_relid = ANY (left_out)) IS NOT TRUE;
+		AND ((e->>'id')::oid = ANY (left_out)) IS NOT TRUE;
 	INSERT INTO repcoord.object_listing SELECT s.id, NULL, repcoord.this_system(), (document->>'catalogs')::numeric
 	WHERE s.start_lsn IS NULL AND NOT EXISTS (SELECT FROM repcoord.wanted_object WHERE subscription = s.id) ON CONFLICT DO NOTHING;
 	PERFORM repcoord.want_objects(s, document->'objects', true);
@@ -378,7 +389,7 @@ BEGIN
 
 	RETURN (
 		SELECT coalesce(jsonb_object_agg(sequence, used), '{}')
-			|| jsonb_build_object('left_out', (SELECT relid FROM repcoord.fleet_table WHERE hub_relid = left_out[1]))
+			|| jsonb_build_object('left_out', left_out[1]::bigint)
 		FROM (
 			SELECT d->>'id', jsonb_agg(repcoord.accept_sequence(d,
 				(SELECT relid FROM repcoord.fleet_table WHERE hub_relid = (d->>'table')::oid), s.owner))

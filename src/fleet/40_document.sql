@@ -111,7 +111,7 @@ DECLARE
 	w repcoord.worker := (SELECT w FROM repcoord.worker w WHERE w.subscription = subscription AND pushed_version < version);
 	dsn text := (SELECT c.dsn FROM repcoord.connection c WHERE c.id = subscription);
 	label text := format('node "%s"', w.name);
-	left_out text;
+	left_out regclass;
 	held jsonb;
 BEGIN
 	IF w.name IS NULL THEN
@@ -120,7 +120,7 @@ BEGIN
 
 	-- A range must be on disk here before anything draws from it.
 	PERFORM repcoord.mark_for(uuid) FROM repcoord.node WHERE name = w.name;
-	left_out := repcoord.send_fleet_document(w.name, true)->>'left_out';
+	left_out := (repcoord.send_fleet_document(w.name, true)->>'left_out')::oid;
 	IF left_out IS NOT NULL THEN
 		RAISE object_not_in_prerequisite_state USING
 			MESSAGE = format('worker "%s" cannot write table %s until it has the hub''s last changes of it', w.name, left_out),

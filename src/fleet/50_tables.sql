@@ -47,7 +47,7 @@ BEGIN
 
 	-- The workers' rows are the hub's, so one that only a worker has is one that the hub has deleted.
 	IF old.kind = 'distributed' AND t.kind = 'collected' THEN
-		UPDATE repcoord.tracked_table SET was_distributed = true WHERE relid = t.relid;
+		UPDATE repcoord.tracked_table SET distributed_to = (SELECT last_worker_id FROM repcoord.node WHERE is_local) WHERE relid = t.relid;
 	ELSIF old.kind = 'distributed' AND t.kind = 'shared' THEN
 		UPDATE repcoord.tracked_table SET settled_at = since WHERE relid = t.relid;
 		PERFORM repcoord.note_seen(t.relid, n.uuid, jsonb_build_object('time', x.since, 'xid', 0))

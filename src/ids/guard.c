@@ -124,9 +124,9 @@ rc_ids_check_call(Oid function)
 	if ((function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL) && rc_catalog_installed() && rc_has_managed_sequences())
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot use setval() outside a query in a database whose sequences repcoord manages"),
-				errdetail("It could make a sequence issue an id that has been issued before."),
-				errhint("Call it in a SELECT, or in a function."));
+				errmsg("cannot use setval() in this place, in a database whose sequences repcoord manages"),
+				errdetail("As a default, or an argument of CALL or EXECUTE, it cannot be checked, and could make a sequence repeat an id."),
+				errhint("Write the call into a SELECT, or the body of a function."));
 }
 
 /*

@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use RepcoordCases qw(:all);
+use RepcoordTest qw(start_server);
 use Test::More;
 
 my $table = 'CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int)';
@@ -71,22 +72,59 @@ for my $write_back (qw(true false))
 	};
 }
 
-for my $turn ("collect('t')", "collect('t', write_back => false)", "share('t')")
+# The worker hears of each direction in turn.
+for my $turns ([q{collect('t')}], [q{collect('t', write_back => false)}], [q{share('t')}], map { [ "$_->[0]('t')", "$_->[1]('t')" ] } [qw(share collect)], [qw(unmanage collect)], [qw(unmanage share)])
 {
-	scenario "the hub calls $turn while its worker has yet to get its last changes" => sub {
+	scenario "the hub calls @$turns while its worker has yet to get its last changes" => sub {
 		my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.distribute('t'); INSERT INTO t SELECT g, 0, 0 FROM generate_series(1, 3) g");
 
 		$w1->sql('SELECT repcoord.pause()');
-		$hub->sql('DELETE FROM t WHERE id = 1; UPDATE t SET a = 100 WHERE id = 2');
-		$hub->sql("SELECT repcoord.$turn");
-		$hub->wait_until(q{EXISTS (SELECT FROM repcoord.subscribed_table WHERE state = 'ready') OR state = 'retrying' FROM repcoord.local_streams});
-		$w1->refuses('UPDATE t SET b = 1', qr/read-only/, 'the worker writes nothing that those would undo') if $turn =~ /collect/;
+		$hub->sql('TRUNCATE t; INSERT INTO t VALUES (2, 0, 0), (3, 0, 0), (4, 0, 0); DELETE FROM t WHERE id = 4; UPDATE t SET a = 100 WHERE id = 2');
+		for my $turn (@$turns)
+		{
+			$hub->sql("SELECT repcoord.$turn");
+			if   ($turn =~ /unmanage/) { $w1->wait_until('count(*) = 0 FROM repcoord.fleet_table') }
+			else                       { $hub->reports('w1_to_hub', 'retrying', qr/cannot write table public.t until/, 'the hub waits for it') }
+		}
+		$w1->refuses('UPDATE t SET b = 1', qr/read-only/, 'the worker writes nothing that those would undo') if "@$turns" !~ /unmanage/;
 		$w1->sql('SELECT repcoord.resume()');
 		settle();
 		all_return($rows, '2|100|0, 3|0|0', 'what the hub has deleted or edited stays so');
 		nothing_parked();
 	};
 }
+
+scenario 'a shared table is distributed, filled anew and shared again, of which its worker hears only in the stream' => sub {
+	my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.share('t'); INSERT INTO t VALUES (1, 0, 0), (2, 0, 0)");
+
+	apart([ $hub, q{SELECT repcoord.distribute('t'); TRUNCATE t; INSERT INTO t VALUES (1, 5, 5), (3, 5, 5); SELECT repcoord.share('t')} ]);
+	all_return($rows, '1|5|5, 3|5|5', 'the new rows stay');
+};
+
+scenario 'the hub edits a table that it has just begun to collect' => sub {
+	my ($hub, $w1) = fleet(1, "$table; SELECT repcoord.distribute('t'); INSERT INTO t VALUES (1, 0, 0), (2, 0, 0)");
+
+	$w1->sql('SELECT repcoord.pause()');
+	$hub->sql(q{SELECT repcoord.collect('t'); UPDATE t SET a = 100 WHERE id = 1});
+	$w1->sql('SELECT repcoord.resume()');
+	settle();
+	all_return($rows, '1|100|0, 2|0|0', 'the edit stands');
+	nothing_parked();
+};
+
+scenario 'a worker with old rows of its own joins after a distributed table has become collected' => sub {
+	my ($hub) = fleet(1, "$table; SELECT repcoord.distribute('t')");
+	my $server = start_server('older', conf => 'track_commit_timestamp = off');
+	my $w2 = spare_database('w2', $server);
+
+	$hub->sql(q{SELECT repcoord.collect('t')});
+	$w2->sql("$table; INSERT INTO t VALUES (10, 1, 1)");
+	$server->append_conf('postgresql.conf', 'track_commit_timestamp = on');
+	$server->restart;
+	$hub->sql('SELECT ' . $w2->add_worker_call);
+	$hub->sync->returns($rows, '10|1|1', 'they are collected');
+	$server->stop;
+};
 
 for my $way ('in a gap', 'while a worker is away')
 {

@@ -45,7 +45,7 @@ CREATE TABLE repcoord.tracked_table (
 	tenant_column text,
 	lists_tenants boolean NOT NULL DEFAULT false,
 	places_tenants boolean NOT NULL DEFAULT false,
-	was_distributed boolean NOT NULL DEFAULT false,
+	distributed_to int NOT NULL DEFAULT 0,
 	key_columns text[],
 	key_types text[]
 );
