@@ -27,8 +27,8 @@ BEGIN
 END
 $$;
 
--- A null, or the hub's own name or id, keeps a row home on purpose.
+-- A null, or the hub's own name or id, keeps a row home on purpose.  The list is hashed only if the column has its type.
 CREATE VIEW repcoord.misrouted_rows AS
-	SELECT relid, route_by, rows FROM repcoord.routed_tables, repcoord.count_rows(relid, pg_catalog.format('%I <> ALL (%L::%s[])', route_by,
+	SELECT relid, route_by, rows FROM repcoord.routed_tables, repcoord.count_rows(relid, pg_catalog.format('%1$I::%3$s <> ALL (%2$L::%3$s[])', route_by,
 		ARRAY(SELECT CASE WHEN by_id THEN node_id::text ELSE name END FROM repcoord.node WHERE role <> 'peer'), CASE WHEN by_id THEN 'bigint' ELSE 'text' END)) rows
 	WHERE rows IS NOT NULL;
