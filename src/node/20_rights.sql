@@ -55,7 +55,7 @@ $$;
 
 -- The same for all stored DSNs, in one pass.
 CREATE VIEW repcoord.judged_connections AS
-	SELECT id, dsn, NOT (SELECT repcoord.is_superuser(repcoord.principal())) OR pg_catalog.md5(dsn) IN (SELECT digest FROM repcoord.confined_dsn)
+	SELECT id, NOT (SELECT repcoord.is_superuser(repcoord.principal())) OR pg_catalog.md5(dsn) IN (SELECT digest FROM repcoord.confined_dsn)
 		OR pg_catalog.bool_or(NOT repcoord.is_superuser(owner)) OVER (PARTITION BY dsn) AS confined
 	FROM repcoord.connection;
 

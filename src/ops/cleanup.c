@@ -40,7 +40,8 @@ rc_cleanups_load(void)
 	List *cleanups = NIL;
 	ListCell *cell;
 
-	foreach(cell, rc_query_records("SELECT p.*, dsn, confined FROM repcoord.cleanup_plan p LEFT JOIN repcoord.judged_connections USING (id)"))
+	foreach(cell, rc_query_records("SELECT p.*, dsn, confined FROM repcoord.cleanup_plan p "
+								   "LEFT JOIN repcoord.connection USING (id) LEFT JOIN repcoord.judged_connections USING (id)"))
 	{
 		const RcRecord *row = lfirst(cell);
 		RcCleanup *cleanup = palloc(sizeof(RcCleanup));
