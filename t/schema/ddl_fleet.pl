@@ -125,15 +125,22 @@ scenario 'migrations around a change of direction' => sub {
 
 	$hub->sql("CREATE TABLE $_ (id int PRIMARY KEY, v int); SELECT repcoord.$turns{$_}[0]('$_')") for @tables;
 	my $worker = $hub->new_worker($server, 'turning_w1');
+	my $pause = sub {
+		$hub->sync;
+		$worker->sql('SELECT repcoord.pause()');
+		$worker->wait_until(q{state = 'paused' FROM repcoord.status WHERE target = 'turning_w1'});
+	};
 
 	# The worker hears of the new direction while the stream still has the old one's rows.
-	$hub->sync;
-	$worker->sql('SELECT repcoord.pause()');
-	$worker->wait_until(q{state = 'paused' FROM repcoord.status WHERE target = 'turning_w1'});
+	$pause->();
 	$hub->sql("INSERT INTO $_ VALUES (1, 1)") for @tables;
 	$hub->sql(q{ALTER TABLE a ALTER v TYPE int USING v * 10});
 	$hub->sql("SELECT repcoord.$turns{$_}[1]('$_')") for @tables;
-	$hub->wait_until(q{count(*) = 3 FROM repcoord.tables WHERE subscription = 'turning_w1_to_turning_hub' AND state = 'ready'});
+	$hub->sql(q{ALTER TABLE a ALTER v TYPE int USING v * 3});
+	$hub->wait_until(q{reason ~ 'cannot write table' FROM repcoord.status WHERE source = 'turning_w1'});
+	$worker->sql('SELECT repcoord.resume()');
+
+	$pause->();
 	$hub->sql("ALTER TABLE $_ RENAME v TO amount") for @tables;
 	$hub->sql(q{ALTER TABLE a ALTER amount TYPE bigint USING amount * 7});
 	$worker->sql("INSERT INTO $_ (id, v) VALUES (2, 0)") for @tables;
@@ -143,7 +150,7 @@ scenario 'migrations around a change of direction' => sub {
 
 	same_definitions($worker, $hub, 'the worker follows');
 	all_return([ $hub, $worker ], 'SELECT * FROM a JOIN b USING (id) JOIN c USING (id) ORDER BY id',
-		'1|70|1|1, 2|0|0|0', 'each conversion is made once');
+		'1|210|1|1, 2|0|0|0', 'each conversion is made once');
 };
 
 scenario 'refusals' => sub {
