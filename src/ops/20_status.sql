@@ -21,11 +21,11 @@ $$;
 -- A worker is not told of commits that bring it nothing.  Once it has all that it was given, it is as far as the dispatcher.
 CREATE FUNCTION repcoord.as_dispatched(INOUT s repcoord.local_streams, place jsonb) LANGUAGE plpgsql AS $$
 BEGIN
-	IF s.state = 'streaming' AND s.applied_lsn >= (place->>'quiet_lsn')::pg_lsn THEN
+	IF s.state NOT IN ('copying', 'stopped') AND s.applied_lsn >= (place->>'quiet_lsn')::pg_lsn THEN
 		s.applied_lsn := greatest(s.applied_lsn, (place->>'dispatched_lsn')::pg_lsn);
 		s.applied_time := greatest(s.applied_time, (place->>'dispatched_time')::timestamptz);
 		s.caught_up := false;
-	ELSIF place->>'pid' IS NOT NULL THEN
+	ELSIF place->>'pid' IS NOT NULL OR s.state <> 'stopped' AND place->>'applied_time' IS NOT NULL THEN
 		s.applied_time := greatest(s.applied_time, (place->>'applied_time')::timestamptz);
 		s.caught_up := false;
 	END IF;

@@ -36,9 +36,16 @@ $w1->open_gate;
 
 $apart->stop;
 $hub->eventually_returns($health, 'stream_retrying|hub_to_w9, stream_retrying|w9_to_hub, worker_unreachable|w9', 'or is down');
+$hub->sql(q{INSERT INTO customers VALUES (7, 'elsewhere', 1, 1)});
+$hub->eventually_returns(q{SELECT lag FROM repcoord.status WHERE target = 'w9'}, '00:00:00', 'it has no lag while nothing waits for it');
+$hub->sql(q{INSERT INTO customers VALUES (8, 'waiting', 1, 9); ALTER SYSTEM SET repcoord.report_interval = '1s'; SELECT pg_reload_conf()});
+$hub->wait_until(q{last_error IS NOT NULL FROM repcoord.status WHERE target = 'w9'});
+$hub->eventually_returns(q{SELECT lag > '0' FROM repcoord.status WHERE target = 'w9'}, 't', 'and has one once something does, though it cannot report');
+$hub->sql(q{ALTER SYSTEM SET repcoord.report_interval = '1h'; SELECT pg_reload_conf()});
 $apart->start;
 $hub->eventually_returns($states, 'streaming|18', 'or is back');
 
+$hub->sync;
 $w1->sql('SELECT repcoord.pause()');
 $hub->eventually_returns($health, 'report_pending|w1', 'a report that no longer fits is not passed off as current');
 $hub->sql(q{ALTER SYSTEM SET repcoord.report_interval = '10s'; SELECT pg_reload_conf()});
