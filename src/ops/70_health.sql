@@ -7,7 +7,7 @@ CREATE FUNCTION repcoord.stream_problems(r repcoord.stream_row, source jsonb, ds
 RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 	SELECT severity, check_name, r.subscription, problem, fix FROM (VALUES
 		(r.state = 'stopped', 'error', 'stream_stopped', 'the stream has stopped: ' || r.reason,
-			format('Do as the reason says. On node "%s", repcoord.resume() tries again, and repcoord.rejoin() levels the data.', r.target)),
+			format('Do as the reason says. On node "%s", repcoord.resume() tries again, and repcoord.rejoin() reconciles the data.', r.target)),
 		(r.state = 'retrying' AND r.reason NOT LIKE 'waiting for standby%', 'error', 'stream_retrying',
 			'the stream keeps failing: ' || r.reason, 'Mend the cause, and it goes on by itself.'),
 		(r.state = 'paused', 'warning', 'stream_paused', 'the stream is paused, and its source keeps its changes for it',
@@ -53,11 +53,11 @@ CREATE FUNCTION repcoord.check_outbox() RETURNS SETOF repcoord.problem LANGUAGE 
 	UNION ALL
 	SELECT 'warning', 'outbox_retention', name,
 		format('the outbox keeps %s for the worker, and repcoord.max_outbox_size is %s', pg_size_pretty(bytes), bound),
-		'Get its stream going, or raise repcoord.max_outbox_size. Past that it has to level its tables.'
+		'Get its stream going, or raise repcoord.max_outbox_size. Past that it has to reconcile its tables.'
 	FROM repcoord.outbox_shares JOIN repcoord.node USING (node_id), current_setting('repcoord.max_outbox_size') bound
 	WHERE role = 'worker' AND bytes > pg_size_bytes(bound) / 2
 	UNION ALL
-	SELECT 'warning', 'outbox_retention', name, 'the hub no longer keeps the worker''s changes, as ' || lost, 'It levels its tables when it is back.'
+	SELECT 'warning', 'outbox_retention', name, 'the hub no longer keeps the worker''s changes, as ' || lost, 'It reconciles its tables when it is back.'
 	FROM repcoord.outbox_reader JOIN repcoord.node USING (node_id) WHERE role = 'worker' AND is_given_up
 $$;
 

@@ -79,7 +79,7 @@ RC_NORETURN static void
 lose_place(const RcRound *round, const char *cause)
 {
 	if (!round->subscription->may_rejoin)
-		stop(cause, "Changes may have been missed. Call repcoord.rejoin() on the stream's target, or on the hub, to level the data.");
+		stop(cause, "Changes may have been missed. Call repcoord.rejoin() on the stream's target, or on the hub, to reconcile the data.");
 	start_anew(round, cause, false);
 }
 
