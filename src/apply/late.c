@@ -3,7 +3,7 @@
  * late.c
  *	  A worker's changes from before the hub changed their table's direction or key.
  *
- * The entries that would have put such a change in order are gone, on both sides.  So the hub
+ * The entries that would have put such a change in order may be gone, on both sides.  So the hub
  * decides alone, by commit times, and has the worker take the outcome:
  *
  *    the table is now   the worker gets
@@ -74,10 +74,12 @@ time_of_answer(const RcTarget *target)
 }
 
 static void
-write_as_own(const RcTarget *target, Relation rel, TupleTableSlot *old, TupleTableSlot *new)
+write_as_own(const RcArrival *change, Relation rel, TupleTableSlot *old, TupleTableSlot *new)
 {
+	const RcTarget *target = change->target;
+
 	rc_version_local_write(target->late_tracked, &(RcLocalWrite){rel, old, new, NULL, InvalidCommandId, rc_version_floor(target->late_tracked),
-																 time_of_answer(target)});
+																 time_of_answer(target), .totals = change->state != NULL ? change->state->totals : NIL});
 }
 
 /* "found" has the row that the change has met, if any. */
@@ -97,15 +99,15 @@ send_back(const RcArrival *change, RcLeaf *found)
 			rc_edit_send_back(target->late_tracked, new->rel, old == new ? old->found : row, row, time_of_answer(target));
 	}
 	else if (old == NULL && new == NULL)
-		write_as_own(target, target->rel, rc_target_form_row(target, change->row != NULL ? change->row : change->key, false), NULL);
+		write_as_own(change, target->rel, rc_target_form_row(target, change->row != NULL ? change->row : change->key, false), NULL);
 	else if (old == new)
-		write_as_own(target, new->rel, old->found, row);
+		write_as_own(change, new->rel, old->found, row);
 	else
 	{
 		if (old != NULL)
-			write_as_own(target, old->rel, old->found, NULL);
+			write_as_own(change, old->rel, old->found, NULL);
 		if (new != NULL)
-			write_as_own(target, new->rel, NULL, row);
+			write_as_own(change, new->rel, NULL, row);
 	}
 }
 

@@ -115,6 +115,38 @@ CREATE FUNCTION repcoord.rekey_entries(tbl regclass) RETURNS void LANGUAGE sql A
 	WHERE relid = tbl AND key <> repcoord.key_digest(tbl, key_values)
 $$;
 
+-- An expression that prints those columns of a row as an entry has its key.
+CREATE FUNCTION repcoord.key_in_print(columns text[]) RETURNS text IMMUTABLE LANGUAGE sql AS $$
+	SELECT format('ARRAY[%s]', string_agg(format('concat(%I) COLLATE "C"', name), ', ' ORDER BY n)) FROM unnest(columns) WITH ORDINALITY k (name, n)
+$$;
+
+-- Move a table's entries to its new key, as peers may not have had them.  Each counts as stored anew: a peer that has
+-- deleted the row can no longer say so, and must take it again.  An entry is dropped unless what is left of its key
+-- names one row.
+CREATE FUNCTION repcoord.refile_entries(tbl regclass, old_key text[], new_key text[]) RETURNS void LANGUAGE plpgsql
+SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC'
+SET extra_float_digits = 3 SET lc_monetary = 'C' SET bytea_output = hex SET row_security = off AS $$
+DECLARE
+	left_over text[] := ARRAY(SELECT name FROM unnest(old_key) name WHERE name = ANY (repcoord.published_columns(tbl, NULL)));
+	e record;
+BEGIN
+	IF left_over = '{}' OR NOT EXISTS (SELECT FROM repcoord.row_version WHERE relid = tbl) THEN
+		DELETE FROM repcoord.row_version WHERE relid = tbl;
+		RETURN;
+	END IF;
+	FOR e IN EXECUTE format('WITH former AS (DELETE FROM repcoord.row_version WHERE relid = $1 RETURNING *, xmin AS writer)
+			SELECT * FROM former JOIN (SELECT %s, min(%s) FROM %s %s GROUP BY 1 HAVING count(*) = 1) stored (old_values, new_values)
+				ON old_values = ARRAY[%s] WHERE NOT deleted ORDER BY time DESC',
+			repcoord.key_in_print(left_over), repcoord.key_in_print(new_key), (SELECT 'ONLY' FROM pg_class WHERE oid = tbl AND relkind = 'r'), tbl,
+			(SELECT string_agg(format('key_values[%s]', array_position(old_key, name)), ', ') FROM unnest(left_over) name)) USING tbl LOOP
+		INSERT INTO repcoord.row_version (relid, key, time, author, step, stored_at, command, at_commit, deleted, key_values, details)
+		VALUES (tbl, repcoord.key_digest(tbl, e.new_values), repcoord.version_time(e.time, e.at_commit, e.writer), e.author, e.step,
+			greatest(e.stored_at, clock_timestamp()), e.command, e.at_commit AND pg_xact_commit_timestamp(e.writer) IS NULL, false, e.new_values, e.details)
+		ON CONFLICT DO NOTHING;
+	END LOOP;
+END
+$$;
+
 -- Bring a tracked table's record, entries and triggers into line with its definition.
 CREATE FUNCTION repcoord.keep_tracking(tbl regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -139,7 +171,7 @@ BEGIN
 	END IF;
 
 	IF new.key_columns <> old.key_columns THEN
-		DELETE FROM repcoord.row_version WHERE relid = tbl;
+		PERFORM repcoord.refile_entries(tbl, old.key_columns, new.key_columns);
 		UPDATE repcoord.tracked_table SET since = clock_timestamp() WHERE relid = tbl AND kind = 'versions';
 	ELSIF new.key_types <> old.key_types THEN
 		PERFORM repcoord.rekey_entries(tbl);

@@ -9,7 +9,7 @@
  * added past that.
  *
  * A writer is a database in one run of its server.  So a node that was restored starts a new total,
- * and cannot overwrite the increments that it has lost.
+ * and cannot overwrite the increments that it has lost.  It does so too when the table's entries start anew.
  *
  * The value that a row had before it had totals is its base: a total that nobody owns.  Each node
  * takes its own for the right one, since increments that came with no totals are added to it on
@@ -176,10 +176,10 @@ remove_all(List *totals)
 
 /* A statement that several nodes run is a writer of its own, so that it counts once. The highest node's sum is the latest. */
 static List *
-add_own(List *totals, const char *column, const char *value, const RcJointWrite *joint)
+add_own(List *totals, const RcTracked *tracked, const char *column, const char *value, const RcJointWrite *joint)
 {
 	pg_uuid_t run = rc_run_id();
-	uint64 writer = (joint != NULL ? (uint64) joint->time << 1 : hash_bytes_extended(run.data, UUID_LEN, MyDatabaseId)) | 1;
+	uint64 writer = (joint != NULL ? (uint64) joint->time << 1 : hash_bytes_extended(run.data, UUID_LEN, (uint64) tracked->since + MyDatabaseId)) | 1;
 	const char *difference = calculate(numeric_sub, value, rc_totals_value(totals, column));
 	const RcTotal *own = find_total(totals, column, writer);
 	RcTotal total = own != NULL ? *own : (RcTotal){column, writer, joint != NULL ? joint->time : GetCurrentTimestamp(), nothing, nothing};
@@ -208,8 +208,9 @@ take_base(List *totals, const char *column, TupleTableSlot *old)
 
 /* The totals of a key after this node has written it. An insert has no old row, and a delete no new one. */
 List *
-rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleTableSlot *new, const RcJointWrite *joint)
+rc_totals_follow_write(List *totals, const RcTracked *tracked, TupleTableSlot *old, TupleTableSlot *new, const RcJointWrite *joint)
 {
+	List *counters = tracked->counters;
 	List *result = NIL;
 	ListCell *cell;
 
@@ -226,7 +227,7 @@ rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleT
 	if (old == NULL || new == NULL)
 		result = remove_all(result);
 	foreach(cell, new != NULL ? counters : NIL)
-		result = add_own(result, lfirst(cell), rc_counter_value(new, lfirst(cell)), joint);
+		result = add_own(result, tracked, lfirst(cell), rc_counter_value(new, lfirst(cell)), joint);
 	return result;
 }
 

@@ -10,7 +10,7 @@
 
 #include "executor/tuptable.h"
 
-#include "wire/state.h"
+#include "conflict/tracked.h"
 
 /* Stands for one statement that a hub and its workers each run: see backfill.c. */
 typedef struct RcJointWrite
@@ -26,7 +26,7 @@ extern bool rc_totals_have_base(List *totals, const char *column);
 extern const char *rc_totals_value(List *totals, const char *column);
 extern List *rc_totals_with_base(List *totals, const char *column, const char *value);
 extern List *rc_totals_add_to_base(List *totals, const char *column, const char *value);
-extern List *rc_totals_follow_write(List *totals, List *counters, TupleTableSlot *old, TupleTableSlot *new, const RcJointWrite *joint);
+extern List *rc_totals_follow_write(List *totals, const RcTracked *tracked, TupleTableSlot *old, TupleTableSlot *new, const RcJointWrite *joint);
 extern List *rc_totals_rebase(List *totals, List *counters, TupleTableSlot *row);
 extern List *rc_totals_merge(List *ours, List *theirs, bool *disputed);
 extern const char *rc_counter_value(TupleTableSlot *row, const char *column);

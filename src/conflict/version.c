@@ -140,8 +140,8 @@ static bool
 store_write(RcTracked *tracked, RcEntry *entry, const RcRowState *state, const RcLocalWrite *write, TupleTableSlot *old,
 			TupleTableSlot *new)
 {
-	List *totals = write->time != 0 && new != NULL ? rc_totals_rebase(entry->state.totals, tracked->counters, new)
-												   : rc_totals_follow_write(entry->state.totals, tracked->counters, old, new, write->joint);
+	List *totals = write->time != 0 && new != NULL ? rc_totals_rebase(rc_totals_merge(entry->state.totals, write->totals, NULL), tracked->counters, new)
+												   : rc_totals_follow_write(entry->state.totals, tracked, old, new, write->joint);
 
 	entry->state = (RcRowState){state->version, state->at_commit, .totals = totals};
 	entry->deleted = new == NULL;

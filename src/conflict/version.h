@@ -23,6 +23,7 @@ typedef struct RcLocalWrite
 	TimestampTz floor;			   /* its version must be later than this too */
 	TimestampTz time;			   /* if it stands for a worker's late change; otherwise 0, for now */
 	const RcJointWrite *joint;	   /* if other nodes make it too */
+	List *totals;				   /* of a late change, which its worker may still have */
 } RcLocalWrite;
 
 extern RcVersion rc_version_of_row(const RcTracked *tracked, const RcEntry *entry, TupleTableSlot *row);

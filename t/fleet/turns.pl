@@ -245,10 +245,18 @@ scenario 'a purge falls between a share and the copy that follows' => sub {
 	all_return($rows, '2|0|0', 'and the deleted row stays so');
 };
 
+my %key_changes = (
+	rekey => 'DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, k)',
+	drop_k => 'DROP k, ADD PRIMARY KEY (id)',
+	other_key => 'DROP CONSTRAINT t_pkey, ADD other uuid PRIMARY KEY DEFAULT gen_random_uuid()',
+	drop_other => 'DROP other, ADD PRIMARY KEY (id)',
+	leave_other => 'DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id); ALTER TABLE t DROP other'
+);
+
 sub turn
 {
 	my (@directions) = @_;
-	return join ';', map { $_ eq 'rekey' ? 'ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, k)' : "SELECT repcoord.$_('t')" } @directions;
+	return join ';', map { $key_changes{$_} ? "ALTER TABLE t $key_changes{$_}" : "SELECT repcoord.$_('t')" } @directions;
 }
 
 # Each case has a fleet of two workers, the first of which has written rows 1 and 2.  It gives the statements that
@@ -262,6 +270,14 @@ my %cases = (
 	(map { ("shared again after $_" => [ turn('share'), \&apart, @crossed, hub => turn($_, 'share'), '2|100|0' ]) } qw(collect distribute unmanage)),
 	'a narrower key' => [ turn('rekey', 'share'), \&apart, @crossed, hub => 'ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)', '2|100|0' ],
 	'a new key in a gap' => [ turn('share'), \&gap, w1 => 'UPDATE t SET b = 50', hub => turn('rekey'), '1|0|50, 2|0|50' ],
+	'a new key in a gap, and an earlier update under it' =>
+	  [ turn('share'), \&gap, hub => turn('rekey') . '; UPDATE t SET a = 100', w1 => 'UPDATE t SET b = 50 WHERE id = 1', '1|0|50, 2|100|0' ],
+	'a new key in a gap, and the old one is dropped' =>
+	  [ turn('other_key', 'share'), \&gap, hub => turn('drop_other') . '; UPDATE t SET a = 100', w1 => 'UPDATE t SET b = 50 WHERE id = 1', '1|0|50, 2|100|0' ],
+	'a new key in a gap, by dropping a column' => [ $counter . turn('rekey', 'share'), \&gap, @counted, hub => turn('drop_k'), '1|101|0, 2|103|0' ],
+	'a new key in a gap, after increments' => [ $counter . turn('share'), \&gap, @counted, hub => turn('rekey'), '1|101|0, 2|103|0' ],
+	'a new key in a gap, after deletes that it cannot name' =>
+	  [ turn('share'), \&gap, w1 => 'DELETE FROM t WHERE id = 1', hub => 'DELETE FROM t WHERE id = 2;' . turn('rekey'), '1|0|0, 2|0|0' ],
 	'an update in a gap, from collected to shared' => [ turn('collect'), \&gap, w1 => 'UPDATE t SET b = 50', hub => turn('share'), '1|0|50, 2|0|50' ],
 	map { ("a changed key, from $_->[0] to $_->[1]" => [ turn($_->[0]), \&apart, w1 => 'UPDATE t SET id = 11 WHERE id = 1', hub => turn($_->[1]), '2|0|0, 11|0|0' ]) }
 	  [qw(collect share)], [qw(share collect)]
@@ -287,6 +303,40 @@ for my $name (sort keys %cases)
 
 		$separate->(map { [ $nodes{ $writes[ 2 * $_ ] }, $writes[ 2 * $_ + 1 ] ] } 0 .. @writes / 2 - 1);
 		all_return($values, $expected, 'every node has the same rows');
+	};
+}
+
+# An update that names its row by a dropped column would be parked.
+my @insert = ('INSERT INTO t VALUES (3, 1, 0)', '110, 110, 11');
+for my $keys (
+	[ 'share', 'rekey', 'UPDATE t SET a = a + 1', '111, 111' ],
+	[ 'rekey share', 'drop_k', @insert ],
+	map { [ 'other_key share', $_, @insert ] } qw(drop_other leave_other))
+{
+	my ($before, $change, $early, $expected) = @$keys;
+
+	scenario "a worker adds to a counter under a new key, before the hub has its earlier increments: $change" => sub {
+		my ($hub, $w1) = two_rows(1, $counter . turn(split ' ', $before));
+
+		$hub->sql('SELECT repcoord.pause(); UPDATE t SET a = a + 100');
+		$w1->sql("SELECT repcoord.pause(); $early");
+		$hub->sql(turn($change) . '; UPDATE t SET b = 7');
+		$w1->sql('SELECT repcoord.resume()');
+		$w1->wait_until('count(*) = 2 FROM t WHERE b = 7');
+		$w1->sql('UPDATE t SET a = a + 10');
+		$hub->sql('SELECT repcoord.resume()');
+		settle();
+		all_return('SELECT a FROM t ORDER BY id', $expected, 'each counts once');
+	};
+}
+
+for my $separate (qw(apart gap))
+{
+	scenario "a new key for a collected table that both holders have edited: $separate" => sub {
+		my ($hub, $w1) = two_rows(1, turn('collect'));
+
+		__PACKAGE__->can($separate)->([ $hub, 'UPDATE t SET a = 100' ], [ $w1, 'UPDATE t SET b = 50; UPDATE t SET a = 7 WHERE id = 2' ], [ $hub, turn('rekey') ]);
+		all_return($values, '1|100|50, 2|7|50', 'the later edit of each column stands');
 	};
 }
 

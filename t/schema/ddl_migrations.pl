@@ -170,8 +170,8 @@ scenario 'a parked change' => sub {
 		$id++;
 		$target->sql("ALTER TABLE t ADD CONSTRAINT small CHECK (id < $id)");
 		$source->sql("INSERT INTO t VALUES ($id, 7); ALTER TABLE t $change");
-		$target->wait_until(q{count(*) = 1 FROM repcoord.tables WHERE error ~ 'small'});
-		$target->sql('ALTER TABLE t DROP CONSTRAINT small');
+		$target->sync->returns("SELECT count(*) $parked", '1', 'a copy parks the row in its place');
+		$target->sql("ALTER TABLE t DROP CONSTRAINT small; SELECT repcoord.resolve_conflict(id, 'retry') $parked");
 		$target->sync->same_rows($source, 't', "its row arrives rightly after $change");
 	}
 

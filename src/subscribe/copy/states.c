@@ -198,6 +198,13 @@ write_collected(RcStateScan *scan, RcSource *source, TupleTableSlot *row, RcEntr
 	rc_write_change(scan->writer, &source->table, &change);
 }
 
+/* A change of key may have dropped the entry of a write that the subscriber has yet to get. */
+static bool
+has_lost_entry(const RcStateScan *scan, TimestampTz written)
+{
+	return scan->seen != 0 && written > Max(scan->seen, scan->tracked->settled_at) && written < scan->tracked->since;
+}
+
 /* Send a stored row that has passed the filter, unless the subscriber has no need of it. */
 void
 rc_states_write_row(RcStateScan *scan, RcSource *source, TupleTableSlot *row)
@@ -213,6 +220,8 @@ rc_states_write_row(RcStateScan *scan, RcSource *source, TupleTableSlot *row)
 		return;
 	}
 	entry.state.version = entry.exists ? rc_version_of_row(scan->tracked, &entry, row) : rc_version_estimate(scan->tracked, row);
+	if (!entry.exists && has_lost_entry(scan, entry.state.version.time))
+		entry.state.stored_at = entry.state.version.time;
 	entry.state.was_updated = !entry.exists && rc_row_was_updated(row);
 	rc_write_change(scan->writer, &source->table, &(RcChange){RC_MSG_INSERT, NULL, rc_source_encode(source, row, false, false), &entry.state});
 }
