@@ -202,6 +202,9 @@ sub _recover
 	$self->_heal_oldest while @{ $self->{in_force} };
 	$self->{fleet}->await_recovery;
 	note 'recovered';
+	note $self->{fleet}->hub->sql(
+		q{SELECT format('parked: %s of %s from %s, such as %s: %s', count(*), table_name, subscription, min(remote_row::text), error)
+		FROM repcoord.conflicts WHERE resolution = 'parked' GROUP BY table_name, subscription, error}) || ();
 	return;
 }
 
