@@ -135,9 +135,9 @@ BEGIN
 		RETURN;
 	END IF;
 	FOR e IN EXECUTE format('WITH former AS (DELETE FROM repcoord.row_version WHERE relid = $1 RETURNING *, xmin AS writer)
-			SELECT * FROM former JOIN (SELECT %s, min(%s) FROM %s %s GROUP BY 1 HAVING count(*) = 1) stored (old_values, new_values)
+			SELECT * FROM former JOIN (SELECT %s, min(%s) FROM %s GROUP BY 1 HAVING count(*) = 1) stored (old_values, new_values)
 				ON old_values = ARRAY[%s] WHERE NOT deleted ORDER BY time DESC',
-			repcoord.key_in_print(left_over), repcoord.key_in_print(new_key), (SELECT 'ONLY' FROM pg_class WHERE oid = tbl AND relkind = 'r'), tbl,
+			repcoord.key_in_print(left_over), repcoord.key_in_print(new_key), repcoord.own_rows(tbl),
 			(SELECT string_agg(format('key_values[%s]', array_position(old_key, name)), ', ') FROM unnest(left_over) name)) USING tbl LOOP
 		INSERT INTO repcoord.row_version (relid, key, time, author, step, stored_at, command, at_commit, deleted, key_values, details)
 		VALUES (tbl, repcoord.key_digest(tbl, e.new_values), repcoord.version_time(e.time, e.at_commit, e.writer), e.author, e.step,
