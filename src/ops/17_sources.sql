@@ -14,6 +14,16 @@ CREATE FUNCTION repcoord.awaited_standby(OUT name text, OUT problem text, OUT si
 	LIMIT 1
 $$;
 
+-- The same for any sender.
+CREATE FUNCTION repcoord.awaited_synchronous_standby() RETURNS jsonb LANGUAGE sql AS $$
+	SELECT jsonb_build_object('name', names, 'is_synchronous', true, 'since', silent_since,
+		'problem', CASE WHEN connected = 0 THEN 'is not connected' ELSE 'has been silent' END)
+	FROM current_setting('synchronous_standby_names') names, (
+		SELECT count(*), CASE WHEN bool_and(flush_lsn < repcoord.wal_end()) THEN max(reply_time) END
+		FROM pg_stat_replication WHERE sync_state IN ('sync', 'quorum')) standbys (connected, silent_since)
+	WHERE NOT pg_is_in_recovery() AND (connected = 0 OR silent_since < clock_timestamp() - interval '15s')
+$$;
+
 -- What only a stream's source, or a standby of it, knows.  A worker's slot is the dispatcher's, for as long as the
 -- outbox keeps its changes.
 CREATE FUNCTION repcoord.slot_state(slot text) RETURNS jsonb SECURITY DEFINER LANGUAGE plpgsql AS $$
@@ -24,8 +34,12 @@ BEGIN
 	PERFORM repcoord.require_peer() WHERE NOT pg_has_role(session_user, 'pg_monitor', 'MEMBER');
 	RETURN jsonb_build_object('wal_end', greatest(repcoord.wal_end(), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_receive_lsn() END),
 		'clock', repcoord.clock(), 'last_commit', (pg_last_committed_xact()).timestamp, 'slot', found_slot,
-		'standby', CASE WHEN (found_slot->'failover')::boolean AND current_setting('synchronized_standby_slots', true) <> ''
-			THEN (SELECT to_jsonb(a) FROM repcoord.awaited_standby() a WHERE a.name IS NOT NULL) END,
+		'standby', coalesce(
+			CASE WHEN (found_slot->'failover')::boolean AND current_setting('synchronized_standby_slots', true) <> ''
+				THEN (SELECT to_jsonb(a) FROM repcoord.awaited_standby() a WHERE a.name IS NOT NULL) END,
+			CASE WHEN current_setting('synchronous_standby_names') <> '' AND (reader.node_id IS NOT NULL
+					OR EXISTS (SELECT FROM pg_stat_replication WHERE pid = (found_slot->>'active_pid')::int AND sync_priority = 0))
+				THEN repcoord.awaited_synchronous_standby() END),
 		'place', to_jsonb(repcoord.reader_place(reader.node_id)));
 END
 $$;

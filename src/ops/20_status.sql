@@ -135,9 +135,13 @@ CREATE TYPE repcoord.stream_row AS (subscription text, source text, target text,
 	lag_bytes bigint, lag interval, applied_lsn pg_lsn, retained_wal bigint, parked bigint, last_error text,
 	failover_ready boolean, failover_reason text);
 
+CREATE FUNCTION repcoord.standby_setting(standby jsonb) RETURNS text IMMUTABLE LANGUAGE sql AS $$
+	SELECT CASE WHEN standby ? 'is_synchronous' THEN 'synchronous_standby_names' ELSE 'synchronized_standby_slots' END
+$$;
+
 CREATE FUNCTION repcoord.describe_standby(standby jsonb) RETURNS text STABLE LANGUAGE sql AS $$
-	SELECT format('waiting for standby slot "%s" in synchronized_standby_slots, which %s since %s',
-		standby->>'name', standby->>'problem', date_trunc('second', (standby->>'since')::timestamptz))
+	SELECT concat(format('waiting for standby %s"%s" in %s, which %s', CASE WHEN NOT standby ? 'is_synchronous' THEN 'slot ' END, standby->>'name',
+		repcoord.standby_setting(standby), standby->>'problem'), ' since ' || date_trunc('second', (standby->>'since')::timestamptz))
 	WHERE standby->>'name' IS NOT NULL
 $$;
 

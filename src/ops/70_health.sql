@@ -20,7 +20,7 @@ RETURNS SETOF repcoord.problem LANGUAGE sql AS $$
 			format('On node "%s", create that physical slot, or take it out of synchronized_standby_slots.', r.source)),
 		(source #>> '{standby,problem}' <> 'does not exist', 'error', 'standby_wait',
 			'the stream is ' || repcoord.describe_standby(source->'standby'),
-			format('Start that standby, or take it out of synchronized_standby_slots on node "%s".', r.source)),
+			format('Start that standby, or take it out of %s on node "%s".', repcoord.standby_setting(source->'standby'), r.source)),
 		(r.state = 'streaming' AND repcoord.host_count(dsn) > 1 AND NOT r.failover_ready AND source->'slot' ? 'failover',
 			'warning', 'failover_not_ready', 'the stream would not survive a failover of its source: ' || r.failover_reason,
 			'Do as the reason says, or call repcoord.rejoin() after the failover.'),

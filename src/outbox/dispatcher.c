@@ -301,10 +301,14 @@ decode(Dispatcher *self, XLogRecPtr end, TimestampTz started)
 								  caught_up ? started : Max(self->position.sent_at, self->news.passed_at), caught_up};
 }
 
-/* As with a failover slot's sender, no worker gets ahead of the standbys that are listed for that. */
+/* As with a sender, no worker gets ahead of the synchronous standbys, or of those that are listed for a failover slot. */
 static void
 await_standbys(XLogRecPtr lsn)
 {
+	TimestampTz started = GetCurrentTimestamp();
+
+	while (rc_synchronous_end(lsn) < lsn)
+		rc_standbys_pause(started);
 	while (rc_slot_fails_over(MyReplicationSlot) && !rc_standby_slots_have(lsn))
 	{
 		rc_standby_slots_await(STORE_MS, rc_wait_event(RC_WAIT_SYNC));

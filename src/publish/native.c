@@ -34,6 +34,7 @@
 #include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
+#include "base/standbys.h"
 #include "base/waits.h"
 #include "publish/burst.h"
 #include "publish/format.h"
@@ -44,6 +45,9 @@
 
 /* How long a server that is shutting down waits for its last acknowledgement. */
 #define SHUTDOWN_GRACE_MS 2000
+
+/* How long a sender waits for a synchronous standby. It hears of no shutdown meanwhile, and its subscriber of no cause. */
+#define STANDBY_PATIENCE_MS 5000
 
 /* The description of a table that the subscriber now has. */
 typedef struct Described
@@ -176,20 +180,41 @@ limit_shutdown_wait(Native *native, TimestampTz now)
 				errmsg("terminating repcoord sender before its subscriber has caught up"));
 }
 
+/* Wait until the synchronous standbys have the WAL up to "wanted". Returns how far they have it. */
+static XLogRecPtr
+await_standbys(XLogRecPtr wanted)
+{
+	TimestampTz started = GetCurrentTimestamp();
+	XLogRecPtr end;
+
+	while ((end = rc_synchronous_end(wanted)) < wanted)
+	{
+		if (TimestampDifferenceExceeds(started, GetCurrentTimestamp(), STANDBY_PATIENCE_MS))
+			ereport(ERROR,
+					errcode(ERRCODE_CANNOT_CONNECT_NOW),
+					errmsg("the source's synchronous standby does not have its latest commits"),
+					errhint("Start that standby, or take it out of synchronous_standby_names."));
+		rc_standbys_pause(started);
+	}
+	return end;
+}
+
 static int
 read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *buffer)
 {
 	Native *native = (Native *) *rc_plugin_format(reader->private_data);
 	TimestampTz now = GetCurrentTimestamp();
+	XLogRecPtr wanted = page + length;
 	bool caught_up;
 	int result;
 
-	if (page + length > native->readable)
+	if (wanted > native->readable)
 		native->readable = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetFlushRecPtr(NULL);
-	caught_up = page + length > native->readable && !await_wal(native, page + length, now);
+	caught_up = wanted > native->readable && !await_wal(native, wanted, now);
 
-	/* The sender of a failover slot also waits, for the standbys to get all that is flushed. */
+	/* We also wait for standbys. The sender of a failover slot does until they have all that is flushed. */
 	if (caught_up || TimestampDifferenceExceeds(native->flushed_at, now, has_no_news(native) ? MAX_QUIET_MS : FLUSH_INTERVAL_MS) ||
+		rc_synchronous_end(wanted) < wanted ||
 		(rc_slot_fails_over(native->ctx->slot) && !RecoveryInProgress() && !rc_standby_slots_have(GetFlushRecPtr(NULL))))
 		send_position(native, reader->EndRecPtr, caught_up, now);
 
@@ -198,6 +223,12 @@ read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr recor
 		native->passed_at = GetCurrentTimestamp();
 	if (result < 0)
 		limit_shutdown_wait(native, now);
+	else if (!RecoveryInProgress())
+	{
+		uint64 safe = await_standbys(wanted) - page;
+
+		result = (int) Min((uint64) result, safe);
+	}
 	return result;
 }
 
