@@ -46,6 +46,7 @@ typedef struct Key
 	RcVersion remote;
 	bool is_known;		/* the change tells nothing new of its version */
 	bool is_imposed;	/* it replaces what we have with no comparison */
+	bool is_replaced;	/* and so do its version and totals, which the changes still to come build on */
 	List *totals;		/* merged */
 	bool is_disputed;	/* the source must hear of those too */
 	bool overrules;		/* the source must take what we have, although that has no entry yet */
@@ -183,8 +184,14 @@ weigh_copy(const RcArrival *change, Key *key)
 	TimestampTz stored_at = change->state->stored_at;
 	bool may_guess = ours == NULL && key->leaf != NULL && key->local.time == 0;
 
-	if (rc_tenant_is_filling(change) ||
-		(stored_at == 0 && rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->remote->horizon.seen)))
+	key->is_replaced = rc_tenant_takes_copy(change, &key->entry);
+	if (key->is_replaced)
+	{
+		key->local = (RcVersion){0};
+		key->is_imposed = true;
+		may_guess = false;
+	}
+	else if (stored_at == 0 && rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->remote->horizon.seen))
 		key->is_imposed = true;
 	else if (stored_at != 0 && ours == NULL && stored_at <= target->remote->seen)
 		key->is_known = true;
@@ -242,7 +249,7 @@ merge_totals(const RcArrival *change, Key *key, List *theirs)
 	List *ours = key->entry.state.totals;
 	ListCell *cell;
 
-	if (target->counters == NIL)
+	if (target->counters == NIL || key->is_replaced)
 	{
 		key->totals = is_later(change, key) ? theirs : ours;
 		return;
@@ -638,7 +645,7 @@ rc_shared_remove_found(RcLeaf *leaf, const RcVersion *version)
 {
 	RcTarget *target = leaf->target;
 	Key key = {.leaf = leaf, .entry = rc_entry_read(target->tracked, leaf->found)};
-	bool is_stray = rc_target_holds_tenants(target) && rc_tenant_found_is_stray(leaf);
+	bool is_stray = rc_target_holds_tenants(target) && (rc_tenant_found_is_stray(leaf) || (version == NULL && rc_tenant_found_is_arriving(leaf)));
 	RcOutcome outcome;
 
 	key.local = rc_version_of_row(target->tracked, &key.entry, leaf->found);

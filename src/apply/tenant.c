@@ -48,19 +48,26 @@ drained_at(const RcTarget *target, const char *name)
 												 rc_uuid_to_text(&target->writer->subscription->source_uuid)));
 }
 
-/* In a copy: is it merely a row that the worker has had from the hub, or sent before? */
+/*
+ * In a copy: is it merely a row that the worker has had from the hub, or sent before? Its own write is stored
+ * anew if the tenant comes back. A hub that has lost a move's end knows of that write only by having it.
+ */
 static bool
 is_no_news(const RcArrival *change, const char *name)
 {
 	RcTarget *target = change->target;
 	const RcRowState *state = change->state;
+	bool has_history = state != NULL && target->remote->seen != 0;
+	TimestampTz written = has_history ? Min(state->stored_at, state->version.time) : 0;
 	RcLeaf *leaf;
 
-	if (state != NULL && target->remote->seen != 0)
-		return state->stored_at <= target->remote->seen || !rc_uuid_equal(&state->version.author, &target->writer->subscription->source_uuid) ||
-			   state->stored_at <= drained_at(target, name);
+	if (has_history && (written <= target->remote->seen || !rc_uuid_equal(&state->version.author, &target->writer->subscription->source_uuid) ||
+						written <= drained_at(target, name)))
+		return true;
 	leaf = rc_plain_find(change);
-	return change->row == NULL || (leaf != NULL && rc_found_equals(leaf, change->row));
+	if (change->row == NULL)
+		return leaf == NULL || !has_history;
+	return leaf != NULL && rc_found_equals(leaf, change->row);
 }
 
 static bool
@@ -151,13 +158,26 @@ find_held(RcTarget *target, const char *name)
 	return rc_tenant_cache_get(target->tenants, name);
 }
 
-/* Is this node still getting the rows of the change's tenant? Then it has written none, and lacks some. */
+/* Is this node still getting the rows of the change's tenant? Then it lacks some. */
 bool
 rc_tenant_is_filling(const RcArrival *change)
 {
 	RcTarget *target = change->target;
 
 	return rc_target_holds_tenants(target) && !rc_tenant_is_whole(find_held(target, tenant_of_row(target, change->key)));
+}
+
+/*
+ * In a copy: does the hub's row, with its version and totals, replace what this node has under its key? A tenant
+ * that is due is already placed here, so the hub will take an entry that it has yet to see.
+ */
+bool
+rc_tenant_takes_copy(const RcArrival *change, const RcEntry *entry)
+{
+	RcTarget *target = change->target;
+
+	return rc_tenant_is_filling(change) && (find_held(target, tenant_of_row(target, change->key))->hold != RC_HOLD_DUE || !entry->exists ||
+											entry->state.stored_at <= target->remote->horizon.seen);
 }
 
 /* With no entry, the row is here only if the move has sent it before, or a copy has. The unique index tells us so. */
@@ -217,11 +237,22 @@ rc_tenant_found_is_sources(RcLeaf *leaf)
 	return is_on_source(leaf->target, rc_tenant_of(leaf->target->tracked->tenancy, leaf->found));
 }
 
+static RcHold
+hold_of_found(RcLeaf *leaf)
+{
+	return find_held(leaf->target, rc_tenant_of(leaf->target->tracked->tenancy, leaf->found))->hold;
+}
+
 /* On a worker: is leaf->found a row that it has only from before the table was colocated? */
 bool
 rc_tenant_found_is_stray(RcLeaf *leaf)
 {
-	RcHold hold = find_held(leaf->target, rc_tenant_of(leaf->target->tracked->tenancy, leaf->found))->hold;
+	return hold_of_found(leaf) == RC_HOLD_NONE || hold_of_found(leaf) == RC_HOLD_GONE;
+}
 
-	return hold == RC_HOLD_NONE || hold == RC_HOLD_GONE;
+/* Or a row that the hub would not take from it, should the hub have lost that? */
+bool
+rc_tenant_found_is_arriving(RcLeaf *leaf)
+{
+	return hold_of_found(leaf) == RC_HOLD_ARRIVING;
 }

@@ -39,10 +39,12 @@ extern void rc_tenant_take_back(const RcArrival *change);
 
 /* On a worker. */
 extern bool rc_tenant_is_filling(const RcArrival *change);
+extern bool rc_tenant_takes_copy(const RcArrival *change, const RcEntry *entry);
 extern RcOutcome rc_tenant_take_row(const RcArrival *change);
 
 /* In a copy, on either. */
 extern bool rc_tenant_found_is_sources(RcLeaf *leaf);
 extern bool rc_tenant_found_is_stray(RcLeaf *leaf);
+extern bool rc_tenant_found_is_arriving(RcLeaf *leaf);
 
 #endif /* RC_APPLY_TENANT_H */

@@ -147,6 +147,8 @@ may_remove(const RcLoad *load, RcLeaf *leaf, bool is_ours)
 		return is_ours || load->subscribed->sole_writer;
 	if (rc_target_places_tenants(leaf->target) && !rc_tenant_found_is_sources(leaf))
 		return false;
+	if (rc_target_holds_tenants(leaf->target) && rc_tenant_found_is_arriving(leaf))
+		return true;
 	if (rc_target_holds_tenants(leaf->target) && !rc_shared_takes_absence(leaf->target) && !rc_tenant_found_is_stray(leaf))
 		return false;
 	return load->subscribed->heard ? rc_shared_found_is_known(leaf) : is_ours;
