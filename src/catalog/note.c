@@ -373,11 +373,10 @@ rc_note_read(HeapTuple tuple, TupleDesc desc)
 	}
 	if (!nulls[NOTE_STEP])
 		note.text = TextDatumGetCString(values[NOTE_STEP]);
-	if (note.kind == RC_NOTE_STEP)
-	{
+	if (!nulls[NOTE_SET_NAME])
 		note.set_name = TextDatumGetCString(values[NOTE_SET_NAME]);
+	if (note.kind == RC_NOTE_STEP)
 		note.text = with_kind(note.text);
-	}
 	if (!nulls[NOTE_AUTHOR])
 	{
 		RcProvenance *provenance = palloc(sizeof(RcProvenance));

@@ -53,6 +53,7 @@ for my $case (
 	[ '' => q{SELECT repcoord.publish('main', 'blank'), repcoord.publish('other', 'loaded'); CREATE TABLE whole.fresh (id int)} ],
 	[ loaded => q{SELECT repcoord.publish('main', 'loaded')} ],
 	[ 'loaded renamed' => 'ALTER TABLE loaded RENAME TO renamed' ],
+	[ '' => q{SELECT repcoord.publish('other', 'renamed'); SELECT repcoord.unpublish('other', 'renamed')} ],
 	[ renamed => q{SELECT repcoord.unpublish('main', 'renamed')} ],
 	[ '' => 'DROP TABLE renamed' ],
 	[ filled => 'CREATE TABLE whole.filled AS SELECT 1 AS id' ],
