@@ -45,7 +45,8 @@ CREATE VIEW repcoord.tracked_sources AS
 	WHERE t.target IS NOT NULL OR f.relid IS NOT NULL;
 
 -- A purge asks this of its sources.  "seen" has the tables that take the asking node's changes.  "passed_on" is how
--- far all other sources have had ours: a node that joins a mesh has yet to subscribe to them.
+-- far all other sources have had ours: a node that joins a mesh has yet to subscribe to them.  "follows" has the
+-- asking node's history, as our streams from it know that.
 CREATE FUNCTION repcoord.serve_progress(node uuid) RETURNS jsonb SECURITY DEFINER LANGUAGE plpgsql AS $$
 DECLARE
 	answer jsonb;
@@ -58,16 +59,22 @@ BEGIN
 			SELECT relid, min(coalesce(p.acknowledged, '2000-01-01 00:00+00'))
 			FROM repcoord.tracked_sources s LEFT JOIN repcoord.table_peer p USING (relid, node)
 			WHERE s.node <> $1 AND relid NOT IN (SELECT relid FROM repcoord.fleet_table) GROUP BY relid) others (relid, lowest)));
+	answer := answer || jsonb_build_object('follows', ARRAY(
+		SELECT history FROM repcoord.subscription WHERE history IS NOT NULL AND id IN (SELECT subscription FROM repcoord.tracked_sources s WHERE s.node = $1)));
 	RETURN answer || jsonb_build_object('mark', repcoord.mark_for(node));
 END
 $$;
 
+-- A source may have entries of commits that we have lost, and does not send those.  So what we have seen of it stays
+-- as it is, until it has proven its place in our present history or has us read its tables again.
 CREATE FUNCTION repcoord.ask_sources() RETURNS jsonb LANGUAGE sql AS $$
 	SELECT coalesce(jsonb_object_agg(s.id, answer.value::jsonb || jsonb_build_object('history', x.history, 'start', x.start_lsn)), '{}')
 	FROM repcoord.local_streams s JOIN repcoord.subscription x USING (id) JOIN repcoord.connection c USING (id), repcoord.local_node l,
 		LATERAL (SELECT * FROM repcoord.try_remote(c.dsn, s.source, format('SELECT repcoord.serve_progress(%L)', l.uuid))
 			WHERE s.state = 'streaming' AND s.id IN (SELECT subscription FROM repcoord.tracked_sources)) answer
-	WHERE answer.value::jsonb->'cut' <> 'null' AND answer.value::jsonb->'seal' = x.history->'seal'
+	WHERE answer.value::jsonb->'cut' <> 'null' AND answer.value::jsonb->'seal' = x.history->'seal' AND NOT EXISTS (
+		SELECT FROM repcoord.elements(answer.value::jsonb->'follows') h
+		WHERE h ? 'lost' OR (h->>'edition', h->>'run') IS DISTINCT FROM (l.edition::text, (SELECT id::text FROM repcoord.runs() WHERE ended IS NULL)))
 $$;
 
 -- Record the answers of the sources whose positions have been reached.  Returns those that are still awaited.

@@ -158,8 +158,7 @@ BEGIN
 	PERFORM repcoord.rejoin_tables(s.id, source_moved AND EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = s.id), is_only_behind);
 
 	-- Rows that the source has lost must go back to it, where both write.
-	UPDATE repcoord.rule SET version = gen_random_uuid()
-	WHERE relid IN (SELECT target FROM repcoord.subscribed_table t WHERE t.subscription = s.id) AND repcoord.is_versioned(relid);
+	PERFORM repcoord.renew_rules(target) FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND repcoord.is_versioned(target);
 	PERFORM repcoord.raise_event('source_went_back', s.id::text) WHERE source_moved;
 	PERFORM repcoord.raise_event('source_replaced', s.id::text);
 END
