@@ -345,19 +345,21 @@ CREATE FUNCTION repcoord.object_definition(class regclass, object oid, sets text
 		|| repcoord.describe_object(class, object, sets)
 $$;
 
--- Older objects come first, as they are seldom the ones that use the others.
-CREATE FUNCTION repcoord.object_list(sets text[], tables regclass[] = NULL) RETURNS jsonb STABLE LANGUAGE sql AS $$
+-- Older objects come first, as they are seldom the ones that use the others.  A bare table is left out, unless it is
+-- one of the "dressed", of which the reader has an older definition.
+CREATE FUNCTION repcoord.object_list(sets text[], tables regclass[] = NULL, dressed oid[] = '{}') RETURNS jsonb STABLE LANGUAGE sql AS $$
 	SELECT coalesce(jsonb_agg(definition ORDER BY object), '[]')
 	FROM (SELECT array_agg(class), array_agg(object) FROM repcoord.first_objects(sets, tables)) first (classes, objects),
-		LATERAL (SELECT * FROM repcoord.with_used_objects(classes, objects, sets) WHERE NOT repcoord.is_bare_table(class, object) OFFSET 0) o,
+		LATERAL (SELECT * FROM repcoord.with_used_objects(classes, objects, sets)
+			WHERE object IN (SELECT unnest(dressed)) OR NOT repcoord.is_bare_table(class, object) OFFSET 0) o,
 		repcoord.object_definition(class, object, sets, o.tables) definition
 	WHERE definition IS NOT NULL
 $$;
 
 -- Subscribers call this, for all of the objects or for those of some tables.
-CREATE FUNCTION repcoord.objects(sets text[], tables oid[] = NULL) RETURNS jsonb STABLE SECURITY DEFINER LANGUAGE sql AS $$
+CREATE FUNCTION repcoord.objects(sets text[], tables oid[] = NULL, dressed oid[] = '{}') RETURNS jsonb STABLE SECURITY DEFINER LANGUAGE sql AS $$
 	SELECT repcoord.require_peer();
-	SELECT repcoord.object_list(sets, tables::regclass[]);
+	SELECT repcoord.object_list(sets, tables::regclass[], dressed);
 $$;
 
 -- This changes with whatever could change an object list or a table's definition, and takes far less time to get.

@@ -458,7 +458,8 @@ END
 $$;
 
 CREATE FUNCTION repcoord.source_objects(s repcoord.subscription, tables oid[] = NULL) RETURNS jsonb LANGUAGE sql AS $$
-	SELECT repcoord.remote_value(dsn, format('node "%s"', s.source), format('SELECT repcoord.objects(%L, %L)', s.sets, tables))::jsonb
+	SELECT repcoord.remote_value(dsn, format('node "%s"', s.source), format('SELECT repcoord.objects(%L, %L, %L)', s.sets, tables,
+		ARRAY(SELECT split_part(w.id, '/', 2) FROM repcoord.wanted_object w WHERE subscription = s.id AND made->>'kind' = 'TABLE')))::jsonb
 	FROM repcoord.connection WHERE id = s.id
 $$;
 

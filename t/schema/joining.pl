@@ -20,6 +20,18 @@ scenario 'the schema changes before the first copy' => sub {
 	$worker->returns('SELECT * FROM t, seen', '1|new|1', 'the worker has the new column and the view');
 };
 
+scenario "a table loses all that it had beside its columns before the first copy" => sub {
+	my ($hub) = fleet(0, $schema . 'ALTER TABLE t ENABLE ROW LEVEL SECURITY, SET (fillfactor = 50); CREATE POLICY some_rows ON t USING (id > 1)');
+	my $worker = spare_database('late');
+	my $blocker = open_session($hub, q{BEGIN; CREATE VIEW seen AS SELECT 1 AS n});
+
+	$hub->sql('SELECT ' . $worker->add_worker_call);
+	$worker->wait_until('count(*) = 1 FROM pg_policy');
+	$blocker->query_safe('DROP POLICY some_rows ON t; ALTER TABLE t DISABLE ROW LEVEL SECURITY, RESET (fillfactor); COMMIT');
+	$hub->sync;
+	$worker->returns(q{SELECT relrowsecurity, reloptions, (SELECT count(*) FROM pg_policy) FROM pg_class WHERE relname = 't'}, 'f||0', 'so does the worker');
+};
+
 scenario 'one object of many cannot be made' => sub {
 	my ($hub) = fleet(0, $schema . join ' ', map { "CREATE FUNCTION f$_() RETURNS int RETURN $_;" } 1 .. 30);
 	my $worker = spare_database('late');
