@@ -14,14 +14,14 @@ CREATE FUNCTION repcoord.awaited_standby(OUT name text, OUT problem text, OUT si
 	LIMIT 1
 $$;
 
--- The same for any sender.
+-- The same for any sender.  It goes by the last of as many standbys as the setting asks for.
 CREATE FUNCTION repcoord.awaited_synchronous_standby() RETURNS jsonb LANGUAGE sql AS $$
-	SELECT jsonb_build_object('name', names, 'is_synchronous', true, 'since', silent_since,
-		'problem', CASE WHEN connected = 0 THEN 'is not connected' ELSE 'has been silent' END)
-	FROM current_setting('synchronous_standby_names') names, (
-		SELECT count(*), CASE WHEN bool_and(flush_lsn < repcoord.wal_end()) THEN max(reply_time) END
-		FROM pg_stat_replication WHERE sync_state IN ('sync', 'quorum')) standbys (connected, silent_since)
-	WHERE NOT pg_is_in_recovery() AND (connected = 0 OR silent_since < clock_timestamp() - interval '15s')
+	SELECT jsonb_build_object('name', names, 'is_synchronous', true, 'since', reply_time,
+		'problem', CASE WHEN pid IS NULL THEN 'is not connected' ELSE 'has been silent' END)
+	FROM current_setting('synchronous_standby_names') names LEFT JOIN LATERAL (
+		SELECT pid, flush_lsn, reply_time FROM pg_stat_replication WHERE sync_state IN ('sync', 'quorum') ORDER BY flush_lsn DESC
+		OFFSET coalesce(substring(lower(names) FROM '^\s*(?:first|any)?\s*(\d+)\s*\(')::int, 1) - 1 LIMIT 1) last ON true
+	WHERE NOT pg_is_in_recovery() AND (pid IS NULL OR flush_lsn < repcoord.wal_end() AND reply_time < clock_timestamp() - interval '15s')
 $$;
 
 -- What only a stream's source, or a standby of it, knows.  A worker's slot is the dispatcher's, for as long as the

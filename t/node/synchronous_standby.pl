@@ -57,6 +57,9 @@ $session->quit;
 $_->sync for $hub, $subscriber;
 have(10, 'they get it once the standby has it');
 
+$hub->sql(q{ALTER SYSTEM SET synchronous_standby_names = 'ANY 2 (standby, absent)'; SELECT pg_reload_conf()});
+$hub->reports('hub_to_w1', 'retrying', qr/"ANY 2 .*not connected/, 'a quorum that is short is reported too');
+
 $session = pay_with_no_standby();
 $hub->server->stop('fast');
 $hub->server->start;
