@@ -194,7 +194,11 @@ weigh_copy(const RcArrival *change, Key *key)
 	else if (stored_at == 0 && rc_shared_takes_absence(target) && (ours == NULL || ours->stored_at <= target->remote->horizon.seen))
 		key->is_imposed = true;
 	else if (stored_at != 0 && ours == NULL && stored_at <= target->remote->seen)
-		key->is_known = true;
+	{
+		/* A row that came with its tenant has never had an entry here, and may be of a commit that the hub has lost. */
+		key->is_known = !rc_target_holds_tenants(target) || source_is_outdated(target);
+		may_guess &= key->is_known;
+	}
 	else if (stored_at != 0)
 		may_guess &= target->remote->seen == 0;
 	else if (ours == NULL && was_collected(change))
@@ -342,7 +346,7 @@ meet_row(const RcArrival *change, const Key *key)
 		attempt->conflicted = attempt->identical = true;
 		attempt->kind = RC_INSERT_EXISTS;
 		attempt->action = order == RC_REMOTE_LATER ? RC_ACTION_APPLY : RC_ACTION_KEEP;
-		if (order != RC_REMOTE_LATER || (is_copy && (change->state == NULL || change->state->stored_at == 0)))
+		if (order != RC_REMOTE_LATER || (is_copy && (change->state == NULL || change->state->stored_at == 0) && !(key->is_replaced && key->entry.exists)))
 			return RC_NOT_WRITTEN;
 		attempt->old_leaf = attempt->new_leaf = key->leaf;
 		attempt->new_row = key->leaf->found;

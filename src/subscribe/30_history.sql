@@ -159,6 +159,9 @@ BEGIN
 
 	-- Rows that the source has lost must go back to it, where both write.
 	PERFORM repcoord.renew_rules(target) FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND repcoord.is_versioned(target);
+	UPDATE repcoord.table_peer p SET went_back_at = clock_timestamp() FROM repcoord.subscribed_table t, repcoord.node n
+	WHERE source_moved AND NOT s.in_fleet AND (t.subscription, n.name) = (s.id, s.source) AND (p.relid, p.node) = (t.target, n.uuid)
+		AND NOT t.filtered AND repcoord.is_versioned(t.target);
 	PERFORM repcoord.raise_event('source_went_back', s.id::text) WHERE source_moved;
 	PERFORM repcoord.raise_event('source_replaced', s.id::text);
 END

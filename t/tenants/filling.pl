@@ -117,18 +117,48 @@ await_reconciled($w1, $since);
 $hub->sql(q{SELECT repcoord.resume('w1_to_hub'); SELECT repcoord.rejoin()});
 all_have('SELECT sum(n), (SELECT sum(balance) FROM orgs) FROM invoices', '62|1011', "a promoted worker's unsent writes outlast its copies");
 
-# The hub loses a whole move, and reads the old worker's rows before they are removed.
+# The hub loses a whole move, and reads the old worker's rows before they are removed, which a writer on the hub delays.
 $w1->sql('INSERT INTO invoices (org, n) VALUES (1, 100)');
 $hub->sync;
 $standby = lagging_standby($hub);
-my $reader = open_session($w1, 'BEGIN; LOCK invoices IN SHARE MODE');
-$hub->attempt(q{SET statement_timeout = '500ms'; CALL repcoord.move_tenant('1', 'w2')});
+$writer = hold_move($w1, $w2);
+my $delay = open_session($hub, 'BEGIN; UPDATE invoices SET n = n WHERE id = 1');
+$writer->quit;
 $w2->wait_until(q{state = 'serving' FROM repcoord.held_tenant WHERE tenant = '1'});
-$w1->wait_until(q{state = 'purging' FROM repcoord.held_tenant WHERE tenant = '1'});
+$w1->wait_until(q{state = 'left' FROM repcoord.held_tenant WHERE tenant = '1'});
+$hub = fail_over($hub, $standby);
+undef $delay;
+all_have('SELECT sum(n) FROM invoices', 162, 'rows that the hub has are no news from their old worker');
+
+# The lost commits leave the target's rows as they were, and are later than the source's unsent writes.
+$_->sql(q{ALTER SYSTEM SET repcoord.purge_interval = '200ms'; SELECT pg_reload_conf()}) for $hub, $w1, $w2;
+$hub->wait_until(q{count(*) = 0 FROM repcoord.row_version WHERE relid = 'invoices'::regclass});
+$writer = hold_move($w2, $w1);
+$hub->sql(q{SELECT repcoord.pause('w2_to_hub')});
+$w2->sql(q{SELECT repcoord.pause('hub_to_w2'); UPDATE invoices SET n = 1000 WHERE id = 1; INSERT INTO invoices VALUES (-1, 1, 2000)});
+$standby = lagging_standby($hub);
+$hub->sql('UPDATE invoices SET n = 5 WHERE id = 1; INSERT INTO invoices VALUES (-1, 1, 5)');
+$w1->wait_until('count(*) = 2 FROM invoices WHERE n = 5');
+$hub->sql('UPDATE invoices SET n = 0 WHERE id = 1; DELETE FROM invoices WHERE id = -1');
+$w1->wait_until('count(*) = 0 FROM invoices WHERE n = 5');
 $since = $hub->sql('SELECT now()');
 $hub = fail_over($hub, $standby);
-await_reconciled($hub, $since);
-$reader->quit;
-all_have('SELECT sum(n) FROM invoices', 162, 'rows that the hub has are no news from their old worker');
+await_reconciled($w1, $since);
+$hub->sql(q{SELECT repcoord.resume('w2_to_hub')});
+$w2->sql(q{SELECT repcoord.resume('hub_to_w2')});
+$writer->quit;
+all_have('SELECT sum(n) FROM invoices', 3162, 'the target keeps no version of a lost commit');
+
+# The hub loses an update and the move after it.  A worker that is away keeps the entry of the update before from being purged.
+move($hub, 1, 'hub');
+$hub->sql(q{SELECT repcoord.pause('w2_to_hub'); UPDATE invoices SET n = 1001 WHERE id = 1});
+$since = $hub->sql('SELECT now()');
+$w1->wait_until("seen > '$since' FROM repcoord.table_peer WHERE relid = 'invoices'::regclass");
+$standby = lagging_standby($hub);
+$hub->sql('UPDATE invoices SET n = 1002 WHERE id = 1');
+move($hub, 1, 'w1');
+$hub = fail_over($hub, $standby);
+$hub->sql(q{SELECT repcoord.resume('w2_to_hub'); SELECT repcoord.rejoin()});
+all_have('SELECT n FROM invoices WHERE id = 1', 1001, "a moved row gives way to the hub's entry");
 
 done_testing();

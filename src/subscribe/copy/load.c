@@ -35,6 +35,7 @@
 #include "apply/target.h"
 #include "apply/tenant.h"
 #include "apply/xact.h"
+#include "base/query.h"
 #include "catalog/subscribed.h"
 #include "conflict/record.h"
 #include "conflict/winner.h"
@@ -335,6 +336,17 @@ supersede_parked(RcLoad *load)
 	rc_writer_next_command();
 }
 
+/* The hub may have lost those deletes. It sends the others again. */
+static void
+forget_arriving_deletes(RcLoad *load)
+{
+	rc_writer_drop_role(load->writer);
+	rc_query_rows("DELETE FROM repcoord.row_version WHERE relid = $1::oid::regclass AND deleted "
+				  "AND tenant COLLATE pg_catalog.\"C\" IN (SELECT tenant FROM repcoord.held_tenant WHERE state = 'arriving')",
+				  rc_oid_to_text(load->subscribed->target));
+	rc_writer_next_command();
+}
+
 /* A parked row cannot be paired with its copy. Without deletes, it may have none. */
 static void
 supersede_keyless(RcLoad *load)
@@ -402,6 +414,8 @@ start_table(RcLoad *load, RcTable *table)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE), errmsg("table %s has yet to get the hub's definition", subscribed->source_name));
 	if (!table->keyless && !subscribed->heard && !writer->subscription->from_worker && removes_extra(load))
 		supersede_parked(load);
+	if (rc_target_holds_tenants(target_of(load)) && subscribed->partitions == NULL)
+		forget_arriving_deletes(load);
 
 	target = target_of(load);
 	load->has_versions = rc_target_has_versions(target);

@@ -28,6 +28,7 @@ struct RcStateScan
 	TimestampTz seen; /* by the subscriber */
 	TimestampTz went_back_at;
 	bool is_write_back;
+	bool is_in_mesh;  /* the subscriber takes only our own changes */
 	bool has_deletes; /* still to send */
 	RcLeafMoves moves;
 
@@ -81,7 +82,8 @@ rc_states_begin(Relation rel, RcSource *source, const RcOutputOptions *options, 
 
 	if (tracked != NULL && (tracked->kind == RC_TRACK_EDITS ? !projection->has_two_holders : projection->keyless))
 		tracked = NULL;
-	*scan = (RcStateScan){tracked, source, writer, options->seen, .is_write_back = projection->operations[RC_OP_WRITE_BACK]};
+	*scan = (RcStateScan){tracked, source, writer, options->seen, .is_write_back = projection->operations[RC_OP_WRITE_BACK],
+						  .is_in_mesh = options->local_only};
 	if (projection->by_tenant)
 	{
 		if (tracked == NULL || tracked->tenancy == NULL)
@@ -116,6 +118,17 @@ is_subscribers(const RcStateScan *scan, TupleTableSlot *row)
 	return scan->placement == NULL || rc_route_has(rc_tenant_cache_get(scan->placement, rc_tenant_of(scan->tracked->tenancy, row))->route, scan->node_id);
 }
 
+/*
+ * In a mesh, a subscriber gets a third node's changes from that node alone. If that has lost commits, having seen
+ * our entries is no proof of having had those, so they count as stored when we found out.
+ */
+static void
+date_entry(const RcStateScan *scan, RcEntry *entry)
+{
+	if (scan->is_in_mesh && entry->exists && !rc_uuid_equal(&entry->state.version.author, &scan->tracked->local_node))
+		entry->state.stored_at = Max(entry->state.stored_at, rc_tracked_seen(scan->tracked, &entry->state.version.author).went_back_at);
+}
+
 /* Look at one more entry, and send it if it is a delete. Returns false once there are none left. */
 bool
 rc_states_write_delete(RcStateScan *scan)
@@ -127,6 +140,7 @@ rc_states_write_delete(RcStateScan *scan)
 	scan->has_deletes = scan->has_deletes && rc_entries_next(scan->tracked, &entry);
 	if (!scan->has_deletes || !entry.deleted || entry.key_values == (Datum) 0)
 		return scan->has_deletes;
+	date_entry(scan, &entry);
 	rc_key_parse(scan->tracked->key, entry.key_values, ExecStoreAllNullTuple(source->old_slot));
 	if (scan->tracked->tenancy != NULL)
 		rc_tenant_put(scan->tracked->tenancy, entry.tenant, source->old_slot);
@@ -222,6 +236,7 @@ rc_states_write_row(RcStateScan *scan, RcSource *source, TupleTableSlot *row)
 	entry.state.version = entry.exists ? rc_version_of_row(scan->tracked, &entry, row) : rc_version_estimate(scan->tracked, row);
 	if (!entry.exists && has_lost_entry(scan, entry.state.version.time))
 		entry.state.stored_at = entry.state.version.time;
+	date_entry(scan, &entry);
 	entry.state.was_updated = !entry.exists && rc_row_was_updated(row);
 	rc_write_change(scan->writer, &source->table, &(RcChange){RC_MSG_INSERT, NULL, rc_source_encode(source, row, false, false), &entry.state});
 }
