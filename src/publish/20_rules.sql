@@ -33,9 +33,6 @@ CREATE FUNCTION repcoord.write_gap(node_id int, tbl regclass) RETURNS void
 CREATE FUNCTION repcoord.write_outdated(set_name text, tbl regclass, reason text) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_outdated';
 
-CREATE FUNCTION repcoord.write_renewed(set_name text, tbl regclass) RETURNS void
-	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_renewed';
-
 -- Tell the readers of JSON that a set's rows of a table change with no row events.  Call this while the table has its rule.
 CREATE FUNCTION repcoord.note_outdated(set_name text, tbl regclass, reason text, is_joining boolean = false) RETURNS void STRICT LANGUAGE sql AS $$
 	SELECT repcoord.write_outdated(set_name, tbl, reason) WHERE EXISTS (SELECT FROM repcoord.tree(tbl) member WHERE pg_relation_size(member) > 0)
@@ -102,11 +99,6 @@ BEGIN
 			WHEN new.version <> old.version THEN 'its rule has changed' END, old.version IS NULL);
 	END IF;
 END
-$$;
-
--- Have a table's subscribers read it again.
-CREATE FUNCTION repcoord.renew_rules(tbl regclass) RETURNS void LANGUAGE sql AS $$
-	UPDATE repcoord.rule SET version = gen_random_uuid() WHERE relid = tbl RETURNING repcoord.write_renewed(set_name, relid)
 $$;
 
 -- A query of the table shows these rows too, so their absence would come as a surprise.

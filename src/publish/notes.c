@@ -20,7 +20,6 @@
 
 PG_FUNCTION_INFO_V1(repcoord_write_gap);
 PG_FUNCTION_INFO_V1(repcoord_write_outdated);
-PG_FUNCTION_INFO_V1(repcoord_write_renewed);
 
 /* "writers" is NULL where the changes that were written for others end. */
 static void
@@ -278,16 +277,6 @@ follow_for_table(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relat
 	}
 }
 
-/* Say that a table's rule in that set has changed. */
-void
-rc_notes_tell_rule(RcDecoder *plugin, ReorderBufferTXN *txn, const char *set_name, Oid relid)
-{
-	if (plugin->format->rules_changed == NULL || !rc_name_listed(plugin->options.sets, set_name) || !rc_decoder_address(plugin, NULL, RC_SPARE_ECHO))
-		return;
-	rc_decoder_begin_output(plugin, txn);
-	plugin->format->rules_changed(plugin->format, relid);
-}
-
 /* Act on a note, at its place among the transaction's changes. */
 void
 rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote note)
@@ -309,8 +298,6 @@ rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote
 	}
 	else if (note.kind == RC_NOTE_OUTDATED)
 		send_outdated(plugin, txn, lsn, &note);
-	else if (note.kind == RC_NOTE_RENEWED)
-		rc_notes_tell_rule(plugin, txn, note.set_name, note.relid);
 	else if (note.kind == RC_NOTE_ORDER)
 	{
 		foreach(cell, rc_name_listed(plugin->options.sets, "repcoord_distributed") ? routed_workers(plugin, &note) : NIL)
@@ -339,13 +326,5 @@ repcoord_write_outdated(PG_FUNCTION_ARGS)
 {
 	rc_note_write(&(RcNote){RC_NOTE_OUTDATED, .set_name = text_to_cstring(PG_GETARG_TEXT_PP(0)), .relid = PG_GETARG_OID(1),
 							.text = text_to_cstring(PG_GETARG_TEXT_PP(2))});
-	PG_RETURN_VOID();
-}
-
-/* Have a set's subscribers look at a table's rule again. */
-Datum
-repcoord_write_renewed(PG_FUNCTION_ARGS)
-{
-	rc_note_write(&(RcNote){RC_NOTE_RENEWED, .set_name = text_to_cstring(PG_GETARG_TEXT_PP(0)), .relid = PG_GETARG_OID(1)});
 	PG_RETURN_VOID();
 }

@@ -11,7 +11,6 @@
 #include "catalog/note.h"
 #include "publish/decoder.h"
 
-extern void rc_notes_tell_rule(RcDecoder *plugin, ReorderBufferTXN *txn, const char *set_name, Oid relid);
 extern void rc_notes_follow(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, RcNote note);
 extern const RcRowState *rc_notes_take_edit(RcDecoder *plugin);
 

@@ -193,14 +193,18 @@ enter_change(LogicalDecodingContext *ctx, const ReorderBufferTXN *txn, const Reo
 	return !plugin->current->is_past;
 }
 
-/* A rule is updated in place to follow DDL, which subscribers follow too, or else with a note. */
+/* A rule is updated in place only to follow DDL, which subscribers follow too. */
 static void
 send_rule_change(RcDecoder *plugin, ReorderBufferTXN *txn, Relation rel, ReorderBufferChange *decoded)
 {
 	HeapTuple rule = rc_change_tuple(decoded->action == REORDER_BUFFER_CHANGE_DELETE ? decoded->data.tp.oldtuple : decoded->data.tp.newtuple);
 
-	if (rule != NULL && (decoded->action != REORDER_BUFFER_CHANGE_UPDATE || !rc_decoder_serves_subscriber(plugin)))
-		rc_notes_tell_rule(plugin, txn, rc_rule_set_name(rule, RelationGetDescr(rel)), rc_rule_relid(rule, RelationGetDescr(rel)));
+	if (plugin->format->rules_changed == NULL || rule == NULL || (decoded->action == REORDER_BUFFER_CHANGE_UPDATE && rc_decoder_serves_subscriber(plugin)) ||
+		!rc_name_listed(plugin->options.sets, rc_rule_set_name(rule, RelationGetDescr(rel))) || !rc_decoder_address(plugin, NULL, RC_SPARE_ECHO))
+		return;
+
+	rc_decoder_begin_output(plugin, txn);
+	plugin->format->rules_changed(plugin->format, rc_rule_relid(rule, RelationGetDescr(rel)));
 }
 
 /* A decoded change of a row. */
