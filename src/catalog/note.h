@@ -28,6 +28,7 @@ typedef enum RcNoteKind
 	RC_NOTE_CLEARED = 'c',	  /* a peer's removal of such rows, for those who keep versions */
 	RC_NOTE_ATTACH = 'a',	  /* a partition has come with its rows */
 	RC_NOTE_GAP = 'g',		  /* the worker that its route names, or else the transaction's author, has to read the table again */
+	RC_NOTE_REREAD = 'n',	  /* so has every subscriber, since some node has lost commits */
 	RC_NOTE_OUTDATED = 'u',	  /* a table's published rows have changed with no row events, in that set or in all */
 	RC_NOTE_ORDER = 'o',	  /* a hub's order about tenants, for the worker that its route names */
 	RC_NOTE_BUNDLE = 'b',	  /* several notes of rows, as its state */

@@ -30,6 +30,9 @@ $$;
 CREATE FUNCTION repcoord.write_gap(node_id int, tbl regclass) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_gap';
 
+CREATE FUNCTION repcoord.write_reread(tbl regclass) RETURNS void
+	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_reread';
+
 CREATE FUNCTION repcoord.write_outdated(set_name text, tbl regclass, reason text) RETURNS void
 	STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'repcoord_write_outdated';
 

@@ -19,6 +19,7 @@
 #include "publish/routing.h"
 
 PG_FUNCTION_INFO_V1(repcoord_write_gap);
+PG_FUNCTION_INFO_V1(repcoord_write_reread);
 PG_FUNCTION_INFO_V1(repcoord_write_outdated);
 
 /* "writers" is NULL where the changes that were written for others end. */
@@ -272,6 +273,10 @@ follow_for_table(RcDecoder *plugin, ReorderBufferTXN *txn, XLogRecPtr lsn, Relat
 		case RC_NOTE_GAP:
 			follow_gap(plugin, txn, lsn, table, note);
 			break;
+		case RC_NOTE_REREAD:
+			if (rc_decoder_serves_subscriber(plugin) && rc_decoder_address(plugin, NULL, RC_SPARE_NONE))
+				send_gap(plugin, txn, lsn, table, "its source may have rows of commits that a node has lost");
+			break;
 		default:
 			send_removal(plugin, txn, lsn, rel, table, note);
 	}
@@ -317,6 +322,14 @@ Datum
 repcoord_write_gap(PG_FUNCTION_ARGS)
 {
 	rc_note_write(&(RcNote){RC_NOTE_GAP, RC_REACH_ALL, .relid = PG_GETARG_OID(1), .new_route = {{PG_GETARG_INT32(0)}}});
+	PG_RETURN_VOID();
+}
+
+/* Have all of a table's subscribers read it again. */
+Datum
+repcoord_write_reread(PG_FUNCTION_ARGS)
+{
+	rc_note_write(&(RcNote){RC_NOTE_REREAD, RC_REACH_ALL, .relid = PG_GETARG_OID(0)});
 	PG_RETURN_VOID();
 }
 

@@ -141,6 +141,17 @@ BEGIN
 END
 $$;
 
+-- Where both write, rows that a source has lost must go back to it, and outside a fleet to the other peers too.  This leaves the
+-- rules alone: after a new one, a filtered table's subscriber takes its source's word for which rows there are.
+CREATE FUNCTION repcoord.offer_lost_rows(s repcoord.subscription) RETURNS void LANGUAGE sql AS $$
+	SELECT CASE WHEN w.name IS NOT NULL THEN repcoord.write_gap(n.node_id, target) ELSE repcoord.write_reread(target) END
+	FROM repcoord.subscribed_table t, repcoord.node n LEFT JOIN repcoord.worker w ON (w.name, w.subscription) = (n.name, s.id)
+	WHERE (t.subscription, n.name) = (s.id, s.source) AND repcoord.is_versioned(target) AND repcoord.qualified(target) IS NOT NULL;
+	UPDATE repcoord.table_peer p SET went_back_at = clock_timestamp() FROM repcoord.subscribed_table t, repcoord.node n
+	WHERE NOT s.in_fleet AND (t.subscription, n.name) = (s.id, s.source) AND (p.relid, p.node) = (t.target, n.uuid)
+		AND NOT t.filtered AND repcoord.is_versioned(t.target);
+$$;
+
 -- Give up the position, and have every table read again at a new slot.
 CREATE FUNCTION repcoord.restart_subscription(subscription uuid, source jsonb, manifest jsonb, is_only_behind boolean) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -157,11 +168,7 @@ BEGIN
 	-- What a worker has lost, the hub may be the last to have.
 	PERFORM repcoord.rejoin_tables(s.id, source_moved AND EXISTS (SELECT FROM repcoord.worker w WHERE w.subscription = s.id), is_only_behind);
 
-	-- Rows that the source has lost must go back to it, where both write.
-	PERFORM repcoord.renew_rules(target) FROM repcoord.subscribed_table t WHERE t.subscription = s.id AND repcoord.is_versioned(target);
-	UPDATE repcoord.table_peer p SET went_back_at = clock_timestamp() FROM repcoord.subscribed_table t, repcoord.node n
-	WHERE source_moved AND NOT s.in_fleet AND (t.subscription, n.name) = (s.id, s.source) AND (p.relid, p.node) = (t.target, n.uuid)
-		AND NOT t.filtered AND repcoord.is_versioned(t.target);
+	PERFORM repcoord.offer_lost_rows(s) WHERE source_moved;
 	PERFORM repcoord.raise_event('source_went_back', s.id::text) WHERE source_moved;
 	PERFORM repcoord.raise_event('source_replaced', s.id::text);
 END

@@ -161,4 +161,18 @@ $hub = fail_over($hub, $standby);
 $hub->sql(q{SELECT repcoord.resume('w2_to_hub'); SELECT repcoord.rejoin()});
 all_have('SELECT n FROM invoices WHERE id = 1', 1001, "a moved row gives way to the hub's entry");
 
+# The hub loses its acknowledgement of the worker's writes too, whose entries are purged.  It starts anew before the worker does.
+$standby = lagging_standby($hub);
+$w1->sql('INSERT INTO invoices (org, n) VALUES (1, 10000); UPDATE invoices SET n = 1003 WHERE id = 1; DELETE FROM invoices WHERE n = 2000');
+$w1->wait_until(q{count(*) = 0 FROM repcoord.row_version WHERE relid = 'invoices'::regclass});
+$w1->sql(q{SELECT repcoord.pause('hub_to_w1')});
+my $snapshots = open_session($w1, 'BEGIN; SELECT txid_current()');
+$since = $hub->sql('SELECT now()');
+$hub = fail_over($hub, $standby);
+$hub->wait_until(q{start_lsn IS NULL FROM repcoord.subscription WHERE name = 'w1_to_hub'});
+$w1->sql(q{SELECT repcoord.resume('hub_to_w1')});
+await_reconciled($w1, $since);
+$snapshots->quit;
+all_have('SELECT n FROM invoices WHERE n >= 1000 ORDER BY 1', '1003, 10000', 'a worker keeps the writes that its hub has lost');
+
 done_testing();
