@@ -159,7 +159,7 @@ $hub->sql('UPDATE invoices SET n = 1002 WHERE id = 1');
 move($hub, 1, 'w1');
 $hub = fail_over($hub, $standby);
 $hub->sql(q{SELECT repcoord.resume('w2_to_hub'); SELECT repcoord.rejoin()});
-all_have('SELECT n FROM invoices WHERE id = 1', 1001, "a moved row gives way to the hub's entry");
+all_have('SELECT n IN (1001, 1002) FROM invoices WHERE id = 1', 't', 'the lost update goes or, if that entry is purged first, comes back');
 
 # The hub loses its acknowledgement of the worker's writes too, whose entries are purged.  It starts anew before the worker does.
 $standby = lagging_standby($hub);
