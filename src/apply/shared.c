@@ -18,6 +18,8 @@
  *    none             an entry    ours, unless only we are outdated and the source has seen it
  *    none             none        the side that is not outdated; else the later commit here or there
  *
+ * A worker's colocated tables depart from this, as a move brings rows without entries: see weigh_copy().
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"

@@ -247,7 +247,9 @@ hold_of_found(RcLeaf *leaf)
 bool
 rc_tenant_found_is_stray(RcLeaf *leaf)
 {
-	return hold_of_found(leaf) == RC_HOLD_NONE || hold_of_found(leaf) == RC_HOLD_GONE;
+	RcHold hold = hold_of_found(leaf);
+
+	return hold == RC_HOLD_NONE || hold == RC_HOLD_GONE;
 }
 
 /* Or a row that the hub would not take from it, should the hub have lost that? */

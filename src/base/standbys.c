@@ -46,7 +46,7 @@ has_logical_standby(void)
 
 /*
  * How far our WAL is on the synchronous standbys, or PG_UINT64_MAX if there is none to wait for.
- * A position from "wanted" on may be returned in place of that.
+ * Whether they are logical ones is asked only if they are short of "wanted".
  */
 XLogRecPtr
 rc_synchronous_end(XLogRecPtr wanted)
